@@ -1,0 +1,1 @@
+"""Reading audio, finding speech, cutting windows, and log-mel features."""

@@ -1,0 +1,1 @@
+"""RollbackCache and its layers."""

@@ -1,0 +1,66 @@
+"""Each row's length, kept once for all layers, and the placement of one forward pass's tokens."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from whisper_spec.cache.layouts import FullLayout, Ints, Mask, RingLayout
+from whisper_spec.errors import OptionError
+
+Layout = FullLayout | RingLayout
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A pass's new tokens, flattened row after row. Each array has one entry a token."""
+
+    counts: Mapping[int, int]  # new tokens by row, in order
+    rows: Ints
+    positions: Ints
+    slots: Ints
+    visible: Mask  # (tokens, width), over the first `width` slots
+
+
+class Timeline:
+    def __init__(self, n_rows: int, layouts: list[Layout]) -> None:
+        self.lengths = [0] * n_rows
+        self._layouts = layouts
+        self._rings = [layout for layout in layouts if isinstance(layout, RingLayout)]
+        self._open_pass: dict[Layout, Placement] = {}
+        self._writers: set[int] = set()
+
+    def advance(self, counts: Mapping[int, int]) -> dict[Layout, Placement]:
+        """Makes room for `counts[row]` more tokens in each of those rows."""
+        rows = np.array([row for row, count in counts.items() for _ in range(count)], np.int64)
+        positions = np.array([self.lengths[row] + i for row, count in counts.items() for i in range(count)], np.int64)
+        placed = {
+            layout: Placement(counts, rows, positions, *layout.place(rows, positions)) for layout in self._layouts
+        }
+        for row, count in counts.items():
+            self.lengths[row] += count
+        return placed
+
+    def joins_open_pass(self, layer_id: int) -> bool:
+        """A stock decoder does not announce a pass: a new one starts when some layer writes a second time."""
+        return bool(self._open_pass) and layer_id not in self._writers
+
+    def placement_for(self, layer_id: int, layout: Layout, steps: int) -> Placement:
+        if not self.joins_open_pass(layer_id):
+            self._open_pass = self.advance(dict.fromkeys(range(len(self.lengths)), steps))
+            self._writers.clear()
+        self._writers.add(layer_id)
+        return self._open_pass[layout]
+
+    def rollback(self, lengths: list[int]) -> None:
+        if len(lengths) != len(self.lengths) or any(
+            not 0 <= new <= old for new, old in zip(lengths, self.lengths, strict=True)
+        ):
+            raise OptionError(f"Cannot roll lengths {self.lengths} back to {lengths}. Give one a row, none longer.")
+        changes = [(ring, row) for ring in self._rings for row, old in enumerate(self.lengths) if lengths[row] < old]
+        for ring, row in changes:  # check all first, so that a refusal changes nothing
+            ring.check_rollback(row, lengths[row])
+        for ring, row in changes:
+            ring.rollback(row, lengths[row])
+        self.lengths = lengths
+        self._open_pass = {}

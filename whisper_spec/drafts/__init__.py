@@ -1,0 +1,1 @@
+"""Sources of proposals, one file for each kind."""

@@ -1,0 +1,31 @@
+"""What we raise and warn about. Every message is one line that names the cause and the way out."""
+
+
+class WhisperSpecError(Exception):
+    """The base of every error that bad input raises."""
+
+
+class OptionError(WhisperSpecError, ValueError):
+    """An option or argument has a value that cannot work."""
+
+
+class AudioError(WhisperSpecError):
+    """A recording cannot be read."""
+
+
+class ModelError(WhisperSpecError):
+    """A model cannot be found, fetched or loaded."""
+
+
+class FileError(WhisperSpecError):
+    """A file other than audio or a model cannot be read or written."""
+
+
+class WhisperSpecWarning(UserWarning):
+    """The work goes on, but the result may not be what was expected."""
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote in one of ours."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0].rstrip(".")

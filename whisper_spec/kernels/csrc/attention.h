@@ -1,0 +1,110 @@
+/* Attention over a window's frames, in int16.
+ *
+ * The limits keep every int32 sum from overflowing: 128 * 4095^2 and 2047 * (10^6 + rounding)
+ * are both under 2^31. */
+#define KEY_LIMIT 4095.0f
+#define VALUE_LIMIT 2047.0f
+#define WEIGHT_TOTAL 1e6f
+
+static float step_for(const float *x, int64_t rows, int64_t stride, int64_t width, float limit) {
+    vf peak = vf_set(0.0f);
+    for (int64_t r = 0; r < rows; r++)
+        for (int64_t i = 0; i < width; i += LANES) peak = vf_max(peak, vf_abs(vf_load(x + r * stride + i)));
+    return fmaxf(vf_highest(peak) / limit, 1e-30f);
+}
+
+static inline void to_shorts(const float *x, int64_t count, float factor, int16_t *shorts) {
+    for (int64_t i = 0; i < count; i += LANES) vf_store_i16(shorts + i, vf_mul(vf_load(x + i), vf_set(factor)));
+}
+
+/* Task 2h packs head h's keys as [frame panels][dimension pairs][16 frames][2],
+ * and task 2h + 1 its values as [dimension panels][frame pairs][16 dimensions][2]. */
+static void pack_task(const void *opaque, int64_t index, char *scratch) {
+    const PackJob *job = opaque;
+    const Memory *memory = &job->memory;
+    const int64_t dim = memory->head_dim, padded = round_up(job->frames, KEY_PANEL), is_values = index % 2;
+    const int64_t part = job->row * memory->heads * 2 + index;
+    const float *source = job->keys_values + (is_values * memory->heads + index / 2) * dim;
+    const float step = step_for(source, job->frames, job->stride, dim, is_values ? VALUE_LIMIT : KEY_LIMIT);
+    int16_t *packed = memory->packed + part * memory->capacity;
+    (void)scratch;
+
+    memory->scales[part] = step;
+    for (int64_t f = 0; f < padded; f += 2) {
+        int16_t pair[2][MAX_HEAD_DIM];
+        for (int i = 0; i < 2; i++) {
+            if (f + i < job->frames) to_shorts(source + (f + i) * job->stride, dim, 1.0f / step, pair[i]);
+            else memset(pair[i], 0, sizeof pair[i]);
+        }
+        if (is_values) {
+            for (int64_t d = 0; d < dim; d += KEY_PANEL) {
+                int16_t *to = packed + d * padded + f * KEY_PANEL;
+                for (int j = 0; j < KEY_PANEL; j++) to[2 * j] = pair[0][d + j], to[2 * j + 1] = pair[1][d + j];
+            }
+        } else {
+            int16_t *to = packed + f / KEY_PANEL * KEY_PANEL * dim + f % KEY_PANEL * 2;
+            for (int64_t d = 0; d < dim; d += 2) {
+                memcpy(to + d * KEY_PANEL, pair[0] + d, 2 * sizeof(int16_t));
+                memcpy(to + d * KEY_PANEL + 2, pair[1] + d, 2 * sizeof(int16_t));
+            }
+        }
+    }
+}
+
+/* Turns one query's integer scores into int16 weights, and returns the weight that stands for 1.
+ * `scores` is overwritten. */
+static inline float softmax_to_shorts(int32_t *scores, int64_t frames, int64_t padded, float scale,
+                                      int16_t *weights) {
+    int32_t best = INT32_MIN;
+    for (int64_t f = frames; f < padded; f++) scores[f] = scores[0];
+    for (int64_t f = 0; f < padded; f++) best = scores[f] > best ? scores[f] : best;
+
+    float *exps = (float *)scores;
+    const vf factor = vf_set(scale * LOG2_E), highest = vf_set((float)best);
+    vf totals = vf_set(0.0f);
+    for (int64_t f = 0; f < padded; f += LANES) {
+        vf term = vf_exp2(vf_mul(vf_sub(vf_load_i32(scores + f), highest), factor));
+        vf_store(exps + f, term);
+        totals = vf_add(totals, term);
+    }
+    const float total = vf_sum(totals) - (float)(padded - frames) * exps[0];
+    const float unit = fminf(32767.0f, WEIGHT_TOTAL / total);
+    to_shorts(exps, padded, unit, weights); /* the padding's weights meet values of zero */
+    return unit * total;
+}
+
+static void attend_task(const void *opaque, int64_t index, char *scratch) {
+    const AttendJob *job = opaque;
+    const Memory *memory = &job->memory;
+    const int64_t chunk = index % job->chunks, head = index / job->chunks % memory->heads;
+    const QuerySpan span = job->spans[index / job->chunks / memory->heads];
+    const int64_t dim = memory->head_dim, padded = round_up(span.frames, KEY_PANEL);
+    const int64_t part = (span.row * memory->heads + head) * 2, tiles = ceil_div(span.count, QUERY_ROWS);
+    const int16_t *keys = memory->packed + part * memory->capacity, *values = keys + memory->capacity;
+    const float key_step = memory->scales[part] / sqrtf((float)dim), value_step = memory->scales[part + 1];
+    int32_t *scores = (int32_t *)scratch;
+    int16_t *weights = (int16_t *)(scores + QUERY_ROWS * padded);
+
+    for (int64_t tile = tiles * chunk / job->chunks; tile < tiles * (chunk + 1) / job->chunks; tile++) {
+        const int64_t first = span.first + tile * QUERY_ROWS;
+        const int64_t rows = smaller(QUERY_ROWS, span.first + span.count - first);
+        _Alignas(64) int16_t queries[QUERY_ROWS * MAX_HEAD_DIM];
+        _Alignas(64) int32_t sums[QUERY_ROWS * MAX_HEAD_DIM];
+        float steps[QUERY_ROWS], totals[QUERY_ROWS];
+        for (int64_t r = 0; r < rows; r++) {
+            const float *query = job->queries + (first + r) * job->stride + head * dim;
+            steps[r] = step_for(query, 1, 0, dim, KEY_LIMIT);
+            to_shorts(query, dim, 1.0f / steps[r], queries + r * dim);
+        }
+        dot_shorts(keys, padded, queries, dim, rows, scores);
+        for (int64_t r = 0; r < rows; r++)
+            totals[r] = softmax_to_shorts(scores + r * padded, span.frames, padded, steps[r] * key_step,
+                                          weights + r * padded);
+        dot_shorts(values, dim, weights, padded, rows, sums);
+        for (int64_t r = 0; r < rows; r++) {
+            float *out = job->out + ((first + r) * memory->heads + head) * dim;
+            for (int64_t d = 0; d < dim; d += LANES)
+                vf_store(out + d, vf_mul(vf_load_i32(sums + r * dim + d), vf_set(value_step / totals[r])));
+        }
+    }
+}

@@ -1,0 +1,57 @@
+/* AVX2 with FMA. */
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#include "tiles.h"
+
+#if defined(__clang__)
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx2,fma")
+#endif
+
+#define TABLE avx2_kernels
+#define NAME "avx2"
+
+static inline __m256i add_pair_products(__m256i sums, __m256i a, __m256i b) {
+    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
+    __asm__("" : "+x"(sums)); /* or GCC starts all the products at once and spills the sums */
+    return sums;
+}
+
+#include "x86_256.h"
+
+/* Packing bounds the weights so that four pair sums add up within int16. Widening once for the
+ * four takes 5 multiplies where the usual sequence takes 8, and multiplies are the bottleneck.
+ * The weights stay in registers and the sums in the first-level cache, so any row count is fast. */
+static void dot_bytes(const int8_t *panel, const uint8_t *bytes, int64_t blocks, int64_t rows, int32_t *sums) {
+    const __m256i ones = _mm256_set1_epi16(1);
+    memset(sums, 0, rows * PANEL * sizeof(int32_t));
+    for (int64_t b = 0; b < blocks; b++, bytes += rows * DEPTH) {
+        for (int half = 0; half < 2; half++, panel += 16 * DEPTH) {
+            __m256i weights[8];
+            for (int i = 0; i < 8; i++) weights[i] = load_ints(panel + 32 * i);
+            for (int i = 0; i < 4; i++) prefetch(panel + 64 * i);
+#pragma GCC unroll 2
+            for (int64_t r = 0; r < rows; r++) {
+                __m256i x = broadcast_word(bytes + r * DEPTH);
+                __m256i left = _mm256_maddubs_epi16(x, weights[0]), right = _mm256_maddubs_epi16(x, weights[1]);
+                for (int step = 1; step < 4; step++) {
+                    x = broadcast_word(bytes + r * DEPTH + 4 * step);
+                    left = _mm256_add_epi16(left, _mm256_maddubs_epi16(x, weights[2 * step]));
+                    right = _mm256_add_epi16(right, _mm256_maddubs_epi16(x, weights[2 * step + 1]));
+                }
+                int32_t *sum = sums + r * PANEL + half * 16;
+                store_ints(sum, add_pair_products(load_ints(sum), left, ones));
+                store_ints(sum + LANES, add_pair_products(load_ints(sum + LANES), right, ones));
+            }
+        }
+    }
+}
+
+#include "body.h"
+
+#if defined(__clang__)
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,92 @@
+/* The jobs that the kernels take, and the table that each instruction set fills in.
+ *
+ * Every output is computed from its own row, in a fixed order. The split into tasks therefore
+ * changes no bit, whatever the number of rows or threads. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    PANEL = 32,      /* outputs in one panel of packed weights */
+    DEPTH = 16,      /* inputs in one block of a panel: [2 halves][4 steps][16 outputs][4 inputs] */
+    BLOCK_ROWS = 48, /* rows quantised together, which share one pass over the weights */
+    KEY_PANEL = 16,  /* columns in one panel of packed keys or values: [pairs][16 columns][2] */
+    QUERY_ROWS = 6,  /* queries that share one pass over a head's keys and values */
+    MAX_HEAD_DIM = 128,
+};
+
+static inline int64_t ceil_div(int64_t n, int64_t d) { return (n + d - 1) / d; }
+static inline int64_t round_up(int64_t n, int64_t d) { return ceil_div(n, d) * d; }
+static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+typedef struct {
+    const float *x;
+    int64_t rows, inputs, outputs, x_stride;
+    const int8_t *weights;
+    const float *columns;  /* [3][padded outputs]: scale, sum of the integer weights, bias */
+    const float *norm;     /* [2][inputs]: gain and shift, or NULL */
+    const float *residual; /* [rows][outputs], or NULL */
+    int gelu;
+    float *out;
+    int64_t splits; /* tasks that share the panels of one block of rows */
+} LinearJob;
+
+/* One window's keys and values for one layer, as int16. */
+typedef struct {
+    int16_t *packed; /* [rows][heads][keys, values][capacity] */
+    float *scales;   /* [rows][heads][keys, values] */
+    int64_t heads, head_dim, capacity;
+} Memory;
+
+typedef struct {
+    const float *keys_values; /* [frames][keys, values][heads][head_dim] */
+    int64_t frames, stride, row;
+    Memory memory;
+} PackJob;
+
+typedef struct { int64_t row, frames, first, count; } QuerySpan;
+
+typedef struct {
+    const float *queries;
+    int64_t stride, chunks; /* chunks: tasks that share one head of one span */
+    const QuerySpan *spans;
+    Memory memory;
+    float *out;
+} AttendJob;
+
+typedef struct {
+    const float *qkv; /* [tokens][queries, keys, values][heads][head_dim] */
+    float *keys, *values; /* [rows][heads][slots][head_dim] */
+    const int64_t *rows, *slots;
+    const uint8_t *visible; /* [tokens][width] */
+    int64_t tokens, heads, head_dim, n_slots, width;
+    float *out;
+} SelfAttendJob;
+
+typedef struct { int64_t bias, text_start, text_end, time_start, time_end; } Allowed;
+
+typedef struct {
+    const float *logits, *biases, *noise; /* noise may be NULL */
+    const Allowed *allowed;
+    int64_t vocab;
+    int64_t *tokens;
+    float *logprobs;
+} PickJob;
+
+typedef void (*Task)(const void *job, int64_t index, char *scratch);
+
+typedef struct {
+    const char *name;
+    Task linear, pack, attend, self_attend, pick;
+} Kernels;
+
+/* Vector loops may run this many floats past a row of scratch. */
+enum { SLACK = 16 };
+
+static inline size_t linear_scratch(int64_t inputs) {
+    return round_up(inputs, DEPTH) * (sizeof(float) + BLOCK_ROWS);
+}
+static inline size_t attend_scratch(int64_t frames) {
+    return QUERY_ROWS * round_up(frames, KEY_PANEL) * (sizeof(int32_t) + sizeof(int16_t));
+}
+static inline size_t floats_scratch(int64_t count) { return (count + SLACK) * sizeof(float); }

@@ -1,0 +1,78 @@
+/* linear: layer norm, 8-bit rows, the integer product, then bias, GELU and residual. */
+
+static void layer_norm(float *row, int64_t inputs, const float *norm) {
+    const int64_t whole = inputs / LANES * LANES;
+    vf sums = vf_set(0.0f), squares = sums;
+    for (int64_t i = 0; i < inputs; i += LANES) sums = vf_add(sums, vf_load(row + i));
+    const float mean = vf_sum(sums) / (float)inputs;
+    for (int64_t i = 0; i < whole; i += LANES) {
+        vf centred = vf_sub(vf_load(row + i), vf_set(mean));
+        squares = vf_fma(centred, centred, squares);
+    }
+    float variance = vf_sum(squares);
+    for (int64_t i = whole; i < inputs; i++) variance += (row[i] - mean) * (row[i] - mean);
+    const float inverse = 1.0f / sqrtf(variance / (float)inputs + 1e-5f);
+    for (int64_t i = 0; i < inputs; i++) row[i] = (row[i] - mean) * inverse * norm[i] + norm[inputs + i];
+}
+
+/* row ~ step * (byte - zero). The range is asymmetric, which gives GELU's outputs one more bit. */
+static void quantise_row(const float *row, int64_t padded, uint8_t *bytes, int64_t block_stride,
+                         float *step, float *zero) {
+    vf low = vf_set(0.0f), high = low;
+    for (int64_t i = 0; i < padded; i += LANES) {
+        low = vf_min(low, vf_load(row + i));
+        high = vf_max(high, vf_load(row + i));
+    }
+    const float below = vf_highest(vf_abs(low)) / 255.0f;
+    *step = fmaxf(vf_highest(high) / 255.0f + below, 1e-30f);
+    *zero = rintf(255.0f * (below / *step));
+    const vf inverse = vf_set(1.0f / *step), offset = vf_set(*zero);
+    for (int64_t i = 0; i < padded; i += DEPTH, bytes += block_stride)
+        for (int j = 0; j < DEPTH; j += LANES)
+            vf_store_u8(bytes + j, vf_fma(vf_load(row + i + j), inverse, offset));
+}
+
+static inline void finish_panel(const LinearJob *job, const int32_t *sums, int64_t column, float step,
+                                float zero, const float *residual, float *out) {
+    const int64_t padded = round_up(job->outputs, PANEL);
+    const float *scale = job->columns + column, *total = scale + padded, *bias = total + padded;
+    for (int j = 0; j < PANEL; j += LANES) {
+        vf centred = vf_fma(vf_load(total + j), vf_set(-zero), vf_load_i32(sums + j));
+        vf y = vf_fma(centred, vf_mul(vf_load(scale + j), vf_set(step)), vf_load(bias + j));
+        if (job->gelu) y = vf_gelu(y);
+        vf_store(out + j, residual ? vf_add(y, vf_load(residual + j)) : y);
+    }
+}
+
+static void linear_task(const void *opaque, int64_t index, char *scratch) {
+    const LinearJob *job = opaque;
+    const int64_t first = index / job->splits * BLOCK_ROWS, split = index % job->splits;
+    const int64_t rows = smaller(BLOCK_ROWS, job->rows - first);
+    const int64_t padded = round_up(job->inputs, DEPTH), panels = ceil_div(job->outputs, PANEL);
+    float *row = (float *)scratch;
+    uint8_t *bytes = (uint8_t *)(row + padded); /* [blocks][rows][DEPTH] */
+    float steps[BLOCK_ROWS], zeros[BLOCK_ROWS];
+    _Alignas(64) int32_t sums[BLOCK_ROWS * PANEL];
+
+    memset(row + job->inputs, 0, (padded - job->inputs) * sizeof(float));
+    for (int64_t r = 0; r < rows; r++) {
+        memcpy(row, job->x + (first + r) * job->x_stride, job->inputs * sizeof(float));
+        if (job->norm) layer_norm(row, job->inputs, job->norm);
+        quantise_row(row, padded, bytes + r * DEPTH, rows * DEPTH, steps + r, zeros + r);
+    }
+    for (int64_t p = panels * split / job->splits; p < panels * (split + 1) / job->splits; p++) {
+        const int64_t column = p * PANEL, width = smaller(PANEL, job->outputs - column);
+        dot_bytes(job->weights + column * padded, bytes, padded / DEPTH, rows, sums);
+        for (int64_t r = 0; r < rows; r++) {
+            const int64_t at = (first + r) * job->outputs + column;
+            const float *residual = job->residual ? job->residual + at : NULL;
+            if (width == PANEL) {
+                finish_panel(job, sums + r * PANEL, column, steps[r], zeros[r], residual, job->out + at);
+                continue;
+            }
+            float ragged[PANEL];
+            finish_panel(job, sums + r * PANEL, column, steps[r], zeros[r], NULL, ragged);
+            for (int64_t j = 0; j < width; j++) job->out[at + j] = ragged[j] + (residual ? residual[j] : 0.0f);
+        }
+    }
+}

@@ -1,0 +1,266 @@
+/* The Python binding. Every type, shape and index is checked here, before a kernel sees a pointer. */
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#include <string.h>
+
+#include "dispatch.h"
+#include "parallel.h"
+
+enum { MAX_ARRAYS = 8, MAX_THREADS = 1024 };
+enum { READ = 0, WRITE = 1, ROW_STRIDED = 2, MAY_BE_NONE = 4 };
+
+typedef struct {
+    const Kernels *bodies[MAX_BODIES];
+    int n_bodies;
+} ModuleState;
+
+/* One call: its body, its threads, and the buffers that it holds. After an error, `failed` is set
+ * and later steps do nothing. */
+typedef struct {
+    const Kernels *kernels;
+    int threads, n_views, failed;
+    Py_buffer views[MAX_ARRAYS];
+} Call;
+
+typedef struct {
+    void *data;
+    int64_t shape[4], row_stride;
+} Array;
+
+static int require(Call *call, int condition, const char *message) {
+    if (!call->failed && !condition) {
+        PyErr_SetString(PyExc_ValueError, message);
+        call->failed = 1;
+    }
+    return !call->failed;
+}
+
+static void begin(Call *call, PyObject *module, const char *name, int threads) {
+    const ModuleState *state = PyModule_GetState(module);
+    call->kernels = NULL, call->threads = threads, call->n_views = call->failed = 0;
+    for (int i = 0; i < state->n_bodies; i++)
+        if (strcmp(state->bodies[i]->name, name) == 0) call->kernels = state->bodies[i];
+    require(call, call->kernels != NULL, "this processor lacks that instruction set");
+    require(call, threads >= 1 && threads <= MAX_THREADS, "threads must be from 1 to 1024");
+}
+
+/* `type` is a struct-module code: f, b, h, ? or q. */
+static Array take(Call *call, PyObject *object, char type, int ndim, int mode) {
+    Array array = {0};
+    if (call->failed || (mode & MAY_BE_NONE && object == Py_None)) return array;
+    Py_buffer *view = &call->views[call->n_views];
+    if (PyObject_GetBuffer(object, view, mode & WRITE ? PyBUF_RECORDS : PyBUF_RECORDS_RO) < 0) {
+        call->failed = 1;
+        return array;
+    }
+    call->n_views++;
+    const char found = view->format[0] == 'l' && view->itemsize == 8 ? 'q' : view->format[0];
+    if (!require(call, found == type && view->ndim == ndim, "an array has the wrong type or rank")) return array;
+    if (mode & ROW_STRIDED) {
+        require(call, (view->shape[1] == 1 || view->strides[1] == view->itemsize) && view->strides[0] % view->itemsize == 0,
+                "an array's rows are not contiguous");
+    } else {
+        require(call, PyBuffer_IsContiguous(view, 'C'), "an array is not contiguous");
+    }
+    array.data = view->buf, array.row_stride = view->strides[0] / view->itemsize;
+    for (int i = 0; i < ndim; i++) array.shape[i] = view->shape[i];
+    return array;
+}
+
+static int is_matrix(Array array, int64_t rows, int64_t columns) {
+    return array.shape[0] == rows && array.shape[1] == columns;
+}
+
+static int within(int64_t index, int64_t size) { return index >= 0 && index < size; }
+
+static int is_head_dim(int64_t dim) { return dim > 0 && dim % KEY_PANEL == 0 && dim <= MAX_HEAD_DIM; }
+
+static void run(Call *call, Task task, const void *job, int64_t count, size_t scratch_bytes) {
+    int done;
+    Py_BEGIN_ALLOW_THREADS
+    done = run_tasks(task, job, count, scratch_bytes, call->threads);
+    Py_END_ALLOW_THREADS
+    if (!done) PyErr_NoMemory(), call->failed = 1;
+}
+
+static PyObject *end(Call *call) {
+    for (int i = 0; i < call->n_views; i++) PyBuffer_Release(&call->views[i]);
+    return call->failed ? NULL : Py_NewRef(Py_None);
+}
+
+/* Into how many parts to split each of `tasks`, so that every thread has work to the end. */
+static int64_t parts_for(const Call *call, int64_t tasks, int64_t most) {
+    if (tasks == 0 || tasks >= 4 * call->threads) return 1;
+    const int64_t even = tasks % call->threads == 0 ? 1 : ceil_div(tasks == 1 ? call->threads : 4 * call->threads, tasks);
+    return most < 1 ? 1 : smaller(smaller(even, call->threads), most);
+}
+
+static PyObject *linear(PyObject *module, PyObject *args) {
+    const char *name;
+    int threads, gelu;
+    PyObject *o[6];
+    if (!PyArg_ParseTuple(args, "siOOOOpOO", &name, &threads, o, o + 1, o + 2, o + 3, &gelu, o + 4, o + 5)) return NULL;
+    Call call;
+    begin(&call, module, name, threads);
+    const Array x = take(&call, o[0], 'f', 2, ROW_STRIDED), weights = take(&call, o[1], 'b', 2, READ);
+    const Array columns = take(&call, o[2], 'f', 2, READ), norm = take(&call, o[3], 'f', 2, MAY_BE_NONE);
+    const Array residual = take(&call, o[4], 'f', 2, MAY_BE_NONE), out = take(&call, o[5], 'f', 2, WRITE);
+    const int64_t rows = x.shape[0], inputs = x.shape[1], outputs = out.shape[1], panels = ceil_div(outputs, PANEL);
+    require(&call, inputs > 0 && is_matrix(weights, panels, PANEL * round_up(inputs, DEPTH)),
+            "the weights do not fit the input and output");
+    require(&call, is_matrix(columns, 3, panels * PANEL), "the column data does not fit the output");
+    require(&call, !norm.data || is_matrix(norm, 2, inputs), "the norm does not fit the input");
+    require(&call, !residual.data || is_matrix(residual, rows, outputs), "the residual does not fit the output");
+    if (require(&call, out.shape[0] == rows, "the input and output differ in rows")) {
+        const int64_t blocks = ceil_div(rows, BLOCK_ROWS);
+        const LinearJob job = {x.data,    rows,          inputs, outputs,  x.row_stride, weights.data, columns.data,
+                               norm.data, residual.data, gelu,   out.data, parts_for(&call, blocks, panels)};
+        run(&call, call.kernels->linear, &job, blocks * job.splits, linear_scratch(inputs));
+    }
+    return end(&call);
+}
+
+static Memory take_memory(Call *call, PyObject *packed_object, PyObject *scales_object, int64_t width, int64_t *rows) {
+    const Array packed = take(call, packed_object, 'h', 4, WRITE), scales = take(call, scales_object, 'f', 3, WRITE);
+    const int64_t heads = packed.shape[1];
+    *rows = packed.shape[0];
+    require(call, packed.shape[2] == 2 && is_matrix(scales, *rows, heads) && scales.shape[2] == 2,
+            "the scales do not fit the packed memory");
+    if (!require(call, heads > 0 && width % heads == 0 && is_head_dim(width / heads),
+                 "a head must be a multiple of 16 wide, and at most 128"))
+        return (Memory){0};
+    return (Memory){packed.data, scales.data, heads, width / heads, packed.shape[3]};
+}
+
+static int holds(const Memory *memory, int64_t frames) {
+    /* The upper bound keeps the rounding of the weights from overflowing their sum. */
+    return frames > 0 && frames <= 65536 && round_up(frames, KEY_PANEL) * memory->head_dim <= memory->capacity;
+}
+
+static PyObject *pack(PyObject *module, PyObject *args) {
+    const char *name;
+    int threads;
+    long long row;
+    PyObject *o[3];
+    if (!PyArg_ParseTuple(args, "siOOOL", &name, &threads, o, o + 1, o + 2, &row)) return NULL;
+    Call call;
+    int64_t rows;
+    begin(&call, module, name, threads);
+    const Array source = take(&call, o[0], 'f', 2, ROW_STRIDED);
+    const Memory memory = take_memory(&call, o[1], o[2], source.shape[1] / 2, &rows);
+    if (require(&call, within(row, rows) && holds(&memory, source.shape[0]), "the memory has no room for these frames")) {
+        const PackJob job = {source.data, source.shape[0], source.row_stride, row, memory};
+        run(&call, call.kernels->pack, &job, 2 * memory.heads, 0);
+    }
+    return end(&call);
+}
+
+static PyObject *attend(PyObject *module, PyObject *args) {
+    const char *name;
+    int threads;
+    PyObject *o[5];
+    if (!PyArg_ParseTuple(args, "siOOOOO", &name, &threads, o, o + 1, o + 2, o + 3, o + 4)) return NULL;
+    Call call;
+    int64_t rows, most_frames = 0, most_queries = 0, next = 0;
+    begin(&call, module, name, threads);
+    const Array queries = take(&call, o[0], 'f', 2, ROW_STRIDED);
+    const Memory memory = take_memory(&call, o[1], o[2], queries.shape[1], &rows);
+    const Array spans = take(&call, o[3], 'q', 2, READ), out = take(&call, o[4], 'f', 2, WRITE);
+    require(&call, spans.shape[1] == 4 && is_matrix(out, queries.shape[0], queries.shape[1]),
+            "the spans or the output have the wrong shape");
+    for (int64_t i = 0; !call.failed && i < spans.shape[0]; i++) {
+        const QuerySpan span = ((const QuerySpan *)spans.data)[i];
+        if (!require(&call, within(span.row, rows) && holds(&memory, span.frames) && span.first == next &&
+                            within(span.count, queries.shape[0] + 1), "a span is out of range")) break;
+        next += span.count;
+        if (span.frames > most_frames) most_frames = span.frames;
+        if (span.count > most_queries) most_queries = span.count;
+    }
+    if (require(&call, next == queries.shape[0], "the spans do not cover the queries")) {
+        const int64_t tasks = spans.shape[0] * memory.heads;
+        /* Long spans go in chunks of about 250 queries, so that a thread that lags holds up little. */
+        const AttendJob job = {queries.data, queries.row_stride, ceil_div(most_queries, 250),
+                               spans.data,   memory,             out.data};
+        run(&call, call.kernels->attend, &job, tasks * job.chunks, attend_scratch(most_frames));
+    }
+    return end(&call);
+}
+
+static PyObject *self_attend(PyObject *module, PyObject *args) {
+    const char *name;
+    int threads;
+    PyObject *o[7];
+    if (!PyArg_ParseTuple(args, "siOOOOOOO", &name, &threads, o, o + 1, o + 2, o + 3, o + 4, o + 5, o + 6)) return NULL;
+    Call call;
+    begin(&call, module, name, threads);
+    const Array qkv = take(&call, o[0], 'f', 2, READ), keys = take(&call, o[1], 'f', 4, WRITE);
+    const Array values = take(&call, o[2], 'f', 4, WRITE), rows = take(&call, o[3], 'q', 1, READ);
+    const Array slots = take(&call, o[4], 'q', 1, READ), visible = take(&call, o[5], '?', 2, READ);
+    const Array out = take(&call, o[6], 'f', 2, WRITE);
+    const int64_t tokens = qkv.shape[0], heads = keys.shape[1], n_slots = keys.shape[2], dim = keys.shape[3];
+    require(&call, is_head_dim(dim) && memcmp(keys.shape, values.shape, sizeof keys.shape) == 0 &&
+                   qkv.shape[1] == 3 * heads * dim && is_matrix(out, tokens, heads * dim),
+            "the cache does not fit the input and output");
+    require(&call, rows.shape[0] == tokens && slots.shape[0] == tokens && visible.shape[0] == tokens &&
+                   visible.shape[1] <= n_slots, "the rows, slots or mask do not fit the input");
+    for (int64_t t = 0; !call.failed && t < tokens; t++)
+        require(&call, within(((int64_t *)rows.data)[t], keys.shape[0]) && within(((int64_t *)slots.data)[t], n_slots),
+                "a row or slot is out of range");
+    if (!call.failed) {
+        const SelfAttendJob job = {qkv.data, keys.data, values.data, rows.data, slots.data,       visible.data,
+                                   tokens,   heads,     dim,         n_slots,   visible.shape[1], out.data};
+        run(&call, call.kernels->self_attend, &job, heads, floats_scratch(job.width));
+    }
+    return end(&call);
+}
+
+static PyObject *pick(PyObject *module, PyObject *args) {
+    const char *name;
+    int threads;
+    PyObject *o[6];
+    if (!PyArg_ParseTuple(args, "siOOOOOO", &name, &threads, o, o + 1, o + 2, o + 3, o + 4, o + 5)) return NULL;
+    Call call;
+    begin(&call, module, name, threads);
+    const Array logits = take(&call, o[0], 'f', 2, READ), biases = take(&call, o[1], 'f', 2, READ);
+    const Array allowed = take(&call, o[2], 'q', 2, READ), noise = take(&call, o[3], 'f', 2, MAY_BE_NONE);
+    const Array tokens = take(&call, o[4], 'q', 1, WRITE), logprobs = take(&call, o[5], 'f', 1, WRITE);
+    const int64_t count = logits.shape[0], vocab = logits.shape[1];
+    require(&call, biases.shape[1] == vocab && is_matrix(allowed, count, 5) && tokens.shape[0] == count &&
+                   logprobs.shape[0] == count && (!noise.data || is_matrix(noise, count, vocab)),
+            "an array does not fit the logits");
+    for (int64_t i = 0; !call.failed && i < count; i++) {
+        const Allowed a = ((const Allowed *)allowed.data)[i];
+        require(&call, within(a.bias, biases.shape[0]) && 0 <= a.text_start && a.text_start <= a.text_end &&
+                       a.text_end <= a.time_start && a.time_start <= a.time_end && a.time_end <= vocab &&
+                       (a.text_start < a.text_end || a.time_start < a.time_end),
+                "the allowed ranges are out of order or empty");
+    }
+    if (!call.failed) {
+        const PickJob job = {logits.data, biases.data, noise.data, allowed.data, vocab, tokens.data, logprobs.data};
+        run(&call, call.kernels->pick, &job, count, floats_scratch(vocab));
+    }
+    return end(&call);
+}
+
+static int set_up(PyObject *module) {
+    ModuleState *state = PyModule_GetState(module);
+    state->n_bodies = usable_bodies(state->bodies);
+    PyObject *names = PyTuple_New(state->n_bodies);
+    for (int i = 0; names && i < state->n_bodies; i++)
+        PyTuple_SetItem(names, i, PyUnicode_FromString(state->bodies[i]->name));
+    const int status = PyModule_AddObjectRef(module, "INSTRUCTION_SETS", names);
+    Py_XDECREF(names);
+    return status;
+}
+
+static PyMethodDef methods[] = {
+    {"linear", linear, METH_VARARGS, NULL},           {"pack", pack, METH_VARARGS, NULL},
+    {"attend", attend, METH_VARARGS, NULL},           {"pick", pick, METH_VARARGS, NULL},
+    {"self_attend", self_attend, METH_VARARGS, NULL}, {NULL, NULL, 0, NULL},
+};
+static PyModuleDef_Slot module_slots[] = {{Py_mod_exec, set_up}, {0, NULL}};
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, "_native", NULL, sizeof(ModuleState), methods, module_slots, NULL, NULL, NULL,
+};
+
+PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&definition); }

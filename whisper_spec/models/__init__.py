@@ -1,0 +1,1 @@
+"""Finding, loading, pairing and running models."""

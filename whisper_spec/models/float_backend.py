@@ -1,0 +1,87 @@
+"""The network's operations in torch, on any device."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from whisper_spec.cache.layers import FullLayer, zeroed_buffer
+from whisper_spec.cache.timeline import Placement
+from whisper_spec.kernels import twins
+from whisper_spec.models.backend import LinearWeights
+
+
+class _Plan(NamedTuple):
+    """Attention runs on a grid of (rows, steps) over a range of the cache's rows, so that no key is copied."""
+
+    row_range: slice
+    rows: Tensor  # (tokens,)
+    slots: Tensor  # (tokens,)
+    token_at: Tensor  # (rows, steps); a spare cell repeats some token
+    cell_of: Tensor  # (tokens,), into the flattened grid
+    visible_slots: Tensor  # (rows, 1, steps, width)
+    n_frames: int
+    visible_frames: Tensor | None  # (rows, 1, 1, frames), where rows differ
+
+
+class FloatBackend:
+    def __init__(self, precision: str, device: torch.device) -> None:
+        self.precision = precision
+        self.device = device
+        self.dtype: torch.dtype = getattr(torch, precision)
+        self.pick = twins.pick
+
+    def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
+        return {name: self.prepare_table(tensor) for name, tensor in vars(weights).items() if tensor is not None}
+
+    def prepare_table(self, table: Tensor) -> Tensor:
+        return table.to(self.device, self.dtype)
+
+    def load_linear(self, prepared: Mapping[str, Tensor]) -> LinearWeights:
+        return LinearWeights(**prepared)
+
+    def linear(self, x: Tensor, layer: LinearWeights, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
+        if layer.norm is not None:
+            x = F.layer_norm(x, x.shape[1:], layer.norm[0], layer.norm[1])
+        y = F.linear(x, layer.weight, layer.bias)
+        y = F.gelu(y) if gelu else y
+        return y if residual is None else y.add_(residual)
+
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> Tensor:
+        return zeroed_buffer((n_rows, 2, heads, max_frames, head_dim), self.dtype, self.device)
+
+    def remember(self, keys_values: Tensor, memory: Tensor, row: int) -> None:
+        memory[row, :, :, : len(keys_values)] = keys_values.unflatten(1, (2, memory.shape[2], -1)).permute(1, 2, 0, 3)
+
+    def attend_frames(self, qkv: Tensor, heads: int) -> Tensor:
+        _, keys, values = qkv.unflatten(1, (3, heads, -1)).permute(1, 2, 0, 3)
+        return twins.attend(qkv[None, :, : qkv.shape[1] // 3], keys[None], values[None])[0]
+
+    def plan(self, placement: Placement, frames: Mapping[int, int]) -> _Plan:
+        counts = placement.counts
+        first, last, steps = min(counts), max(counts), max(counts.values())
+        cell_of = np.array([(row - first) * steps + i for row, count in counts.items() for i in range(count)])
+        token_at = np.zeros((last + 1 - first, steps), np.int64)
+        token_at.flat[cell_of] = np.arange(len(cell_of))
+        n_frames = max(frames[row] for row in counts)
+        lengths = np.array([frames[row] if row in counts else n_frames for row in range(first, last + 1)])
+        uneven = self._send(np.arange(n_frames) < lengths[:, None, None, None]) if lengths.min() < n_frames else None
+        arrays = (placement.rows, placement.slots, token_at, cell_of, placement.visible[token_at][:, None])
+        rows, slots, tokens, cells, visible = map(self._send, arrays)
+        return _Plan(slice(first, last + 1), rows, slots, tokens, cells, visible, n_frames, uneven)
+
+    def attend_self(self, qkv: Tensor, layer: FullLayer, plan: _Plan) -> Tensor:
+        queries = twins.store(qkv, layer.keys, layer.values, plan.rows, plan.slots)
+        used = (plan.row_range, slice(None), slice(plan.visible_slots.shape[-1]))
+        grid = twins.attend(queries[plan.token_at], layer.keys[used], layer.values[used], plan.visible_slots)
+        return grid.flatten(0, 1)[plan.cell_of]
+
+    def attend_memory(self, queries: Tensor, memory: Tensor, plan: _Plan) -> Tensor:
+        keys, values = memory[plan.row_range, :, :, : plan.n_frames].unbind(1)
+        return twins.attend(queries[plan.token_at], keys, values, plan.visible_frames).flatten(0, 1)[plan.cell_of]
+
+    def _send(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)

@@ -1,0 +1,68 @@
+"""The network's operations on the C kernels."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from whisper_spec.cache.layers import FullLayer
+from whisper_spec.cache.timeline import Placement
+from whisper_spec.kernels.binding import Kernels, Linear, PackedMemory
+from whisper_spec.kernels.packing import PackedLinear, pack_linear
+from whisper_spec.models.backend import LinearWeights
+
+
+class _Plan(NamedTuple):
+    placement: Placement
+    spans: NDArray[np.int64]
+
+
+class Int8Backend:
+    precision = "int8"
+    device = torch.device("cpu")
+    dtype = torch.float32
+
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels = kernels
+        self.linear = kernels.linear
+        self.pick = kernels.pick
+
+    def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
+        prepared = pack_linear(weights.weight, weights.bias)._asdict() | {"outputs": torch.tensor(len(weights.weight))}
+        return prepared if weights.norm is None else prepared | {"norm": weights.norm.float()}
+
+    def prepare_table(self, table: Tensor) -> Tensor:
+        return table.to(torch.float16, copy=True)  # as Whisper was trained
+
+    def load_linear(self, prepared: Mapping[str, Tensor]) -> Linear:
+        packed = PackedLinear(prepared["weights"], prepared["columns"])
+        return Linear(packed, int(prepared["outputs"]), prepared.get("norm"))
+
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> PackedMemory:
+        return PackedMemory(n_rows, heads, head_dim, max_frames)
+
+    def remember(self, keys_values: Tensor, memory: PackedMemory, row: int) -> None:
+        self._kernels.pack(keys_values, memory, row)
+
+    def attend_frames(self, qkv: Tensor, heads: int) -> Tensor:
+        frames, width = qkv.shape[0], qkv.shape[1] // 3
+        memory = PackedMemory(1, heads, width // heads, frames)
+        self._kernels.pack(qkv[:, width:], memory, 0)
+        return self._kernels.attend(qkv[:, :width], memory, np.array([[0, frames, 0, frames]], np.int64))
+
+    def plan(self, placement: Placement, frames: Mapping[int, int]) -> _Plan:
+        spans, first = [], 0
+        for row, count in placement.counts.items():
+            spans.append((row, frames[row], first, count))
+            first += count
+        return _Plan(placement, np.array(spans, np.int64))
+
+    def attend_self(self, qkv: Tensor, layer: FullLayer, plan: _Plan) -> Tensor:
+        at = plan.placement
+        return self._kernels.self_attend(qkv, layer.keys, layer.values, at.rows, at.slots, at.visible)
+
+    def attend_memory(self, queries: Tensor, memory: PackedMemory, plan: _Plan) -> Tensor:
+        return self._kernels.attend(queries, memory, plan.spans)

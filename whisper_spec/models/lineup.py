@@ -1,0 +1,65 @@
+"""A target with its drafts, on one back end."""
+
+import warnings
+from pathlib import Path
+
+from whisper_spec.catalog import ModelName, parse_model_name
+from whisper_spec.errors import ModelError, WhisperSpecWarning
+from whisper_spec.models import pairing
+from whisper_spec.models.checkpoint import Checkpoint
+from whisper_spec.models.hardware import choose_backend, choose_device, default_threads, kernels_take, torch_threads
+from whisper_spec.models.loading import Model, load_draft, load_target
+from whisper_spec.options import DecodeOptions, ModelOptions
+
+
+class Lineup:
+    """Everything that can be refused is checked, names first and small files next, before any weights load."""
+
+    def __init__(self, options: ModelOptions, request: DecodeOptions) -> None:
+        device = choose_device(str(options.device), options.precision)
+        automatic = "large-v3" if device.type == "cuda" else "small"
+        name = parse_model_name(automatic if options.model == "auto" else options.model)
+        self._automatic = options.draft == "auto"
+        plain = str(options.draft).lower() == "none"
+        draft_name = None if plain or self._automatic else parse_model_name(options.draft or "")
+        pairing.check_request_by_name(name, request)
+        if draft_name:
+            pairing.check_vocabularies(draft_name.label, draft_name.english_only, name.label, name.english_only)
+
+        self._model_dir = Path(options.model_dir).expanduser() if options.model_dir else None
+        self.checkpoint = Checkpoint(name, self._model_dir)
+        self.vocabulary = self.checkpoint.vocabulary
+        pairing.check_request(self.checkpoint, request)
+        self.threads = options.threads or default_threads()
+        self.backend = choose_backend(options.precision, device, self.threads, self.checkpoint.shape)
+        named = self._checked_draft(draft_name) if draft_name else None
+
+        with torch_threads(self.threads):
+            self.target = load_target(self.checkpoint, self.backend)
+            self._named_draft = load_draft(named, self.checkpoint, self.target, self.backend) if named else None
+        self._automatic_drafts: dict[str, Model | None] = {}
+
+    def draft_for(self, language: str, task: str) -> Model | None:
+        """An automatic draft is loaded when a window first needs it."""
+        if not self._automatic:
+            return self._named_draft
+        names = pairing.automatic_drafts(self.checkpoint, language == "en" and task == "transcribe")
+        return next((draft for name in names if (draft := self._try_draft(name))), None)
+
+    def _try_draft(self, name: str) -> Model | None:
+        if name not in self._automatic_drafts:
+            try:
+                checkpoint = self._checked_draft(parse_model_name(name))
+                with torch_threads(self.threads):
+                    self._automatic_drafts[name] = load_draft(checkpoint, self.checkpoint, self.target, self.backend)
+            except ModelError as error:
+                warnings.warn(f"Going on without the draft {name}. {error}", WhisperSpecWarning, stacklevel=2)
+                self._automatic_drafts[name] = None
+        return self._automatic_drafts[name]
+
+    def _checked_draft(self, name: ModelName) -> Checkpoint:
+        draft = Checkpoint(name, self._model_dir)
+        pairing.check_pair(draft, self.checkpoint)
+        if self.backend.precision == "int8" and not kernels_take(draft.shape):
+            raise ModelError(f"The int8 kernels do not take {draft.label}'s attention heads. Use --precision float32.")
+        return draft

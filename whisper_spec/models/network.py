@@ -1,0 +1,103 @@
+"""Whisper's encoder and decoder, over either back end."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from whisper_spec.cache.rollback import RowAccess
+from whisper_spec.models.backend import Backend
+
+Prepared = Mapping[str, Mapping[str, Tensor]]  # by the names that `weights.py` gives
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes in a checkpoint's config.json, under its names."""
+
+    d_model: int
+    num_mel_bins: int
+    vocab_size: int
+    encoder_layers: int
+    encoder_attention_heads: int
+    decoder_layers: int
+    decoder_attention_heads: int
+    max_source_positions: int
+    max_target_positions: int
+
+
+def _load_layers(backend: Backend, prepared: Prepared, count: int) -> list[Any]:
+    layers = [SimpleNamespace() for _ in range(count)]
+    for name, tensors in prepared.items():
+        index, _, part = name.partition(".")
+        if index.isdigit():
+            setattr(layers[int(index)], part, backend.load_linear(tensors))
+    return layers
+
+
+def _neighbourhoods(x: Tensor, stride: int) -> Tensor:
+    """Each frame with the one before and after it, as overlapping rows, which makes a convolution a product."""
+    frames, width = x.shape
+    return F.pad(x, (0, 0, 1, 1)).as_strided((frames // stride, 3 * width), (stride * width, 1))
+
+
+class Encoder:
+    def __init__(self, shape: Shape, backend: Backend, prepared: Prepared) -> None:
+        self.shape, self.backend = shape, backend
+        self._conv1, self._conv2 = backend.load_linear(prepared["conv1"]), backend.load_linear(prepared["conv2"])
+        self._positions = prepared["tables"]["positions"].to(backend.dtype)
+        self._norm = prepared["tables"]["norm"].to(backend.dtype)
+        self._layers = _load_layers(backend, prepared, shape.encoder_layers)
+
+    def __call__(self, mel: Tensor) -> Tensor:
+        """mel: (2 * frames, mel bins). Returns (frames, width)."""
+        backend, linear = self.backend, self.backend.linear
+        x = linear(_neighbourhoods(mel.to(backend.device, backend.dtype), 1), self._conv1, gelu=True)
+        x = linear(_neighbourhoods(x, 2), self._conv2, gelu=True, residual=self._positions[: len(x) // 2])
+        for layer in self._layers:
+            attended = backend.attend_frames(linear(x, layer.qkv), self.shape.encoder_attention_heads)
+            x = linear(attended, layer.out, residual=x)
+            x = linear(linear(x, layer.fc1, gelu=True), layer.fc2, residual=x)
+        return F.layer_norm(x, x.shape[1:], self._norm[0], self._norm[1])
+
+
+class Decoder:
+    def __init__(self, shape: Shape, backend: Backend, prepared: Prepared) -> None:
+        self.shape, self.backend = shape, backend
+        self._embeddings = prepared["tables"]["embeddings"]
+        self._positions = prepared["tables"]["positions"].to(backend.dtype)
+        self._output = backend.load_linear(prepared["output"])
+        self._layers = _load_layers(backend, prepared, shape.decoder_layers)
+        self._heads = shape.decoder_attention_heads
+        self._head_dim = shape.d_model // self._heads
+
+    def listen(self, encoded: Tensor, cache: RowAccess, row: int) -> None:
+        """Writes a window's cross-attention keys and values into one row. encoded: (frames, width)."""
+        for layer, own, cross in zip(self._layers, cache.self_layers, cache.cross_layers, strict=True):
+            if cross.memory is None:
+                sizes = (len(cache.lengths), self._heads, self._head_dim, self.shape.max_source_positions)
+                cross.memory = self.backend.new_memory(*sizes)
+                own.allocate(self._heads, self._head_dim, encoded)
+            self.backend.remember(self.backend.linear(encoded, layer.cross_kv), cross.memory, row)
+
+    def __call__(self, tokens: Mapping[int, Sequence[int]], cache: RowAccess, frames: Mapping[int, int]) -> Tensor:
+        """Appends `tokens[row]` to each of those rows. Returns their states, row after row: (tokens, width)."""
+        backend, linear = self.backend, self.backend.linear
+        placement = cache.advance({row: len(new) for row, new in tokens.items()})
+        plan = backend.plan(placement, frames)
+        ids = torch.tensor([token for new in tokens.values() for token in new], device=backend.device)
+        positions = torch.from_numpy(placement.positions).to(backend.device)
+        x = self._positions.index_select(0, positions).add_(self._embeddings.index_select(0, ids))
+        for layer, own, cross in zip(self._layers, cache.self_layers, cache.cross_layers, strict=True):
+            x = linear(backend.attend_self(linear(x, layer.qkv), own, plan), layer.out, residual=x)
+            x = linear(backend.attend_memory(linear(x, layer.cross_q), cross.memory, plan), layer.cross_out, residual=x)
+            x = linear(linear(x, layer.fc1, gelu=True), layer.fc2, residual=x)
+        return x
+
+    def logits(self, states: Tensor) -> Tensor:
+        """states: (positions, width). Returns (positions, vocab)."""
+        return self.backend.linear(states, self._output)

@@ -1,0 +1,180 @@
+"""Every option, declared and checked once. The API and the command line both build these objects."""
+
+import difflib
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+from whisper_spec.errors import OptionError
+from whisper_spec.languages import language_codes
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Spec:
+    kind: type  # bool, int, float or str
+    help: str
+    choices: tuple[str, ...] = ()
+    low: float = -math.inf
+    high: float = math.inf
+    nullable: bool = False
+    metavar: str | None = None
+
+    def checked(self, name: str, value: Any) -> Any:
+        if value is None and self.nullable:
+            return None
+        if self.choices:
+            if str(value).lower() in self.choices:
+                return str(value).lower()
+            raise OptionError(f"{name} must be one of {', '.join(self.choices)}, not {value!r}.")
+        if self.kind in (int, float):
+            is_number = isinstance(value, Integral if self.kind is int else Real) and not isinstance(value, bool)
+            if is_number and self.low <= value <= self.high:
+                return self.kind(value)
+            bounds = f" from {self.low:g} to {self.high:g}" if self.high < math.inf else f" of {self.low:g} or more"
+            number = "a whole number" if self.kind is int else "a number"
+            raise OptionError(f"{name} must be {number}{bounds if self.low > -math.inf else ''}, not {value!r}.")
+        if not isinstance(value, bool if self.kind is bool else str | os.PathLike):
+            raise OptionError(f"{name} must be {'True or False' if self.kind is bool else 'text'}, not {value!r}.")
+        return value
+
+
+def _option(default: Any, kind: type, help: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"spec": Spec(kind, help, **{"nullable": default is None} | limits)})
+
+
+@dataclass(frozen=True)
+class _Options:
+    def __post_init__(self) -> None:
+        for name, spec in self.specs().items():
+            object.__setattr__(self, name, spec.checked(name, getattr(self, name)))
+
+    @classmethod
+    def specs(cls) -> dict[str, Spec]:
+        return {option.name: option.metadata["spec"] for option in fields(cls)}
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        for name in changes.keys() - self.specs().keys():
+            if name in ModelOptions.specs():
+                raise OptionError(f"{name} is fixed when the models are loaded. Give it to Transcriber().")
+            close = difflib.get_close_matches(name, [*self.specs(), *ModelOptions.specs()], n=1)
+            raise OptionError(f"There is no option {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True)
+class ModelOptions(_Options):
+    model: StrPath = _option(
+        "auto", str, "Short name, hub id or folder. auto is small on a CPU and large-v3 on CUDA.", metavar="NAME"
+    )
+    draft: StrPath | None = _option(
+        "auto", str, "The model that proposes tokens, or none for plain decoding.", nullable=True, metavar="NAME"
+    )
+    device: str = _option("auto", str, "auto, cpu, cuda, cuda:N or mps.", metavar="NAME")
+    precision: str = _option(
+        "auto",
+        str,
+        "auto is int8 on a CPU and float16 on CUDA.",
+        choices=("auto", "int8", "float32", "float16", "bfloat16"),
+    )
+    threads: int | None = _option(None, int, "CPU threads. By default, one a usable core.", low=1, high=1024)
+    model_dir: StrPath | None = _option(
+        None, str, "Keep named models in this folder, not in the Hugging Face cache.", metavar="FOLDER"
+    )
+
+
+@dataclass(frozen=True)
+class DecodeOptions(_Options):
+    language: str | None = _option(
+        None, str, "de, German or de-DE; de,en limits detection to those. By default, detected.", metavar="LANGUAGE"
+    )
+    task: str = _option("transcribe", str, "translate gives English.", choices=("transcribe", "translate"))
+    multilingual: bool = _option(False, bool, "Follow changes of language within a recording.")
+    timestamps: bool = _option(True, bool, "Let the model time its segments. Without, a window is one segment.")
+    initial_prompt: str | None = _option(None, str, "Names, jargon or style, shown to the model at every window.")
+    glossary: StrPath | None = _option(None, str, "A file of terms for the prompt, one a line.", metavar="FILE")
+    condition_on_previous_text: bool = _option(False, bool, "Show each window the text before it. Slower.")
+
+    split_channels: bool = _option(False, bool, "Transcribe each channel alone and label its segments.")
+    audio_track: int | None = _option(None, int, "Which of a file's audio tracks, counted from 0.", low=0)
+    clip_timestamps: str | Sequence[float] | None = _option(
+        None, str, "The parts to transcribe, in seconds or h:mm:ss.", metavar="START,END,..."
+    )
+    vad: bool = _option(True, bool, "Find speech first, and skip the rest.")
+    vad_threshold: float = _option(0.5, float, "The probability above which a sound is speech.", low=0, high=1)
+
+    temperature: float = _option(0.0, float, "Where the fallback ladder starts. 0 is greedy.", low=0, high=2)
+    seed: int = _option(0, int, "Makes sampling repeatable.", low=0)
+    fallback: bool = _option(True, bool, "Decode a doubtful window again at higher temperatures.")
+    compression_ratio_threshold: float | None = _option(
+        2.4, float, "Text that compresses better than this is doubtful.", low=0, nullable=True
+    )
+    logprob_threshold: float | None = _option(
+        -1.0, float, "A mean log-probability under this is doubtful.", nullable=True
+    )
+    no_speech_threshold: float | None = _option(
+        0.6,
+        float,
+        "An improbable window with a no-speech probability over this is silence.",
+        low=0,
+        high=1,
+        nullable=True,
+    )
+    beam_size: int | None = _option(None, int, "Only 1: search is greedy.", low=1)
+
+    speculate: str = _option(
+        "auto", str, "auto drafts only where that saves time.", choices=("auto", "always", "never")
+    )
+    draft_window: int | None = _option(None, int, "The draft sees the prompt and this many recent tokens.", low=1)
+    batch_size: int | None = _option(
+        None, int, "Windows decoded together. By default 4 on a CPU, else 16.", low=1, high=256
+    )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.clip_timestamps, list | tuple):
+            object.__setattr__(self, "clip_timestamps", ",".join(map(str, self.clip_timestamps)))
+        super().__post_init__()
+        if (self.beam_size or 1) > 1:
+            raise OptionError(
+                "Beam search is not supported: a draft is checked against one greedy path. Leave out --beam-size."
+            )
+        _ = self.languages, self.clips
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return language_codes(None if self.language is None else str(self.language))
+
+    @property
+    def temperatures(self) -> list[float]:
+        steps = max(int((1.001 - self.temperature) / 0.2), 0) if self.fallback else 0
+        return [round(self.temperature + 0.2 * step, 6) for step in range(steps + 1)]
+
+    @property
+    def clips(self) -> list[tuple[float, float]]:
+        """In seconds. A last start with no end runs to the end of the recording."""
+        try:
+            times = [_seconds(text) for text in str(self.clip_timestamps or "0").split(",") if text.strip()]
+        except ValueError:
+            times = []
+        times += [math.inf] * (len(times) % 2)
+        clips = list(zip(times[::2], times[1::2], strict=True))
+        if not clips or times != sorted(times) or not all(0 <= start < end for start, end in clips):
+            raise OptionError(
+                f"clip_timestamps must be rising times such as 30,90 or 1:05:00, not {self.clip_timestamps!r}."
+            )
+        return clips
+
+
+def _seconds(text: str) -> float:
+    return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))
+
+
+def split_options(given: Mapping[str, Any]) -> tuple[ModelOptions, DecodeOptions]:
+    for_model = {name: value for name, value in given.items() if name in ModelOptions.specs()}
+    return ModelOptions(**for_model), DecodeOptions().changed(
+        {name: given[name] for name in given.keys() - for_model.keys()}
+    )

@@ -1,0 +1,1 @@
+"""From recordings to segments: batching windows, safeguards, and putting results in order."""

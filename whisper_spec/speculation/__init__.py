@@ -1,0 +1,1 @@
+"""The speculative loop. It knows nothing of Whisper, audio or files."""

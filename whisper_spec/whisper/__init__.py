@@ -1,0 +1,1 @@
+"""Whisper's conventions: vocabulary, prompt, token rules, languages and segments."""

@@ -1,0 +1,1 @@
+"""Transcripts as text in each output format."""
