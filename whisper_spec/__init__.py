@@ -1,0 +1,43 @@
+"""Whisper's own transcript, token for token, sooner. Whatever `__all__` does not name is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from whisper_spec.cache.rollback import RollbackCache
+    from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
+    from whisper_spec.transcriber import Transcriber, transcribe
+    from whisper_spec.transcript import Segment, Transcript, Word
+
+__all__ = [
+    "RollbackCache",
+    "Segment",
+    "Transcriber",
+    "Transcript",
+    "WhisperSpecError",
+    "WhisperSpecWarning",
+    "Word",
+    "transcribe",
+]
+
+# Imported on first use, so that `whisper-spec --help` does not wait for torch.
+_HOMES = {
+    "RollbackCache": "cache.rollback",
+    "Segment": "transcript",
+    "Transcriber": "transcriber",
+    "Transcript": "transcript",
+    "WhisperSpecError": "errors",
+    "WhisperSpecWarning": "errors",
+    "Word": "transcript",
+    "transcribe": "transcriber",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -81,3 +81,9 @@ def choose_backend(precision: str, device: torch.device, threads: int, shape: Sh
         raise OptionError(f"{obstacle}. Use --precision float32.")
     warnings.warn(f"{obstacle}. Running in float32, which is slower.", WhisperSpecWarning, stacklevel=2)
     return FloatBackend("float32", device)
+
+
+def wait_for(device: torch.device) -> None:
+    """So that a stage is timed with its own work on an accelerator, and not the next stage."""
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)

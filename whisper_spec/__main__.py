@@ -1,0 +1,3 @@
+from whisper_spec.cli.main import main
+
+main()

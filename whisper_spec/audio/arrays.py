@@ -1,0 +1,71 @@
+"""Audio given as an array or a tensor."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
+from whisper_spec.errors import AudioError
+
+_MAX_CHANNELS = 8
+_BLOCK_SECONDS = 10
+
+
+def _as_array(audio: Any) -> np.ndarray:
+    if hasattr(audio, "detach"):
+        tensor = audio.detach().cpu()
+        audio = tensor.float() if tensor.is_floating_point() else tensor
+    try:
+        array = np.asarray(audio)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind not in "fiu" or array.ndim == 0:
+        raise AudioError(
+            f"a {type(audio).__name__} is not audio. Give a path, bytes, a binary file or an array of samples"
+        )
+    return array
+
+
+def _channels_first(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 1 or array.size == 0:
+        return array.reshape(1, -1)
+    if array.ndim == 2 and (min(array.shape) == 1 or min(array.shape) <= _MAX_CHANNELS < max(array.shape)):
+        return array if array.shape[0] <= array.shape[1] else array.T
+    raise AudioError(
+        f"the shape {array.shape} is ambiguous. Give (samples,), (samples, channels) or (channels, samples), "
+        f"with at most {_MAX_CHANNELS} channels"
+    )
+
+
+class ArrayReader:
+    def __init__(self, audio: Any, sample_rate: int | None) -> None:
+        self._array = array = _channels_first(_as_array(audio))
+        self._rate = round(sample_rate or SAMPLE_RATE)
+        self.declared_seconds: float | None = array.shape[1] / self._rate
+        self.notices: list[str] = []
+        low, high = float(array.min(initial=0)), float(array.max(initial=0))
+        if not np.isfinite([low, high]).all():
+            raise AudioError("the samples hold NaN or infinity. Replace those, for example with numpy.nan_to_num")
+        self._centre = 2.0 ** (8 * array.itemsize - 1) if array.dtype.kind == "u" else 0.0
+        # Wide types often hold 16-bit samples unscaled, so the values decide the full scale.
+        peak = max(-low, high) if array.dtype.kind != "u" else 0.0
+        if array.dtype.kind == "f" and peak <= 16:
+            self._full_scale = 1.0
+        elif array.dtype.kind != "f" and (array.itemsize <= 2 or self._centre):
+            self._full_scale = 2.0 ** (8 * array.itemsize - 1)
+        else:
+            self._full_scale = next((2.0**bits for bits in (15, 23, 31) if peak <= 2**bits), peak)
+
+    def blocks(self) -> Iterator[Samples]:
+        """Each block is resampled with a second of its neighbours, so that no seam can be heard."""
+        rate, length = self._rate, self._array.shape[1]
+        for start in range(0, length, _BLOCK_SECONDS * rate):
+            before = min(start, rate)
+            block = self._array[:, start - before : start + (_BLOCK_SECONDS + 1) * rate].astype(np.float32)
+            block = (block - self._centre) / self._full_scale
+            if rate != SAMPLE_RATE:
+                import librosa  # slow to import
+
+                block = librosa.resample(block, orig_sr=rate, target_sr=SAMPLE_RATE)
+            yield block[:, before // rate * SAMPLE_RATE :][:, : _BLOCK_SECONDS * SAMPLE_RATE]

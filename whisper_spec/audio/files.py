@@ -1,0 +1,182 @@
+"""Decoding a media file as a stream, on the player's clock."""
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any, BinaryIO
+
+import av
+import numpy as np
+
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
+from whisper_spec.errors import AudioError, first_line
+
+_MIN_GAP_SECONDS = 0.06  # containers round their timestamps; less than this is not a gap
+_MAX_GAP_SECONDS = 3600.0  # more is a broken or restarted clock
+_MAX_DAMAGE_NOTICES = 5
+_UNKNOWN_WAV_SIZES = (0, 0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)  # what programs that write to a pipe leave there
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds, 1), 60)
+    return f"{int(minutes) // 60}:{int(minutes) % 60:02}:{rest:04.1f} ({seconds:.1f} s)"
+
+
+class _Unnamed:
+    """A file without its name, so that FFmpeg goes by the content alone."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.read, self.tell, self._file = file.read, file.tell, file
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # a damaged header sent FFmpeg before the start
+            return -1
+
+
+class _Resampler:
+    """To 16 kHz float, through changes of rate, sample format and channel count."""
+
+    def __init__(self) -> None:
+        self._form: tuple[Any, ...] = ()
+        self._resampler: Any = None
+
+    def feed(self, frame: av.AudioFrame) -> Iterator[Samples]:
+        form = (frame.sample_rate, frame.format.name, frame.layout.name)
+        if form != self._form:
+            yield from self.flush()
+            self._form, self._resampler = form, av.AudioResampler("flt", frame.layout, SAMPLE_RATE)
+        frame.pts = None
+        yield from self._arrays(frame)
+
+    def flush(self) -> Iterator[Samples]:
+        if self._form:
+            yield from self._arrays(None)
+        self._form = ()
+
+    def _arrays(self, frame: av.AudioFrame | None) -> Iterator[Samples]:
+        for converted in self._resampler.resample(frame):
+            yield converted.to_ndarray().reshape(converted.samples, -1).T
+
+
+class FileReader:
+    def __init__(self, file: BinaryIO, track: int | None, stack: ExitStack) -> None:
+        self.notices: list[str] = []
+        self.declared_seconds: float | None = None
+        self._seconds = 0.0  # read so far
+        self._damage_times: list[float] = []
+        header, size = file.read(12), file.seek(0, io.SEEK_END)
+        file.seek(0)
+        if not header:
+            raise AudioError("the file is empty. Record or download it again")
+        wav_size = int.from_bytes(header[4:8], "little") if header.startswith(b"RIFF") else 0
+        self._cut_short = wav_size > size and all(abs(wav_size - unknown) > 256 for unknown in _UNKNOWN_WAV_SIZES)
+        if header.startswith(b"RIFX"):  # FFmpeg refuses some big-endian WAVs, and turns others into noise
+            self._frames = self._open_with_soundfile(file, track, stack)
+        else:
+            self._frames = self._open_with_ffmpeg(file, track, stack)
+
+    def blocks(self) -> Iterator[Samples]:
+        resampler, offset = _Resampler(), 0.0
+        for frame, shown_at in self._frames:
+            gap = 0.0 if shown_at is None else shown_at - offset - self._seconds
+            if _MIN_GAP_SECONDS < gap < _MAX_GAP_SECONDS:
+                yield from resampler.flush()
+                for missing in range(round(gap * SAMPLE_RATE), 0, -SAMPLE_RATE):
+                    yield np.zeros((len(frame.layout.channels), min(missing, SAMPLE_RATE)), np.float32)
+                self._seconds += gap
+            elif abs(gap) > 1:  # the clock restarted, as in files joined end to end
+                offset += gap
+            self._seconds += frame.samples / frame.sample_rate
+            yield from resampler.feed(frame)
+        yield from resampler.flush()
+        self._report_ending()
+
+    def _report_ending(self) -> None:
+        if self._damage_times and not self._seconds:
+            raise AudioError("none of its audio can be decoded. It is damaged, encrypted or not audio")
+        missing = (self.declared_seconds or 0) - self._seconds
+        if self._cut_short or missing > 0.5:
+            self.notices.append(f"The file is truncated: its audio ends early, at {clock(self._seconds)}.")
+
+    def _note_damage(self) -> None:
+        if not self._damage_times or self._seconds - self._damage_times[-1] > 1:
+            self._damage_times.append(self._seconds)
+            if len(self._damage_times) <= _MAX_DAMAGE_NOTICES:
+                more = " Later damage is not listed." if len(self._damage_times) == _MAX_DAMAGE_NOTICES else ""
+                self.notices.append(f"Skipped damaged or truncated audio at {clock(self._seconds)}.{more}")
+
+    def _choose_track(self, count: int, track: int | None) -> int:
+        if not count:
+            raise AudioError("it has no audio track. Give a recording with sound")
+        if (track or 0) >= count:
+            raise AudioError(f"it has no audio track {track}. Give --audio-track a number from 0 to {count - 1}")
+        if count > 1 and track is None:
+            self.notices.append(f"There are {count} audio tracks. Using track 0; --audio-track chooses another.")
+        return track or 0
+
+    def _open_with_ffmpeg(
+        self, file: BinaryIO, track: int | None, stack: ExitStack
+    ) -> Iterator[tuple[av.AudioFrame, float | None]]:
+        try:
+            # With no protocol allowed, a playlist cannot open another file or a connection.
+            options = {"protocol_whitelist": "none"}
+            container = av.open(_Unnamed(file), "r", container_options=options, metadata_errors="ignore")
+        except av.FFmpegError as error:
+            raise AudioError(
+                f"it is not audio or video, or its index is missing ({first_line(error)}). "
+                "Give a whole recording, such as WAV, MP3 or MP4"
+            ) from error
+        stack.enter_context(container)
+        stream = container.streams.audio[self._choose_track(len(container.streams.audio), track)]
+        if stream.codec_context is None:
+            raise AudioError("FFmpeg has no decoder for its audio. Convert it to WAV or FLAC")
+        origin = max(container.start_time or 0, 0) / av.time_base
+        self.declared_seconds = _declared_seconds(container, stream)
+        return (
+            (frame, None if frame.time is None else frame.time - origin) for frame in self._decode(container, stream)
+        )
+
+    def _decode(self, container: Any, stream: Any) -> Iterator[av.AudioFrame]:
+        try:
+            for packet in container.demux(stream):
+                try:
+                    yield from packet.decode()
+                except av.FFmpegError:
+                    self._note_damage()
+        except (av.FFmpegError, IndexError):  # PyAV raises IndexError when a stream appears in mid-file
+            self._note_damage()
+
+    def _open_with_soundfile(
+        self, file: BinaryIO, track: int | None, stack: ExitStack
+    ) -> Iterator[tuple[av.AudioFrame, float | None]]:
+        import soundfile
+
+        try:
+            sound = stack.enter_context(soundfile.SoundFile(file))
+        except soundfile.LibsndfileError as error:
+            raise AudioError(f"it is a damaged WAV file ({error.error_string.rstrip('.')})") from error
+        self._choose_track(1, track)
+        self.declared_seconds = sound.frames / sound.samplerate
+
+        def as_frame(block: Samples) -> av.AudioFrame:
+            frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", f"{sound.channels}c")
+            frame.sample_rate = sound.samplerate
+            return frame
+
+        return ((as_frame(block), None) for block in sound.blocks(sound.samplerate, dtype="float32"))
+
+
+def _declared_seconds(container: Any, stream: Any) -> float | None:
+    """None where FFmpeg only guesses the length from the bit rate."""
+    if container.format.name in ("aac", "ac3", "eac3", "amr") or (
+        container.format.name == "mp3" and not stream.start_time
+    ):
+        return None  # an MP3 with a header that counts its frames also states a start delay
+    if stream.duration:
+        return float(stream.duration * stream.time_base)
+    return container.duration / av.time_base if container.duration and len(container.streams) == 1 else None

@@ -1,0 +1,82 @@
+"""What a user hands us as audio, checked and opened."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
+
+import numpy as np
+
+from whisper_spec.audio.arrays import ArrayReader
+from whisper_spec.audio.features import Samples
+from whisper_spec.audio.files import FileReader
+from whisper_spec.errors import AudioError, OptionError, first_line
+
+Audio = Any  # a path, bytes, a binary file, an array or a tensor
+
+
+class Reader(Protocol):
+    declared_seconds: float | None  # what the file says of itself, where it can be believed
+    notices: list[str]  # grows as it reads
+
+    def blocks(self) -> Iterator[Samples]:
+        """(channels, samples) at 16 kHz, with no gaps, from the start of the recording's own clock."""
+
+
+def name_of(audio: Audio) -> str:
+    name = audio if isinstance(audio, str | os.PathLike) else getattr(audio, "name", None)
+    if not isinstance(name, str | os.PathLike):
+        return "audio"
+    text = os.fsdecode(name).encode(errors="replace").decode()
+    return text if text.isprintable() and text else repr(text)
+
+
+def is_rereadable(audio: Audio) -> bool:
+    """Whether opening it to check it leaves it as it was. A pipe or an open file would be used up."""
+    if isinstance(audio, str | os.PathLike):
+        return not os.path.exists(audio) or os.path.isfile(audio) or os.path.isdir(audio)  # noqa: PTH110, PTH112, PTH113
+    return not hasattr(audio, "read")
+
+
+def _seekable_file(audio: Audio, stack: ExitStack) -> BinaryIO:
+    """FFmpeg gets an open file and never a name, which it might take for a URL or a protocol."""
+    if isinstance(audio, bytes | bytearray | memoryview):
+        return io.BytesIO(audio)
+    if isinstance(audio, io.TextIOBase):
+        raise AudioError('it is open in text mode. Open it with "rb"')
+    file = audio if hasattr(audio, "read") else stack.enter_context(Path(audio).open("rb"))  # noqa: SIM115
+    if hasattr(file, "seekable") and file.seekable() and file.tell() == 0:
+        return file
+    spooled = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, spooled)  # an MP4's index may be at its end
+    spooled.seek(0)
+    return spooled
+
+
+@contextmanager
+def open_audio(audio: Audio, sample_rate: int | None = None, track: int | None = None) -> Iterator[Reader]:
+    """An AudioError from opening or reading leaves here with the recording's name in front."""
+    is_file = isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "read")
+    if sample_rate is not None and not (
+        isinstance(sample_rate, int | float | np.number) and 1000 <= sample_rate <= 1e6
+    ):
+        raise OptionError(f"sample_rate must be in hertz, from 1,000 to 1,000,000, not {sample_rate!r}.")
+    try:
+        with ExitStack() as stack:
+            yield FileReader(_seekable_file(audio, stack), track, stack) if is_file else ArrayReader(audio, sample_rate)
+    except FileNotFoundError:
+        hint = "Download it first: URLs are not opened" if "://" in name_of(audio) else "Check the path"
+        raise AudioError(f"{name_of(audio)}: no such file. {hint}.") from None
+    except (AudioError, OSError) as error:
+        raise AudioError(f"{name_of(audio)}: {first_line(error)}.") from error
+
+
+def check_audio(audio: Audio, sample_rate: int | None = None, track: int | None = None) -> None:
+    """Raises what opening it would, where that can be known without using it up."""
+    if is_rereadable(audio):
+        with open_audio(audio, sample_rate, track):
+            pass

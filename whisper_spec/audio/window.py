@@ -1,0 +1,102 @@
+"""A stretch of one channel that the model hears at once, and where such a stretch is best cut."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
+from whisper_spec.audio.speech import FRAME
+
+Flags = NDArray[np.bool_]
+
+FRAME_SECONDS = FRAME / SAMPLE_RATE
+_MIN_PAUSE = 3  # frames; the closure of a stop consonant is shorter
+_AMPLE_PAUSE = 16
+_LATENESS_PER_FRAME = 0.04  # a cut one second later is worth a pause 40 ms shorter
+OVERLAP = 110  # frames that two windows share where speech has no pause
+
+
+def to_frames(seconds: float) -> int:
+    return round(seconds / FRAME_SECONDS)
+
+
+def runs(flags: Flags) -> list[tuple[int, int]]:
+    """The start and end of each run of True."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def frame_levels(samples: Samples) -> Samples:
+    return np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME).std(axis=1)
+
+
+def choose_cut(samples: Samples, speech: Flags | None, earliest: int, latest: int) -> tuple[int, int]:
+    """The frame at which a window ends, and that at which the next begins: in a long, late pause, or,
+    where there is none, overlapping, so that every word is whole in one of the two."""
+    levels = frame_levels(samples)
+    quiet = levels <= 0.05 * np.percentile(levels[earliest:latest], 90)
+    pause_flags = quiet if speech is None else ~speech
+    pauses = [
+        (max(start, earliest), min(end, latest), min(end - start, _AMPLE_PAUSE))
+        for start, end in runs(pause_flags)
+        if end - start >= _MIN_PAUSE + (speech is None) and start + 1 < latest and end > earliest
+    ]
+    if not pauses:
+        return latest, latest - OVERLAP
+    start, end, _ = max(pauses, key=lambda pause: pause[2] + _LATENESS_PER_FRAME * pause[1])
+    # Silero lets go of speech late and takes it up late, so the true pause begins before its own.
+    cut = max((start + end - 1) // 2, end - _AMPLE_PAUSE)
+    return cut, cut
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    first_sample: int  # in the recording
+    samples: Samples  # at most 30 s
+    speech: Flags | None  # by frame; None without the VAD
+    channel: int | None = None  # None for the downmix
+
+    @property
+    def start_seconds(self) -> float:
+        return self.first_sample / SAMPLE_RATE
+
+    @property
+    def end_seconds(self) -> float:
+        return (self.first_sample + len(self.samples)) / SAMPLE_RATE
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    @property
+    def n_frames(self) -> int:
+        return -(-len(self.samples) // FRAME)
+
+    @property
+    def speech_spans(self) -> list[tuple[float, float]]:
+        """In the recording's seconds. Without the VAD, the whole window."""
+        spans = [(0, self.n_frames)] if self.speech is None else runs(self.speech)
+        origin = self.start_seconds
+        return [(origin + a * FRAME_SECONDS, min(origin + b * FRAME_SECONDS, self.end_seconds)) for a, b in spans]
+
+    def speech_seconds(self, start: float = 0.0, end: float = np.inf) -> float:
+        return sum(max(min(b, end) - max(a, start), 0.0) for a, b in self.speech_spans)
+
+    def part(self, first_frame: int, end_frame: int) -> "Window":
+        first_frame = max(first_frame, 0)
+        speech = None if self.speech is None else self.speech[first_frame:end_frame]
+        samples = self.samples[first_frame * FRAME : end_frame * FRAME]
+        return Window(self.first_sample + first_frame * FRAME, samples, speech, self.channel)
+
+    def halves(self) -> list["Window"]:
+        middle, reach = self.n_frames // 2, self.n_frames // 5
+        end, start = choose_cut(self.samples, self.speech, middle - reach, middle + reach)
+        if end != start:
+            end, start = middle + min(reach, OVERLAP // 2), middle - min(reach, OVERLAP // 2)
+        return [self.part(0, end), self.part(start, self.n_frames)]
+
+    def audible(self) -> Samples:
+        """Very quiet speech brought up to a level that Whisper was trained on. Without the VAD, left as it is."""
+        peak = float(np.abs(self.samples).max())
+        return self.samples * np.float32(0.3 / peak) if self.speech is not None and 0 < peak < 0.03 else self.samples

@@ -1,0 +1,59 @@
+"""Command-line flags, made from the options' own declarations."""
+
+from collections.abc import Callable, Container
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import click
+
+from whisper_spec.options import DecodeOptions, ModelOptions, Spec
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Command(click.Command):
+    """Also takes openai-whisper's spellings: `--output_format srt` and `--word_timestamps True`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        switches = {name for p in self.params if p.secondary_opts for name in p.opts}
+        end = args.index("--") if "--" in args else len(args)
+        respelled: list[str] = []
+        for argument in args[:end]:
+            name, equals, value = argument.partition("=")
+            if name.startswith("--") and respelled[-1:] != ["--initial-prompt"]:
+                name = name.replace("_", "-")
+            for word in (name, value) if equals and name in switches else (name + equals + value,):
+                if word.lower() in ("true", "false") and respelled and respelled[-1] in switches:
+                    respelled[-1] = respelled[-1] if word.lower() == "true" else f"--no-{respelled[-1][2:]}"
+                else:
+                    respelled.append(word)
+        return super().parse_args(ctx, respelled + args[end:])
+
+
+class _NumberOrNone(click.ParamType):
+    name = "number"
+
+    def __init__(self, kind: type) -> None:
+        self._number = click.INT if kind is int else click.FLOAT
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return None if str(value).lower() == "none" else self._number.convert(value, param, ctx)
+
+
+def _flag(name: str, default: Any, spec: Spec) -> Callable[[Function], Function]:
+    flag = name.replace("_", "-")
+    if spec.kind is bool:
+        return click.option(f"--{flag}/--no-{flag}", default=default, help=spec.help, show_default=default)
+    kind = _NumberOrNone(spec.kind) if spec.kind in (int, float) else click.STRING
+    metavar = "|".join(spec.choices) or spec.metavar
+    return click.option(f"--{flag}", type=kind, default=default, help=spec.help, metavar=metavar, show_default=True)
+
+
+def model_and_decoding_flags(without: Container[str] = ()) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for option in reversed([*fields(ModelOptions), *fields(DecodeOptions)]):
+            if option.name not in without:
+                function = _flag(option.name, option.default, option.metadata["spec"])(function)
+        return function
+
+    return decorate

@@ -1,0 +1,42 @@
+"""The `whisper-spec` program: its commands, and its exit status."""
+
+import os
+import sys
+import warnings
+from typing import NoReturn
+
+import click
+
+from whisper_spec.cli.transcribe import transcribe
+from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarning
+
+
+@click.group(commands=[transcribe], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="whisper-spec")
+def program() -> None:
+    """Whisper's own transcript, token for token, sooner."""
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"error: {message}", err=True)
+    sys.exit(status)
+
+
+def main(args: list[str] | None = None) -> NoReturn:
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its retries would bury our one line
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", WhisperSpecWarning)
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            sys.exit(program.main(args, "whisper-spec", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        _fail(f"{error.format_message()} See --help.", error.exit_code)
+    except click.Abort:
+        _fail("Interrupted.", 130)
+    except WhisperSpecError as error:
+        _fail(str(error), 2 if isinstance(error, OptionError) else 1)

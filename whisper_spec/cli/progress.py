@@ -1,0 +1,76 @@
+"""What the user sees on standard error while a recording is transcribed, and after."""
+
+import sys
+from time import perf_counter
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from whisper_spec.cli.output import write_output
+from whisper_spec.transcript import Transcript
+
+
+def _clock(seconds: float) -> str:
+    return f"{int(seconds) // 3600}:{int(seconds) // 60 % 60:02}:{int(seconds) % 60:02}"
+
+
+def summary(name: str, transcript: Transcript) -> str:
+    stats = transcript.stats
+    speed = f"{transcript.duration:.1f} s of audio in {stats.seconds:.1f} s ({transcript.duration / max(stats.seconds, 1e-3):.1f}x real time)"
+    if not stats.windows:
+        return f"{name}: {speed}; no speech found"
+    drafting = "no tokens drafted"
+    if stats.drafted:
+        drafting = f"{stats.accepted} of {stats.drafted} tokens drafted by {stats.draft} accepted ({stats.accepted / stats.drafted:.0%})"
+    return f"{name}: {speed}; {stats.model}, {stats.precision} on {stats.device}; {drafting}"
+
+
+class ProgressBar:
+    """Shown only on a terminal."""
+
+    def __init__(self) -> None:
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[position]}"),
+            TimeRemainingColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=2,
+            speed_estimate_period=120,
+            disable=not sys.stderr.isatty(),
+        )
+        self._task = self._bar.add_task("", total=None, position="")
+        self._shown: tuple[str, float] | None = None
+        self._started = perf_counter()
+
+    def __enter__(self) -> Self:
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def show(self, name: str, position_seconds: float, total_seconds: float | None) -> None:
+        if self._shown == (name, position_seconds):
+            return
+        if self._shown is None or self._shown[0] != name:
+            self._bar.remove_task(self._task)
+            self._task, self._started = self._bar.add_task(name[-40:], total=total_seconds, position=""), perf_counter()
+        self._shown = (name, position_seconds)
+        position = _clock(position_seconds) + (f" of {_clock(total_seconds)}" if total_seconds else "")
+        speed = f", {position_seconds / (perf_counter() - self._started):.1f}x real time" if position_seconds else ""
+        self._bar.update(self._task, completed=position_seconds, position=position + speed)
+
+    def write_output(self, text: str) -> None:
+        """To standard output, clear of the bar."""
+        shares_terminal = not self._bar.disable and sys.stdout.isatty()
+        if shares_terminal:
+            self._bar.stop()
+        write_output(text)
+        if shares_terminal:
+            self._bar.start()

@@ -1,0 +1,105 @@
+"""`whisper-spec transcribe`."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whisper_spec.cli.flags import Command, model_and_decoding_flags
+from whisper_spec.cli.inputs import Input, find_inputs, refuse_collisions
+from whisper_spec.errors import AudioError, FileError, OptionError, WhisperSpecError, first_line
+from whisper_spec.options import DecodeOptions, ModelOptions, split_options
+from whisper_spec.writers.formats import FORMATS, render, text_line
+
+
+@click.command(cls=Command)
+@click.argument("files", nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
+@click.option("--output-dir", "-o", type=Path, metavar="FOLDER", help="Write files here, not to standard output.")
+@click.option(
+    "--output-format",
+    "-f",
+    type=click.Choice([*FORMATS, "all"], case_sensitive=False),
+    default="txt",
+    show_default=True,
+)
+@model_and_decoding_flags()
+def transcribe(files: tuple[str, ...], output_dir: Path | None, output_format: str, **given: Any) -> int:
+    """Transcribe audio or video files, the recordings in a folder, or standard input (-)."""
+    model_options, options = split_options(given)
+    formats = list(FORMATS) if output_format == "all" else [output_format]
+    inputs = find_inputs(files)
+    if output_dir:
+        refuse_collisions(inputs, output_dir, formats)
+    elif output_format == "all" or (len(inputs) > 1 and output_format not in ("txt", "json")):
+        raise OptionError(f"Standard output cannot hold several files of format {output_format}. Give --output-dir.")
+
+    readable = [given_input for given_input in inputs if _is_readable(given_input, options)]
+    if not readable:
+        return 1
+    if output_dir:
+        _check_writable(output_dir)
+    written = _run(readable, model_options, options, output_dir, formats)
+    return int(written < len(inputs))
+
+
+def _report(error: WhisperSpecError) -> None:
+    print(f"error: {error}", file=sys.stderr)
+
+
+def _is_readable(given: Input, options: DecodeOptions) -> bool:
+    from whisper_spec.audio.source import check_audio
+
+    try:
+        check_audio(given.source, track=options.audio_track)
+    except AudioError as error:
+        _report(error)
+        return False
+    return True
+
+
+def _check_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise FileError(f"Cannot write in {folder}: {first_line(error)}. Use another --output-dir.") from error
+
+
+def _run(
+    inputs: list[Input],
+    model_options: ModelOptions,
+    options: DecodeOptions,
+    output_dir: Path | None,
+    formats: list[str],
+) -> int:
+    """Returns how many inputs were transcribed and written."""
+    from whisper_spec.cli.progress import ProgressBar, summary
+    from whisper_spec.pipeline.engine import Engine
+
+    streams_text = output_dir is None and formats == ["txt"]
+    updates = Engine(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
+    names, written = (given.output_name for given in inputs), 0
+    with ProgressBar() as bar:
+        for job, segments, done in updates:
+            bar.show(job.name, job.position_seconds, job.declared_seconds)
+            if streams_text and segments:
+                bar.write_output("".join(f"{text_line(segment)}\n" for segment in segments))
+            if not done:
+                continue
+            name, transcript = next(names), job.transcript()
+            try:
+                if job.error:
+                    raise job.error
+                if output_dir:
+                    for suffix in formats:
+                        transcript.save(f"{output_dir / name}.{suffix}")
+                elif not streams_text:
+                    bar.write_output(render(transcript, formats[0]))
+            except WhisperSpecError as error:
+                _report(error)
+                continue
+            print(summary(job.name, transcript), file=sys.stderr)
+            written += 1
+    return written

@@ -1,0 +1,60 @@
+"""Joining the text of two windows that heard some of the same audio."""
+
+from difflib import SequenceMatcher
+
+from whisper_spec.whisper.passages import Passage, Piece
+
+_MAX_PIECES_A_SECOND = 7
+
+
+def _keys(pieces: list[Piece]) -> list[str]:
+    return ["".join(filter(str.isalnum, piece.text.casefold())) for piece in pieces]
+
+
+def _pieces(passages: list[Passage]) -> list[Piece]:
+    return [piece for passage in passages for piece in passage.pieces]
+
+
+def _keep(passages: list[Passage], start: int, end: int) -> list[Passage]:
+    """Leaves only pieces `start` to `end`, counted across the passages."""
+    offset = 0
+    for passage in passages:
+        count = len(passage.pieces)
+        passage.pieces = passage.pieces[max(start - offset, 0) : max(end - offset, 0)]
+        offset += count
+    return [passage for passage in passages if passage.pieces]
+
+
+def _shared_run(left: list[str], right: list[str], expected: float) -> tuple[int, int] | None:
+    """Where to leave `left` and take up `right`: in the middle of the words that both have, away from
+    the edges, where a word was cut. Where a phrase repeats, the overlap nearest to `expected` words wins."""
+    best: tuple[float, int, int] | None = None
+    for shift in range(1, len(left) + len(right)):
+        skipped = max(len(left) - shift, 0)
+        match = SequenceMatcher(None, left[skipped:], right[:shift], autojunk=False).find_longest_match()
+        start = skipped + match.a
+        unmatched = len(left) - start - match.size + match.b
+        if match.size >= 2 or (match.size == 1 and unmatched <= 1):
+            overlap = match.size + unmatched
+            score = min(match.size, expected + 1) - 0.3 * unmatched - 0.25 * abs(overlap - expected)
+            if best is None or score > best[0]:
+                best = (score, start + (match.size + 1) // 2, match.b + (match.size + 1) // 2)
+    return best[1:] if best else None
+
+
+def stitch(before: list[Passage], after: list[Passage], shared_start: float, shared_end: float) -> list[Passage]:
+    """Both lists as one, with what both have of the shared stretch kept once."""
+    if before and after and shared_end > shared_start:
+        left, right = _pieces(before), _pieces(after)
+        reach = round((shared_end - shared_start) * _MAX_PIECES_A_SECOND) + 2
+        rate = len(left) / max(sum(passage.end - passage.start for passage in before), 1.0)
+        tail = left[-reach:]
+        if cut := _shared_run(_keys(tail), _keys(right[:reach]), rate * (shared_end - shared_start)):
+            before, after = _keep(before, 0, len(left) - len(tail) + cut[0]), _keep(after, cut[1], len(right))
+    if before and after and after[0].start < before[-1].end:
+        middle = (after[0].start + before[-1].end) / 2
+        meeting = min(max(middle, before[-1].start), max(after[0].end, before[-1].start))
+        before[-1].end = meeting
+        for passage in after:
+            passage.start, passage.end = max(passage.start, meeting), max(passage.end, meeting)
+    return before + after

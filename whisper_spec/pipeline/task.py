@@ -1,0 +1,29 @@
+"""One window's progress, with the windows that it gave rise to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from whisper_spec.audio.window import Window
+from whisper_spec.whisper.passages import Passage
+
+
+@dataclass(eq=False)
+class Task:
+    window: Window
+    language: str | None = None  # None until it is detected
+    depth: int = 0  # a child decodes again some part of its parent's window
+    decoded: bool = False
+    passages: list[Passage] = field(default_factory=list)
+    children: list["Task"] = field(default_factory=list)
+
+    @property
+    def done(self) -> bool:
+        return self.decoded and all(child.done for child in self.children)
+
+    def add_child(self, window: Window, language: str | None = None) -> None:
+        self.children.append(Task(window, language or self.language, self.depth + 1))
+
+    def family(self) -> Iterator["Task"]:
+        yield self
+        for child in self.children:
+            yield from child.family()

@@ -1,0 +1,69 @@
+"""Checking the model's timestamps against the window's speech, and finding speech that they leave out."""
+
+import math
+
+from whisper_spec.audio.window import Window, to_frames
+from whisper_spec.whisper.passages import Passage
+
+_MAX_CHARACTERS_A_SECOND = 45  # about twice the fastest speech
+_LEAD_SECONDS = 0.2  # kept around speech when a passage is drawn in to it
+_SKIPPED_SPEECH_SECONDS = 1.5  # less than this outside every passage is the imprecision of timestamps
+_UNFINISHED_SPEECH_SECONDS = 0.25
+_REWIND_SECONDS = 0.6
+
+
+def _least_seconds(passage: Passage) -> float:
+    return len(passage.text) / _MAX_CHARACTERS_A_SECOND
+
+
+def has_usable_times(passages: list[Passage], window: Window) -> bool:
+    """A model fine-tuned without timestamps closes no passage, or gives times that its text cannot fit in."""
+    if passages[0].end == math.inf:
+        return False
+    spoken = sum(max(min(passage.end, window.end_seconds) - passage.start, 0) for passage in passages)
+    return spoken >= min(sum(map(_least_seconds, passages)), window.seconds / 2)
+
+
+def as_one_passage(passages: list[Passage], window: Window) -> Passage:
+    """With the window's own bounds."""
+    first = passages[0]
+    for passage in passages[1:]:
+        first.pieces[-1].tokens += first.closing + passage.opening
+        first.pieces, first.closing = first.pieces + passage.pieces, passage.closing
+    first.start, first.end = window.start_seconds, window.end_seconds
+    return first
+
+
+def fit_to_speech(passages: list[Passage], window: Window) -> None:
+    """Keeps passages inside the window, and draws in their ends where those lie in a pause."""
+    for passage in passages:
+        passage.end = min(passage.end, window.end_seconds)
+        passage.start = min(passage.start, passage.end)
+        spans = [(a, b) for a, b in window.speech_spans if b > passage.start + 0.1 and a < passage.end - 0.1]
+        if spans:
+            passage.start = max(passage.start, spans[0][0] - _LEAD_SECONDS)
+            passage.end = min(passage.end, spans[-1][1] + _LEAD_SECONDS)
+
+
+def skipped_parts(passages: list[Passage], window: Window, unfinished: bool) -> list[Window]:
+    """The parts of a window that hold speech and no text. `unfinished`: the model opened one more
+    passage and stopped, which is how it asks for the rest to be decoded again."""
+    starts = [window.start_seconds, *(max(p.end, p.start + _least_seconds(p)) for p in passages)]
+    ends = [*(passage.start for passage in passages), window.end_seconds]
+    parts = []
+    for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        asked_for = unfinished and index == len(passages)
+        least = _UNFINISHED_SPEECH_SECONDS if asked_for and window.speech is not None else _SKIPPED_SPEECH_SECONDS
+        if (asked_for or window.speech is not None) and window.speech_seconds(start, end) >= least:
+            part = window.part(*(to_frames(time - window.start_seconds) for time in _whole_words(window, start, end)))
+            if part.seconds < window.seconds - 0.5:
+                parts.append(part)
+    return parts
+
+
+def _whole_words(window: Window, start: float, end: float) -> tuple[float, float]:
+    """Widens a stretch that begins or ends inside speech. The words that it then repeats are matched up later."""
+    spans = window.speech_spans
+    onset = next(a for a, b in spans if b > start + 0.15)
+    offset = next(b for a, b in reversed(spans) if a < end - 0.15 or a == onset)
+    return max(onset - _LEAD_SECONDS, start - _REWIND_SECONDS), min(offset + _LEAD_SECONDS, end + _REWIND_SECONDS)

@@ -1,0 +1,69 @@
+"""The Python API."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from whisper_spec.audio.source import Audio, check_audio
+from whisper_spec.errors import OptionError, WhisperSpecError
+from whisper_spec.options import StrPath, split_options
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.scheduler import Update
+from whisper_spec.transcript import Segment, Transcript
+
+
+class Transcriber:
+    """Loaded models, for any number of recordings.
+
+    Every flag of `whisper-spec transcribe` is a keyword of the same name. A decoding option given here is the
+    default for each call. `audio` is a path, bytes, a binary file, or an array or tensor at `sample_rate`,
+    which is 16,000 unless given.
+    """
+
+    def __init__(
+        self,
+        model: StrPath = "auto",
+        draft: StrPath | None = "auto",
+        speculate: str = "auto",
+        device: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+        **options: Any,
+    ) -> None:
+        given = {"model": model, "draft": draft, "speculate": speculate, "precision": precision, "threads": threads}
+        model_options, self._defaults = split_options(given | {"device": str(device)} | options)
+        self._engine = Engine(model_options, self._defaults)
+
+    def transcribe(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Transcript:
+        (result,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)
+        if isinstance(result, WhisperSpecError):
+            raise result
+        return result
+
+    def stream(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Iterator[Segment]:
+        """Each segment as soon as it is final. Leaving the loop stops the work."""
+        return _segments(self._engine.run([audio], self._defaults.changed(options), sample_rate, eager=True))
+
+    def transcribe_many(
+        self, audios: Iterable[Audio], *, sample_rate: int | None = None, **options: Any
+    ) -> Iterator[Transcript | WhisperSpecError]:
+        """One result a recording, in order, with batches shared between them.
+        A recording that fails gives its error in place of a transcript, and the rest go on."""
+        if isinstance(audios, str | bytes | os.PathLike):
+            raise OptionError("transcribe_many takes a list of recordings. For one, use transcribe.")
+        updates = self._engine.run(audios, self._defaults.changed(options), sample_rate)
+        return (update.job.error or update.job.transcript() for update in updates if update.done)
+
+
+def _segments(updates: Iterator[Update]) -> Iterator[Segment]:
+    for update in updates:
+        yield from update.segments
+        if update.done and update.job.error:
+            raise update.job.error
+
+
+def transcribe(audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Transcript:
+    """Loads the models and transcribes one recording. Takes every option of `Transcriber`."""
+    _, decode_options = split_options(options)
+    check_audio(audio, sample_rate, decode_options.audio_track)
+    return Transcriber(**options).transcribe(audio, sample_rate=sample_rate)

@@ -1,0 +1,116 @@
+"""What a transcription returns, and its stored form."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from whisper_spec.atomic import write_text
+from whisper_spec.errors import FileError, first_line
+from whisper_spec.options import StrPath
+from whisper_spec.writers.formats import render
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Word:
+    word: str  # with its leading space and its punctuation
+    start: float
+    end: float
+    probability: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Times are seconds on the recording's clock. The four scores are those of the segment's window."""
+
+    id: int
+    seek: int  # where its window starts, in hundredths of a second
+    start: float
+    end: float
+    text: str
+    tokens: list[int]  # timestamps included
+    temperature: float
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+    words: list[Word] = field(default_factory=list)
+    language: str | None = None
+    channel: int | None = None  # with split_channels
+
+
+@dataclass
+class Stats:
+    """How a transcript was made. These may differ between runs whose transcripts are the same."""
+
+    model: str = ""
+    draft: str | None = None  # None if no draft ran
+    device: str = ""
+    precision: str = ""
+    windows: int = 0
+    fallbacks: int = 0  # attempts after a window's first
+    tokens: int = 0  # chosen by the target, in every attempt
+    drafted: int = 0
+    accepted: int = 0
+    target_passes: int = 0
+    encoder_passes: int = 0  # the target's and the draft's
+    seconds: float = 0.0  # in all; files that share a batch share its time
+    read_seconds: float = 0.0  # decoding the file, finding speech, features
+    encoder_seconds: float = 0.0
+    draft_encoder_seconds: float = 0.0
+    draft_seconds: float = 0.0
+    verify_seconds: float = 0.0
+
+
+def _known(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {known.name: stored[known.name] for known in fields(kind) if known.name in stored}
+
+
+@dataclass(frozen=True)
+class Transcript:
+    language: str | None  # None if there was no speech to detect it on
+    duration: float
+    segments: list[Segment]
+    stats: Stats
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.segments).strip()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, "text": self.text, **asdict(self)}
+
+    def save(self, path: StrPath) -> None:
+        """Writes the format that the name ends in: txt, srt, vtt, tsv or json."""
+        write_text(Path(path), render(self, Path(path).suffix.removeprefix(".").lower()))
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Transcript":
+        """Reads what `save` wrote as JSON, in this release or an earlier one."""
+        try:
+            stored = json.loads(Path(path).read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise FileError(
+                    f"{path} is from a newer whisper-spec (format {stored['format_version']}). Upgrade to read it."
+                )
+            segments = [
+                Segment(
+                    **_known(Segment, segment)
+                    | {"words": [Word(**_known(Word, w)) for w in segment.get("words") or ()]}
+                )
+                for segment in stored["segments"]
+            ]
+            for timed in (part for segment in segments for part in (segment, *segment.words)):
+                text = timed.text if isinstance(timed, Segment) else timed.word
+                if not (isinstance(text, str) and 0 <= timed.start <= timed.end < 1e9):
+                    raise ValueError(f"{text!r} runs from {timed.start} to {timed.end}")
+            stats = Stats(**_known(Stats, stored["stats"]))
+            return cls(stored["language"], stored["duration"], segments, stats, stored.get("warnings", []))
+        except OSError as error:
+            raise FileError(f"Cannot read {path}: {first_line(error)}.") from error
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+            raise FileError(f"{path} is not a whisper-spec JSON transcript: {cause}.") from error
