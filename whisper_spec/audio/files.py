@@ -135,11 +135,16 @@ class FileReader:
         stream = container.streams.audio[self._choose_track(len(container.streams.audio), track)]
         if stream.codec_context is None:
             raise AudioError("FFmpeg has no decoder for its audio. Convert it to WAV or FLAC")
-        origin = max(container.start_time or 0, 0) / av.time_base
         self.declared_seconds = _declared_seconds(container, stream)
-        return (
-            (frame, None if frame.time is None else frame.time - origin) for frame in self._decode(container, stream)
-        )
+        return self._timed_frames(container, stream)
+
+    def _timed_frames(self, container: Any, stream: Any) -> Iterator[tuple[av.AudioFrame, float | None]]:
+        """Sound beside a picture keeps the container's clock. Sound alone starts at its first sample."""
+        origin = max(container.start_time or 0, 0) / av.time_base if len(container.streams) > 1 else None
+        for frame in self._decode(container, stream):
+            if origin is None and frame.time is not None:
+                origin = frame.time - self._seconds
+            yield frame, None if frame.time is None else frame.time - origin
 
     def _decode(self, container: Any, stream: Any) -> Iterator[av.AudioFrame]:
         try:

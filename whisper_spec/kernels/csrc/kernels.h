@@ -6,6 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Older compilers do not know these instructions. */
+#if defined(__x86_64__) && (__GNUC__ >= 11 || __clang_major__ >= 14)
+#define HAS_VNNI_BODIES 1
+#else
+#define HAS_VNNI_BODIES 0
+#endif
+
 enum {
     PANEL = 32,      /* outputs in one panel of packed weights */
     DEPTH = 16,      /* inputs in one block of a panel: [2 halves][4 steps][16 outputs][4 inputs] */

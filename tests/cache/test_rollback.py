@@ -1,0 +1,146 @@
+import random
+from types import SimpleNamespace
+
+import pytest
+import torch
+from transformers import EncoderDecoderCache, WhisperConfig, WhisperForConditionalGeneration
+
+from whisper_spec import RollbackCache, WhisperSpecError
+from whisper_spec.cache.rollback import RowAccess
+from whisper_spec.kernels import twins
+
+WINDOW = 5
+
+
+def config(*layer_types, **more):
+    kinds = [f"{kind}_attention" for kind in layer_types]
+    return SimpleNamespace(num_hidden_layers=len(kinds), layer_types=kinds, sliding_window=WINDOW, **more)
+
+
+def recomputed(history, window, pinned=0):
+    """Attention for the last entry of a row's history of (query, key, value), from nothing."""
+    seen = [entry for i, entry in enumerate(history) if window is None or i < pinned or i >= len(history) - window]
+    keys, values = torch.stack(seen)[:, 1:].unbind(1)
+    return (keys @ history[-1][0] / keys.shape[1] ** 0.5).softmax(0) @ values
+
+
+def write(cache, steps):
+    states = torch.zeros(len(cache.lengths), 1, steps, 4)
+    cache.self_attention_cache.update(states, states, 0)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_writes_and_rollbacks_equal_recomputing(seed):
+    rng, n_rows, margin = random.Random(seed), 3, 4
+    torch.manual_seed(seed)
+    # Layers 2 and 3, and all of cross-attention, are never written.
+    cache = RollbackCache(config("full", "sliding", "sliding", "full"), n_rows, max_length=400, max_rollback=margin)
+    histories, furthest = [[] for _ in range(n_rows)], [0] * n_rows
+    for _ in range(40):
+        action = rng.choice(["write"] * 6 + ["rollback", "rollback", "crop", "crop twice", "reset"])
+        spare = [min(len(h), len(h) - (f - margin)) for h, f in zip(histories, furthest, strict=True)]
+        if action == "write":
+            steps = rng.choice([1, 1, 2, 3, 12])
+            new, masks = torch.randn(3, n_rows, 1, steps, 4), RowAccess(cache).masks(steps, torch.float32)
+            for row, history in enumerate(histories):
+                history.extend(new[:, row, 0].unbind(1))
+                furthest[row] = max(furthest[row], len(history))
+            for layer, (kind, window) in enumerate([("full_attention", None), ("sliding_attention", WINDOW)]):
+                keys, values = cache.self_attention_cache.update(new[1], new[2], layer)
+                expected = [
+                    [recomputed(h[: len(h) - back], window) for back in reversed(range(steps))] for h in histories
+                ]
+                found = twins.attend(new[0, :, 0], keys, values, masks[kind])
+                torch.testing.assert_close(found, torch.stack([torch.stack(row) for row in expected]))
+        elif action == "rollback":
+            histories = [h[: len(h) - rng.randint(0, most)] for h, most in zip(histories, spare, strict=True)]
+            cache.rollback(map(len, histories))
+        elif action == "reset":
+            histories, furthest = [[] for _ in range(n_rows)], [0] * n_rows
+            cache.reset()
+        else:
+            count = rng.randint(0, min(spare))
+            for part in [count] if action == "crop" else [count // 2, count - count // 2]:
+                cache.crop(-part)
+            histories = [h[: len(h) - count] for h in histories]
+        assert cache.lengths == [len(history) for history in histories]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_ring_keeps_the_pinned_prompt_in_view_through_wraps_and_rollbacks(seed):
+    rng, pinned = random.Random(seed), [3, 6]
+    torch.manual_seed(seed)
+    cache = RowAccess(RollbackCache(config("sliding", pinned_positions=6), 2, max_rollback=4))
+    layer, histories = cache.self_layers[0], [[], []]
+    layer.allocate(1, 4, torch.zeros(1))
+    for row, count in enumerate(pinned):
+        cache.restart(row, count)
+    for _ in range(30):
+        row, steps = rng.randrange(2), rng.randint(1, cache.max_write)
+        qkv, at = torch.randn(steps, 12), cache.advance({row: steps})
+        queries = twins.store(qkv, layer.keys, layer.values, torch.tensor(at.rows), torch.tensor(at.slots))
+        found = twins.attend(queries[None], layer.keys[[row]], layer.values[[row]], torch.tensor(at.visible))[0]
+        for step in range(steps):
+            histories[row].append(qkv[step].view(3, 4))
+            torch.testing.assert_close(found[step], recomputed(histories[row], WINDOW, pinned[row]))
+        del histories[row][len(histories[row]) - rng.randrange(steps) :]
+        cache.shorten({row: len(histories[row])})
+
+
+def test_a_rings_memory_does_not_grow():
+    cache = RollbackCache(config("sliding"), max_rollback=3)
+    for _ in range(500):
+        write(cache, 3)
+    assert cache.get_seq_length() == 1500
+    assert cache.self_attention_cache.layers[0].keys.shape[2] == WINDOW + 3
+
+
+def test_a_rollback_deeper_than_the_ring_raises_and_changes_nothing():
+    cache = RollbackCache(config("sliding"), 2, max_rollback=3)
+    write(cache, 30)
+    with pytest.raises(WhisperSpecError, match="max_rollback"):
+        cache.rollback([29, 20])
+    assert cache.lengths == [30, 30]
+
+
+def test_misuse_is_refused():
+    cache = RollbackCache(config("full"), 2, max_length=4)
+    write(cache, 3)
+    for misuse in (
+        lambda: cache.crop(1),
+        lambda: cache.rollback([4, 0]),
+        lambda: cache.rollback([1]),
+        lambda: write(cache, 2),
+    ):
+        with pytest.raises(WhisperSpecError):
+            misuse()
+    assert cache.lengths == [3, 3]
+
+
+def test_a_cache_not_yet_run_takes_every_operation():
+    cache = RollbackCache(WhisperConfig(encoder_layers=32, decoder_layers=2))
+    cache.crop(-3), cache.crop(0), cache.rollback([0]), cache.reset()
+    assert isinstance(cache, EncoderDecoderCache)
+    assert (len(cache), cache.lengths, cache.get_seq_length()) == (2, [0], 0)
+
+
+@torch.no_grad()
+def test_a_stock_decoder_gives_the_same_logits_after_a_rollback():
+    torch.manual_seed(0)
+    model = WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+    encoded, ids = (torch.randn(2, 50, 384),), torch.randint(1000, (2, 12))
+    expected = model(encoder_outputs=encoded, decoder_input_ids=ids, use_cache=False).logits
+
+    def run(new_ids, **more):
+        return model(encoder_outputs=encoded, decoder_input_ids=new_ids, cache=cache, use_cache=True, **more).logits
+
+    cache = RollbackCache(model.config, 2)
+    run(torch.cat([ids[:, :6], ids[:, :4]], 1))
+    cache.crop(-1), cache.crop(-3)
+    torch.testing.assert_close(run(ids[:, 6:9]), expected[:, 6:9], atol=2e-4, rtol=0)
+
+    cache.rollback([3, 8])
+    rows = RowAccess(cache)
+    mask, positions = rows.masks(4, torch.float32)["full_attention"], rows.positions(4)
+    found = run(ids.gather(1, positions), decoder_attention_mask=mask, decoder_position_ids=positions)
+    torch.testing.assert_close(found, torch.stack([expected[0, 3:7], expected[1, 8:12]]), atol=2e-4, rtol=0)

@@ -1,0 +1,118 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.media import write_media
+from tests.support.speech import SAMPLES, sample, sample_text, words
+
+HELLO = SAMPLES / "hello.wav"
+PROGRAM = [sys.executable, "-m", "whisper_spec"]
+
+
+def test_text_goes_to_standard_output_and_statistics_to_standard_error(cli):
+    status, out, err = cli("transcribe", HELLO, "--model", "base", "--speculate", "always")
+    assert (status, words(out)) == (0, words(sample_text("hello.wav")))
+    assert "x real time" in err and "drafted by tiny accepted" in err and len(err.splitlines()) == 1
+
+
+def test_openai_whispers_spellings_work(cli):
+    status, out, _ = cli(
+        "transcribe",
+        "--model",
+        "tiny",
+        "--output_format",
+        "json",
+        "--timestamps",
+        "False",
+        "--condition_on_previous_text=True",
+        "--vad",
+        HELLO,
+        "--logprob_threshold",
+        "None",
+    )
+    assert status == 0 and max(json.loads(out)["segments"][0]["tokens"]) < 50_257
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["absent.wav"], 1, "absent.wav: no such file"),
+        ([SAMPLES / "hello.txt"], 1, "not audio"),
+        ([HELLO, "--model", "smal"], 1, "Did you mean small"),
+        ([HELLO, "--language", "Klingon"], 2, "no language 'Klingon'"),
+        ([HELLO, "--model", "small", "--draft", "distil-small.en"], 1, "cannot draft for small. Use --draft tiny"),
+        ([HELLO, "--beam-size", "5"], 2, "Leave out --beam-size"),
+        ([HELLO, "--model", "turbo", "--task", "translate"], 2, "cannot translate. Use --model"),
+        ([HELLO, "--model", "small.en", "--task", "translate"], 2, "cannot translate. Use --model"),
+        ([HELLO, "--device", "cuda:99"], 2, "--device cpu"),
+        ([HELLO, "--threads", "many"], 2, "--threads"),
+        ([HELLO, "--output-format", "all"], 2, "--output-dir"),
+        ([HELLO, "--output-dir", HELLO], 1, "Cannot write in"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_model_is_touched(cli, monkeypatch, arguments, status, message):
+    monkeypatch.setattr("whisper_spec.models.lineup.Checkpoint", None)
+    found, out, err = cli("transcribe", *arguments)
+    assert (found, out, len(err.splitlines())) == (status, "", 1)
+    assert message in err
+
+
+def test_an_uncached_model_without_a_network_gets_one_line(tmp_path):
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    run = subprocess.run([*PROGRAM, "transcribe", HELLO], env=offline, capture_output=True, text=True)
+    assert (run.returncode, len(run.stderr.splitlines())) == (1, 1)
+    assert "not cached" in run.stderr and "Connect to the network" in run.stderr
+
+
+def test_help_imports_no_torch():
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", *PROGRAM[1:], "transcribe", "--help"], capture_output=True, text=True
+    )
+    assert "--draft-window" in run.stdout and "click" in run.stderr and "torch" not in run.stderr
+
+
+def test_outputs_mirror_the_tree_and_a_bad_file_stops_nothing(cli, tmp_path):
+    names = ["a.wav", "a.mp3", "x/a.wav", "y/-é: b.WAV"]
+    for name in [*names, "._a.wav"]:
+        (tmp_path / "in" / name).parent.mkdir(exist_ok=True, parents=True)
+        shutil.copy(HELLO, tmp_path / "in" / name)
+    (tmp_path / "in" / "0-text.mp3").write_text("not a song")
+    (tmp_path / "in" / "notes.txt").write_text("not media")
+    status, out, err = cli("transcribe", tmp_path / "in", "--model", "tiny", "-o", tmp_path / "out", "-f", "all")
+    assert (status, out, err.count("error:")) == (1, "", 1)
+    written = {
+        path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*") if path.is_file()
+    }
+    assert written == {f"{name}.{suffix}" for name in names for suffix in ("txt", "srt", "vtt", "tsv", "json")}
+
+
+def test_outputs_that_would_collide_are_refused_before_any_work(cli, tmp_path):
+    for folder in "xy":
+        (tmp_path / folder).mkdir()
+        shutil.copy(HELLO, tmp_path / folder / "a.wav")
+    status, _, err = cli("transcribe", tmp_path / "x/a.wav", tmp_path / "y/a.wav", "-o", tmp_path / "out")
+    assert status == 2 and "both be written" in err and not (tmp_path / "out").exists()
+
+
+def test_an_m4a_with_its_index_at_the_end_is_read_from_a_pipe(tmp_path):
+    data = write_media(tmp_path / "a.m4a", [[(0, sample("lighthouse.mp3"))]], "aac").read_bytes()
+    assert data.index(b"moov") > data.index(b"mdat")
+    run = subprocess.run([*PROGRAM, "transcribe", "-", "--model", "tiny"], input=data, capture_output=True, check=True)
+    assert b"museum" in run.stdout
+
+
+def test_ctrl_c_leaves_finished_files_whole_and_no_other(tmp_path):
+    long = write_media(tmp_path / "long.wav", [[(i * 43, sample("lighthouse.mp3")) for i in range(12)]], "pcm_s16le")
+    arguments = ["transcribe", HELLO, long, "--model", "tiny", "-o", tmp_path / "out", "-f", "json"]
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 (a background job inherits SIG_IGN)
+    with subprocess.Popen([*PROGRAM, *arguments], stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
+        assert "hello.wav" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read().strip() == "error: Interrupted."
+    assert process.returncode == 130
+    assert [json.loads(path.read_bytes())["language"] for path in (tmp_path / "out").iterdir()] == ["en"]

@@ -1,0 +1,51 @@
+import os
+import tempfile
+from functools import cache
+
+import pytest
+
+import whisper_spec
+
+# Packed weights of the tests' own checkpoints stay out of the user's cache.
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["WHISPER_SPEC_CACHE"] = _CACHE.name
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    return whisper_spec.Transcriber("tiny", None, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def base():
+    return whisper_spec.Transcriber("base", "tiny", "always", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def small():
+    return whisper_spec.Transcriber("small", "tiny", "always", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def lineup():
+    from whisper_spec.models.lineup import Lineup
+    from whisper_spec.options import DecodeOptions, ModelOptions
+
+    @cache
+    def load(precision="int8", threads=2, model="base", draft="tiny"):
+        return Lineup(ModelOptions(model, draft, "cpu", precision, threads), DecodeOptions())
+
+    return load
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs the program in this process. Returns its exit status, standard output and standard error."""
+    from whisper_spec.cli.main import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        return exit_.value.code, *capfd.readouterr()
+
+    return run

@@ -1,0 +1,56 @@
+"""float32 is Whisper: the tokens of transformers' greedy decoding."""
+
+from functools import cache
+
+import pytest
+import torch
+from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
+
+from tests.support.checkpoints import english_only_layout
+from tests.support.speech import RATE, corpus, read, sample, tokens
+from whisper_spec import Transcriber
+
+END_OF_TEXT, FIRST_TIMESTAMP = 50_257, 50_364
+
+
+@cache
+def pair(model, draft="tiny"):
+    ours = Transcriber(model, draft, "always", "cpu", "float32", vad=False, fallback=False)
+    return ours, WhisperForConditionalGeneration.from_pretrained(model)
+
+
+def assert_equals_greedy(model, audio, timestamps, draft="tiny", **options):
+    ours, theirs = pair(model, draft)
+    features = WhisperFeatureExtractor()(audio, sampling_rate=RATE, return_tensors="pt").input_features
+    with torch.no_grad():
+        ids = theirs.generate(
+            features, num_beams=1, force_unique_generate_call=True, return_timestamps=timestamps, **options
+        )
+    transcript = ours.transcribe(audio, timestamps=timestamps, **options)
+    assert tokens(transcript) == [token for token in ids[0].tolist() if not END_OF_TEXT <= token < FIRST_TIMESTAMP]
+    assert tokens(transcript)
+    assert (transcript.stats.drafted > 0) == (draft is not None)
+
+
+@pytest.mark.parametrize("timestamps", [True, False])
+@pytest.mark.parametrize(
+    ("clip", "options"),
+    [
+        ("lighthouse.mp3", {"language": "en"}),
+        ("german.flac", {}),
+        ("german.flac", {"language": "de", "task": "translate"}),
+    ],
+)
+def test_float32_gives_transformers_tokens(clip, options, timestamps):
+    assert_equals_greedy("openai/whisper-base", sample(clip)[: 30 * RATE], timestamps, **options)
+
+
+@pytest.mark.parametrize("name", ["librispeech-other", "fleurs", "commonvoice-ja"])
+def test_float32_gives_transformers_tokens_on_real_speech(name):
+    assert_equals_greedy("openai/whisper-base", read(corpus(name)[0]["audio"])[0], timestamps=True)
+
+
+@pytest.mark.parametrize("timestamps", [True, False])
+def test_an_english_only_checkpoint_gets_transformers_prompt(tmp_path, timestamps):
+    folder = english_only_layout("tiny", tmp_path / "english")
+    assert_equals_greedy(str(folder), sample("hello.wav"), timestamps, draft=None)

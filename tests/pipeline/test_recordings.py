@@ -1,0 +1,222 @@
+"""Inputs on which Whisper tools lose or invent words."""
+
+import io
+from itertools import groupby
+
+import librosa
+import numpy as np
+import pytest
+import soundfile
+
+from tests.support.speech import (
+    RATE,
+    assert_times_in_order,
+    corpus,
+    errors,
+    read,
+    sample,
+    sample_text,
+    silence,
+    wer,
+    without_stats,
+    words,
+)
+from whisper_spec import WhisperSpecWarning
+from whisper_spec.audio.source import open_audio
+from whisper_spec.audio.speech import FRAME
+from whisper_spec.audio.window import frame_levels
+from whisper_spec.audio.windows import WindowStream
+from whisper_spec.options import DecodeOptions
+
+HELLO, WEATHER, LIGHTHOUSE = "hello.wav", "weather.flac", "lighthouse.mp3"
+
+
+def tone(hertz, seconds):
+    return np.sin(2 * np.pi * hertz * np.arange(round(seconds * RATE)) / RATE).astype(np.float32)
+
+
+def music(seconds):
+    notes = np.random.default_rng(0).choice([262, 294, 330, 392, 440, 523], 2 * seconds)
+    decay = np.exp(-5 * np.arange(RATE // 2) / RATE)
+    return 0.2 * np.concatenate([(tone(n, 0.5) + tone(2 * n, 0.5) / 2 + tone(1.5 * n, 0.5) / 3) * decay for n in notes])
+
+
+NOT_SPEECH = {
+    "silence": silence(35),
+    "hiss": np.random.default_rng(0).normal(0, 0.03, 35 * RATE),
+    "faint hiss": np.random.default_rng(0).normal(0, 1e-4, 35 * RATE),
+    "hum": 0.1 * tone(50, 35) + 0.05 * tone(150, 35),
+    "music": music(35),
+}
+
+
+@pytest.mark.parametrize("kind", NOT_SPEECH)
+def test_what_is_not_speech_gives_no_text_and_moves_no_time(base, kind):
+    sound, speech = NOT_SPEECH[kind], sample("german.flac")
+    assert base.transcribe(sound).segments == []
+    transcript = base.transcribe(np.concatenate([sound, speech, sound, speech]))
+    assert transcript.language == "de"
+    assert wer(sample_text("german.flac") * 2, transcript.text) < 0.3
+    length = len(speech) / RATE
+    starts = (35, 70 + length)
+    assert all(any(t - 0.7 < s.start and s.end < t + length + 0.7 for t in starts) for s in transcript.segments)
+
+
+def test_quiet_speech_is_transcribed_alone_and_after_loud_speech(base):
+    quiet = sample(WEATHER) / 100
+    assert wer(sample_text(WEATHER), base.transcribe(quiet).text) < 0.1
+    after_loud = base.transcribe(np.concatenate([sample(HELLO), silence(0.5), quiet]))
+    assert wer(sample_text(HELLO) + sample_text(WEATHER), after_loud.text) < 0.1
+
+
+@pytest.mark.parametrize("offset_seconds", [0, 2.3, 5.1])
+def test_speech_with_no_pause_loses_and_doubles_no_word_at_a_cut(small, offset_seconds):
+    audio = np.concatenate([sample(name) for name in (LIGHTHOUSE, WEATHER, HELLO, LIGHTHOUSE)])
+    frames = audio[: len(audio) // FRAME * FRAME].reshape(-1, FRAME)
+    loud = np.convolve(frame_levels(frames.ravel()) > 0.01, [1, 1], "same") > 0
+    audio = np.concatenate([silence(offset_seconds), frames[loud].ravel()])
+    audio = audio + np.random.default_rng(0).normal(0, 0.012, len(audio))
+    with open_audio(audio) as reader:
+        cuts = list(WindowStream(reader, DecodeOptions(vad=False)))
+    assert sum(window.seconds for window in cuts) > len(audio) / RATE + 5  # they overlap: there was no pause
+
+    transcript = small.transcribe(audio, language="en", vad=False)
+    found = errors("".join(map(sample_text, (LIGHTHOUSE, WEATHER, HELLO, LIGHTHOUSE))), transcript.text)
+    assert found.deletions <= 1 and found.insertions <= 1
+    assert_times_in_order(transcript)
+
+
+def test_speech_after_timestamps_that_end_early_is_decoded(small):
+    (row,) = (row for row in corpus("librispeech-chapters") if row["audio"].name == "2961-960.flac")
+    found = errors(row["text"], small.transcribe(row["audio"]).text)
+    assert found.deletions <= 8 and found.wer < 0.05
+
+
+def test_a_window_that_reaches_the_token_limit_is_split(base, monkeypatch):
+    from whisper_spec.pipeline import batch
+
+    monkeypatch.setattr(
+        batch, "WhisperRow", lambda i, prompt, _, *a, row=batch.WhisperRow, **k: row(i, prompt, 50, *a, **k)
+    )
+    transcript = base.transcribe(sample(LIGHTHOUSE))
+    assert transcript.stats.windows > 4
+    assert wer(sample_text(LIGHTHOUSE), transcript.text) < 0.06
+    assert_times_in_order(transcript)
+
+
+def test_a_model_that_gives_no_timestamps_gets_the_windows_bounds_and_a_warning(base, monkeypatch):
+    from whisper_spec.whisper.vocabulary import Vocabulary
+
+    # A model fine-tuned without timestamps behaves as if it were always told to give none.
+    original = Vocabulary.prompt
+    monkeypatch.setattr(
+        Vocabulary, "prompt", lambda self, language, task, _, context: original(self, language, task, False)
+    )
+    with pytest.warns(WhisperSpecWarning, match="no usable timestamps"):
+        transcript = base.transcribe(np.concatenate([silence(10), sample(WEATHER)]))
+    (segment,) = transcript.segments
+    assert 9 < segment.start < 10.2 and segment.end == pytest.approx(transcript.duration, abs=0.01)
+    assert wer(sample_text(WEATHER), segment.text) < 0.15
+
+
+@pytest.mark.parametrize("vad", [True, False])
+@pytest.mark.parametrize("n_samples", [0, 1, 3200, 100_001, 30 * RATE, 30 * RATE + 1])
+def test_times_stay_inside_the_recording(base, n_samples, vad):
+    transcript = base.transcribe(sample(LIGHTHOUSE)[:n_samples], vad=vad, language="en")
+    assert transcript.duration == n_samples / RATE
+    assert_times_in_order(transcript)
+    if n_samples > RATE:
+        assert transcript.segments[-1].end > transcript.duration - 1
+    elif n_samples == 0:
+        assert (transcript.text, transcript.segments) == ("", [])
+
+
+@pytest.mark.parametrize("gains", [(1, -1), (0, 1), (0.3, 0.3, 1, 0, 0.1, 0.1)])
+def test_any_channel_layout_gives_the_words_of_mono(base, tmp_path, gains):
+    soundfile.write(tmp_path / "a.wav", sample(HELLO)[:, None] * gains, RATE)
+    assert words(base.transcribe(tmp_path / "a.wav").text) == words(sample_text(HELLO))
+
+
+def test_a_call_is_split_by_channel_in_order_of_time(small, tmp_path):
+    call = np.zeros((2, 24 * RATE), np.float32)
+    for channel, start, speech in (
+        (0, 0.5, sample(HELLO)),
+        (1, 4, sample(WEATHER)),
+        (0, 15, sample("yes.wav")),
+        (1, 17, sample(HELLO)),
+    ):
+        call[channel, round(start * RATE) :][: len(speech)] = speech
+    soundfile.write(tmp_path / "call.wav", librosa.resample(call, orig_sr=RATE, target_sr=8000).T, 8000, "ULAW")
+    transcript = small.transcribe(tmp_path / "call.wav", split_channels=True)
+    turns = [
+        (channel, "".join(s.text for s in turn)) for channel, turn in groupby(transcript.segments, lambda s: s.channel)
+    ]
+    assert [channel for channel, _ in turns] == [0, 1, 0, 1]
+    for (_, text), name in zip(turns, (HELLO, WEATHER, "yes.wav", HELLO), strict=True):
+        assert wer(sample_text(name), text) < 0.15
+    assert_times_in_order(transcript)
+
+
+def test_multilingual_follows_the_language_from_clip_to_clip(base):
+    rows = corpus("fleurs")
+    clips = [
+        next(row for row in rows if row["language"] == code and row["duration"] < 12)
+        for code in ("de", "en", "fr", "es")
+    ]
+    audios = [read(row["audio"])[0] for row in clips]
+    ends = np.cumsum([len(audio) / RATE for audio in audios])
+    transcript = base.transcribe(np.concatenate(audios), multilingual=True)
+    assert [language for language, _ in groupby(s.language for s in transcript.segments)] == ["de", "en", "fr", "es"]
+    for segment in transcript.segments:
+        assert segment.language == clips[np.searchsorted(ends, (segment.start + segment.end) / 2)]["language"]
+
+
+def test_multilingual_cuts_a_window_where_the_language_changes(base):
+    transcript = base.transcribe(
+        np.concatenate([sample(HELLO), sample("german.flac"), sample(WEATHER)]), multilingual=True
+    )
+    assert [language for language, _ in groupby(s.language for s in transcript.segments)] == ["en", "de", "en"]
+
+
+def test_a_list_of_languages_limits_detection(tiny):
+    assert tiny.transcribe(sample("german.flac"), language="de,en").language == "de"
+    assert tiny.transcribe(sample("german.flac"), language="nl,ja", fallback=False).language == "nl"
+
+
+def test_japanese_has_no_broken_character_and_no_added_space(base):
+    transcript = base.transcribe(np.concatenate([read(row["audio"])[0] for row in corpus("commonvoice-ja")]))
+    assert transcript.language == "ja" and len(transcript.segments) > 3
+    assert "\ufffd" not in transcript.text
+    decode = base._engine.lineup.vocabulary.decode
+    assert transcript.text == decode(token for s in transcript.segments for token in s.tokens).strip()
+
+
+def test_a_clip_keeps_the_recordings_clock_and_duration(base):
+    audio = np.concatenate([sample(WEATHER), sample(HELLO), sample(WEATHER)])
+    start = len(sample(WEATHER)) / RATE
+    transcript = base.transcribe(audio, clip_timestamps=[start, start + len(sample(HELLO)) / RATE])
+    assert words(transcript.text) == words(sample_text(HELLO))
+    assert transcript.segments[0].start == pytest.approx(start, abs=0.3)
+    assert transcript.duration == len(audio) / RATE
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"logprob_threshold": -0.05, "temperature": 0.6}, {"condition_on_previous_text": True}]
+)
+def test_int8_json_is_the_same_at_any_batch_size_with_any_draft_and_again(base, options):
+    audio = np.concatenate([sample(LIGHTHOUSE), silence(4), sample(HELLO), silence(4), sample(WEATHER)])
+    plain = base.transcribe(audio, batch_size=1, speculate="never", **options)
+    assert plain.stats.drafted == 0 and (plain.stats.fallbacks > 0) == ("temperature" in options)
+    for batch_size in (8, 8, 1):
+        drafted = base.transcribe(audio, batch_size=batch_size, **options)
+        assert drafted.stats.accepted > 0
+        assert without_stats(drafted) == without_stats(plain)
+
+
+def test_stream_yields_before_the_file_is_read(tiny):
+    file = io.BytesIO()
+    soundfile.write(file, np.tile(sample(LIGHTHOUSE), 10), RATE, format="WAV")
+    file.seek(0)
+    segments = tiny.stream(file)
+    assert "lighthouse" in next(segments).text.lower().replace(" ", "")
+    assert file.tell() < len(file.getvalue()) / 4

@@ -1,0 +1,43 @@
+import random
+
+import pytest
+
+from whisper_spec.pipeline.stitching import stitch
+from whisper_spec.whisper.passages import Passage, Piece, split_passages
+
+
+def passage(start, end, text):
+    return Passage(start, end, [Piece([], f" {word}") for word in text.split()], None)
+
+
+def joined(before, after):
+    passages = stitch([passage(26, 30, before)], [passage(27, 33, after)], 27, 30)
+    assert passages[0].end <= passages[-1].start or len(passages) == 1
+    return "".join(p.text for p in passages).strip()
+
+
+def test_words_cut_at_either_edge_give_way_to_their_whole_twins():
+    assert (
+        joined("he wrote down the wind and the wet.", "Own the wind, and the weather too")
+        == "he wrote down the wind and the weather too"
+    )
+
+
+def test_texts_with_nothing_in_common_are_both_kept():
+    assert joined("one two the three", "four the five six") == "one two the three four the five six"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_exact_overlap_is_kept_once(seed):
+    rng = random.Random(seed)
+    spoken = [f"w{rng.randrange(30)}" for _ in range(25)]
+    assert joined(" ".join(spoken[:12]), " ".join(spoken[rng.randint(1, 9) :])) == " ".join(spoken)
+
+
+def test_a_timestamp_inside_a_character_breaks_no_character(lineup):
+    vocabulary = lineup().vocabulary
+    text, time = vocabulary.encode("幽霊じゃない"), vocabulary.first_timestamp
+    assert "\ufffd" in vocabulary.decode(text[:1])
+    tokens = [time, text[0], time + 10, time + 10, *text[1:], time + 50]
+    (whole,) = split_passages(tokens, vocabulary, 5.0, None)
+    assert (whole.text, whole.start, whole.end, whole.tokens) == ("幽霊じゃない", 5.0, 6.0, tokens)

@@ -1,0 +1,33 @@
+/* The byte product for instruction sets with a four-byte dot product, in tiles of six rows.
+ * The including file supplies the `vi` integer vector, its operations, and TILE_VECTORS. */
+
+static ALWAYS_INLINE void dot_bytes_tile(const int8_t *panel, const uint8_t *bytes, int64_t blocks,
+                                         int64_t block_stride, int32_t *sums, const int rows) {
+    for (int column = 0; column < PANEL; column += TILE_VECTORS * LANES) {
+        vi tile[6][TILE_VECTORS];
+        for (int r = 0; r < rows; r++)
+            for (int v = 0; v < TILE_VECTORS; v++) tile[r][v] = vi_zero();
+        for (int64_t b = 0; b < blocks; b++) {
+            for (int step = 0; step < 4; step++) {
+                vi weights[TILE_VECTORS];
+                for (int v = 0; v < TILE_VECTORS; v++) {
+                    const int output = column + v * LANES;
+                    const int8_t *at = panel + b * PANEL * DEPTH + output / 16 * 256 + step * 64 + output % 16 * 4;
+                    weights[v] = load_ints(at);
+                    if (output % 16 == 0) prefetch(at);
+                }
+                for (int r = 0; r < rows; r++) {
+                    const vi x = broadcast_word(bytes + b * block_stride + r * DEPTH + 4 * step);
+                    for (int v = 0; v < TILE_VECTORS; v++) tile[r][v] = add_quad_products(tile[r][v], x, weights[v]);
+                }
+            }
+        }
+        for (int r = 0; r < rows; r++)
+            for (int v = 0; v < TILE_VECTORS; v++) store_ints(sums + r * PANEL + column + v * LANES, tile[r][v]);
+    }
+}
+
+static void dot_bytes(const int8_t *panel, const uint8_t *bytes, int64_t blocks, int64_t rows, int32_t *sums) {
+    for (int64_t r = 0; r < rows; r += 6)
+        WITH_CONSTANT_ROWS(rows - r, dot_bytes_tile, panel, bytes + r * DEPTH, blocks, rows * DEPTH, sums + r * PANEL)
+}
