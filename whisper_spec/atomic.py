@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,15 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise FileError(f"Cannot write {path}: {first_line(error)}.") from error
+
+
+def check_writable(folder: Path) -> None:
+    """Makes the folder. Better to fail before the work than after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise FileError(f"Cannot write in {folder}: {first_line(error)}. Choose another folder.") from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -32,7 +32,7 @@ class Transcriber:
     ) -> None:
         given = {"model": model, "draft": draft, "speculate": speculate, "precision": precision, "threads": threads}
         model_options, self._defaults = split_options(given | {"device": str(device)} | options)
-        self._engine = Engine(model_options, self._defaults)
+        self._engine = Engine.load(model_options, self._defaults)
 
     def transcribe(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Transcript:
         (result,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)

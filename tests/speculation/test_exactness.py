@@ -8,7 +8,7 @@ import torch
 from tests.support.speech import RATE, sample
 from whisper_spec.audio.features import log_mel, power_spectrum
 from whisper_spec.drafts.model import ModelDraft
-from whisper_spec.models.hardware import torch_threads
+from whisper_spec.models.hardware import computing
 from whisper_spec.models.runner import WhisperRunner
 from whisper_spec.speculation.length import DraftLength
 from whisper_spec.speculation.loop import decode
@@ -65,7 +65,7 @@ def run(models, timestamps, draft=None, clips=CLIPS, max_length=448, window=None
             started.start(row)
         return started
 
-    with torch_threads(models.threads):
+    with computing(models.threads):
         if draft == "tiny":
             draft = ModelDraft(runner(models.draft_for("en", "transcribe"), window), DraftLength())
         decode(runner(models.target), draft, rows)

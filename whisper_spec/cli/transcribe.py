@@ -1,15 +1,15 @@
 """`whisper-spec transcribe`."""
 
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import click
 
+from whisper_spec.atomic import check_writable
 from whisper_spec.cli.flags import Command, model_and_decoding_flags
 from whisper_spec.cli.inputs import Input, find_inputs, refuse_collisions
-from whisper_spec.errors import AudioError, FileError, OptionError, WhisperSpecError, first_line
+from whisper_spec.errors import AudioError, OptionError, WhisperSpecError
 from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 from whisper_spec.writers.formats import FORMATS, render, text_line
 
@@ -39,7 +39,7 @@ def transcribe(files: tuple[str, ...], output_dir: Path | None, output_format: s
     if not readable:
         return 1
     if output_dir:
-        _check_writable(output_dir)
+        check_writable(output_dir)
     written = _run(readable, model_options, options, output_dir, formats)
     return int(written < len(inputs))
 
@@ -59,14 +59,6 @@ def _is_readable(given: Input, options: DecodeOptions) -> bool:
     return True
 
 
-def _check_writable(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise FileError(f"Cannot write in {folder}: {first_line(error)}. Use another --output-dir.") from error
-
-
 def _run(
     inputs: list[Input],
     model_options: ModelOptions,
@@ -79,7 +71,7 @@ def _run(
     from whisper_spec.pipeline.engine import Engine
 
     streams_text = output_dir is None and formats == ["txt"]
-    updates = Engine(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
+    updates = Engine.load(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
     names, written = (given.output_name for given in inputs), 0
     with ProgressBar() as bar:
         for job, segments, done in updates:

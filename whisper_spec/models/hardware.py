@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.kernels import binding
@@ -16,6 +17,9 @@ from whisper_spec.models.backend import Backend
 from whisper_spec.models.float_backend import FloatBackend
 from whisper_spec.models.int8_backend import Int8Backend
 from whisper_spec.models.network import Shape
+
+# Not cuDNN's, which compiles anew for each length of the cache.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def choose_device(name: str, precision: str) -> torch.device:
@@ -48,13 +52,13 @@ def default_threads() -> int:
 
 
 @contextmanager
-def torch_threads(threads: int) -> Iterator[None]:
-    """Our thread count and no gradients while we compute, and the caller's settings afterwards."""
+def computing(threads: int) -> Iterator[None]:
+    """Our thread count and torch settings while we compute, and the caller's settings afterwards."""
     before = torch.get_num_threads()
     if threads != before:
         torch.set_num_threads(threads)
     try:
-        with torch.no_grad():
+        with torch.no_grad(), sdpa_kernel(_ATTENTION_KERNELS):
             yield
     finally:
         if threads != before:

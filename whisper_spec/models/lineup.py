@@ -1,5 +1,6 @@
 """A target with its drafts, on one back end."""
 
+import copy
 import warnings
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from whisper_spec.catalog import ModelName, parse_model_name
 from whisper_spec.errors import ModelError, WhisperSpecWarning
 from whisper_spec.models import pairing
 from whisper_spec.models.checkpoint import Checkpoint
-from whisper_spec.models.hardware import choose_backend, choose_device, default_threads, kernels_take, torch_threads
+from whisper_spec.models.hardware import choose_backend, choose_device, computing, default_threads, kernels_take
 from whisper_spec.models.loading import Model, load_draft, load_target
 from whisper_spec.options import DecodeOptions, ModelOptions
 
@@ -34,10 +35,22 @@ class Lineup:
         self.backend = choose_backend(options.precision, device, self.threads, self.checkpoint.shape)
         named = self._checked_draft(draft_name) if draft_name else None
 
-        with torch_threads(self.threads):
+        with computing(self.threads):
             self.target = load_target(self.checkpoint, self.backend)
-            self._named_draft = load_draft(named, self.checkpoint, self.target, self.backend) if named else None
+        self._named_draft = self._load_draft(named) if named else None
         self._automatic_drafts: dict[str, Model | None] = {}
+
+    def with_draft(self, name: str) -> "Lineup":
+        """The same loaded target with another draft."""
+        other = copy.copy(self)
+        other._automatic, other._named_draft = name == "auto", None
+        if not other._automatic:
+            other._named_draft = self._load_draft(self._checked_draft(parse_model_name(name)))
+        return other
+
+    def _load_draft(self, checkpoint: Checkpoint) -> Model:
+        with computing(self.threads):
+            return load_draft(checkpoint, self.checkpoint, self.target, self.backend)
 
     def draft_for(self, language: str, task: str) -> Model | None:
         """An automatic draft is loaded when a window first needs it."""
@@ -49,9 +62,7 @@ class Lineup:
     def _try_draft(self, name: str) -> Model | None:
         if name not in self._automatic_drafts:
             try:
-                checkpoint = self._checked_draft(parse_model_name(name))
-                with torch_threads(self.threads):
-                    self._automatic_drafts[name] = load_draft(checkpoint, self.checkpoint, self.target, self.backend)
+                self._automatic_drafts[name] = self._load_draft(self._checked_draft(parse_model_name(name)))
             except ModelError as error:
                 warnings.warn(f"Going on without the draft {name}. {error}", WhisperSpecWarning, stacklevel=2)
                 self._automatic_drafts[name] = None

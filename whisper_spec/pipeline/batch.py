@@ -13,7 +13,7 @@ from whisper_spec.models.hardware import wait_for
 from whisper_spec.models.lineup import Lineup
 from whisper_spec.models.runner import WhisperRunner
 from whisper_spec.pipeline.drafting import Drafting
-from whisper_spec.pipeline.job import Job
+from whisper_spec.pipeline.job import Job, Traced
 from whisper_spec.pipeline.language import CONFIDENT, likeliest_language, split_by_language
 from whisper_spec.pipeline.safeguards import Attempt, Safeguards
 from whisper_spec.pipeline.task import Task
@@ -79,6 +79,8 @@ class Batch:
         for row in (row for row in rows if row.finished):
             seat = self._seats.pop(row)
             _count(seat.job, row)
+            if seat.job.request.trace:
+                seat.job.trace.append(Traced(seat.task.window, row))
             seat.attempts.append(Attempt.of(row, seat.task, seat.no_speech_prob, self._vocabulary))
             if (temperature := seat.safeguards.next_temperature(seat.task, seat.attempts)) is not None:
                 seat.job.stats.fallbacks += 1

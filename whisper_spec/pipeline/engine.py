@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable
 
 from whisper_spec.audio.source import Audio
-from whisper_spec.models.hardware import torch_threads
+from whisper_spec.models.hardware import computing
 from whisper_spec.models.lineup import Lineup
 from whisper_spec.models.pairing import check_request
 from whisper_spec.options import DecodeOptions, ModelOptions
@@ -15,20 +15,32 @@ from whisper_spec.whisper.prompt import fixed_context, read_glossary
 
 
 class Engine:
-    def __init__(self, model_options: ModelOptions, options: DecodeOptions) -> None:
-        read_glossary(options)
-        self.lineup = Lineup(model_options, options)
+    def __init__(self, lineup: Lineup) -> None:
+        self.lineup = lineup
         self._idle: dict[tuple[int, int | None], Batch] = {}  # the last run's, with its buffers paged in
 
+    @classmethod
+    def load(cls, model_options: ModelOptions, options: DecodeOptions) -> "Engine":
+        """Refuses what it can of `options` before the models load."""
+        read_glossary(options)
+        return cls(Lineup(model_options, options))
+
     def run(
-        self, audios: Iterable[Audio], options: DecodeOptions, sample_rate: int | None = None, *, eager: bool = False
+        self,
+        audios: Iterable[Audio],
+        options: DecodeOptions,
+        sample_rate: int | None = None,
+        *,
+        eager: bool = False,
+        trace: bool = False,
     ) -> Generator[Update, None, None]:
         """Checks the options at once. Updates come for one recording after another, in order.
-        `eager` decodes the first window alone, for a caller that shows text as it comes."""
+        `eager` decodes the first window alone, for a caller that shows text as it comes.
+        `trace` keeps every attempt at every window on its job."""
         lineup = self.lineup
         check_request(lineup.checkpoint, options)
         context = fixed_context(options, lineup.vocabulary, lineup.checkpoint.shape.max_target_positions)
-        return self._updates(audios, Request(options, context, sample_rate), eager)
+        return self._updates(audios, Request(options, context, sample_rate, trace), eager)
 
     def _updates(self, audios: Iterable[Audio], request: Request, eager: bool) -> Generator[Update, None, None]:
         lineup, backend, options = self.lineup, self.lineup.backend, request.options
@@ -41,7 +53,7 @@ class Engine:
         scheduler = Scheduler(batch, jobs, 1 if eager else batch.size)
         try:
             while not scheduler.done:
-                with torch_threads(lineup.threads):
+                with computing(lineup.threads):
                     updates = scheduler.step()
                 yield from updates
         finally:

@@ -7,14 +7,17 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
+from typing import NamedTuple
 
 from whisper_spec.audio.source import Audio, name_of, open_audio
+from whisper_spec.audio.window import Window
 from whisper_spec.audio.windows import WindowStream
 from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.ordering import SegmentOrder
 from whisper_spec.pipeline.task import Task
 from whisper_spec.transcript import Segment, Stats, Transcript
+from whisper_spec.whisper.row import WhisperRow
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,12 @@ class Request:
     options: DecodeOptions
     context: list[int]  # the initial prompt and the glossary
     sample_rate: int | None = None
+    trace: bool = False
+
+
+class Traced(NamedTuple):
+    window: Window
+    row: WhisperRow
 
 
 class Job:
@@ -36,6 +45,7 @@ class Job:
         self.languages: dict[int | None, str] = {}  # by channel, once detected with confidence
         self.position_seconds = 0.0
         self.declared_seconds: float | None = None
+        self.trace: list[Traced] = []
         self._duration = 0.0
         self._segments: list[Segment] = []
         self._notices: list[str] = []

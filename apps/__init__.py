@@ -1,0 +1,1 @@
+"""Programs that run from a checkout. They are not in the wheel."""

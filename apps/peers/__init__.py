@@ -1,0 +1,1 @@
+"""The peer benchmark: who runs, on what, and in which process."""

@@ -1,0 +1,69 @@
+import json
+import shutil
+
+import pytest
+
+from tests.support.speech import SAMPLES, sample_text
+from whisper_spec.speculation import loop
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copy(SAMPLES / "hello.wav", tmp_path)
+    return tmp_path
+
+
+def evaluate(cli, data, *arguments):
+    path = (data if data.is_dir() else data.parent) / "report.json"
+    status, out, _ = cli("eval", data, "--device", "cpu", "--json", path, *arguments)
+    return status, out, json.loads(path.read_bytes())
+
+
+def test_the_report_has_one_run_a_draft_and_a_baseline(cli, folder):
+    (folder / "hello.txt").write_text(sample_text("hello.wav").replace("small", "tall"))
+    status, out, report = evaluate(
+        cli, folder, "--model", "base", "--draft", "tiny", "--draft", "base", "--baseline", "transformers"
+    )
+    assert status == 0 and "1 of 1 files" in out and "transformers" in out
+    assert [(run["draft"], run["wer"], run["files"], run["identical"]) for run in report["runs"]] == [
+        ("tiny", 1 / 17, 1, 1),
+        ("base", 1 / 17, 1, 1),
+    ]
+    assert report["runs"][1]["acceptance"] == 1 and report["baseline"]["wer"] == 1 / 17
+    assert (
+        report["format_version"] == 1 and report["hardware"]["kernels"] and report["settings"]["speculate"] == "always"
+    )
+    assert 0.8 < sum(report["plain"]["shares"].values()) <= 1
+
+
+def test_a_missing_file_is_listed_and_counted_and_the_page_keeps_text_as_text(cli, folder):
+    (folder / "m.csv").write_text(
+        f'audio,text\nhello.wav,"{sample_text("hello.wav").strip()}"\n<script>.wav,three lost words\n'
+    )
+    status, out, report = evaluate(cli, folder / "m.csv", "--model", "base", "--html", folder / "page.html")
+    assert (status, report["runs"][0]["wer"], report["failures"][0]["row"]) == (1, 3 / 20, 3)
+    assert "row 3" in out
+    page = (folder / "page.html").read_text(encoding="utf-8")
+    assert "<script" not in page and "<del>3 lost words</del>" in page and "http" not in page
+
+
+def test_without_references_it_still_checks_exactness_with_drafts_forced_on(cli, folder):
+    status, _, report = evaluate(cli, folder, "--model", "base", "--speculate", "auto")
+    (run,) = report["runs"]
+    assert (status, run["wer"], run["identical"]) == (0, None, 1) and run["checked_tokens"] > 0
+
+
+@pytest.mark.parametrize(("precision", "expected_status"), [("int8", 1), ("float32", 0)])
+def test_a_difference_is_caught_and_shown_with_its_logit_gap(cli, folder, monkeypatch, precision, expected_status):
+    accept = loop.accept
+
+    def accept_a_wrong_token(row, proposal, choices):
+        if proposal and not row.generated:
+            proposal, choices = [], [choices[0]._replace(token=choices[0].token + 1)]
+        accept(row, proposal, choices)
+
+    monkeypatch.setattr(loop, "accept", accept_a_wrong_token)
+    status, out, report = evaluate(cli, folder, "--model", "tiny", "--draft", "tiny", "--precision", precision)
+    (run,) = report["runs"]
+    assert (status, run["identical"]) == (expected_status, 0)
+    assert run["by_file"][0]["difference"]["logit_gap"] > 1 and "logit gap" in out

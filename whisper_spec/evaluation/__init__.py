@@ -1,0 +1,1 @@
+"""Accuracy, latency and exactness on a set of recordings."""

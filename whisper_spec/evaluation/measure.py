@@ -1,0 +1,137 @@
+"""Running every recording plain, with each draft, and through the baseline, one after the other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from whisper_spec.audio.channels import Downmix
+from whisper_spec.audio.features import SAMPLE_RATE
+from whisper_spec.audio.source import open_audio
+from whisper_spec.errors import WhisperSpecError
+from whisper_spec.evaluation.baseline import TransformersBaseline
+from whisper_spec.evaluation.dataset import Item
+from whisper_spec.evaluation.exactness import first_difference
+from whisper_spec.models.hardware import computing
+from whisper_spec.options import DecodeOptions, ModelOptions
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.job import Traced
+from whisper_spec.transcript import Stats
+
+_WARM_UP_SECONDS = 10
+
+
+@dataclass
+class Outcome:
+    """One recording through one contestant."""
+
+    text: str
+    language: str | None
+    audio_seconds: float
+    seconds: float
+    first_segment_seconds: float | None = None
+    stats: Stats | None = None
+    checked_tokens: int = 0  # drafted in the run that was compared with plain decoding
+    difference: dict[str, Any] | None = None
+
+
+@dataclass(eq=False)
+class Contestant:
+    draft: str | None  # as given; None for plain decoding and the baseline
+    load_seconds: float
+    outcomes: dict[Item, Outcome] = field(default_factory=dict)
+
+
+def _options_for(item: Item, options: DecodeOptions) -> DecodeOptions:
+    return replace(
+        options, language=options.language or item.language, clip_timestamps=item.clip or options.clip_timestamps
+    )
+
+
+def _heard_seconds(options: DecodeOptions, duration: float) -> float:
+    return sum(max(min(end, duration) - start, 0) for start, end in options.clips)
+
+
+def _run(engine: Engine, item: Item, options: DecodeOptions) -> tuple[Outcome, list[Traced]]:
+    started, first_segment = perf_counter(), None
+    for update in engine.run([item.audio], options, eager=True, trace=True):
+        if update.segments and first_segment is None:
+            first_segment = perf_counter() - started
+    seconds, job = perf_counter() - started, update.job
+    if job.error:
+        raise job.error
+    transcript = job.transcript()
+    heard = _heard_seconds(options, transcript.duration)
+    return Outcome(transcript.text, transcript.language, heard, seconds, first_segment, transcript.stats), job.trace
+
+
+class Evaluation:
+    def __init__(
+        self, model_options: ModelOptions, options: DecodeOptions, drafts: Sequence[str], baseline: bool
+    ) -> None:
+        self.options = options
+        self.failures: dict[Item, str] = {}
+        started = perf_counter()
+        plain_engine = Engine.load(replace(model_options, draft=None), options)
+        self.lineup, self.plain = plain_engine.lineup, Contestant(None, perf_counter() - started)
+        self._engines = {self.plain: plain_engine}
+        self.runs = [self.plain if name.lower() == "none" else self._add_draft(name) for name in dict.fromkeys(drafts)]
+        self.baseline: Contestant | None = None
+        if baseline:
+            started = perf_counter()
+            self._transformers = TransformersBaseline(self.lineup.checkpoint.folder, self.lineup.backend.device)
+            self.baseline = Contestant(None, perf_counter() - started)
+
+    def _add_draft(self, name: str) -> Contestant:
+        started = perf_counter()
+        lineup = self.lineup.with_draft(name)
+        lineup.draft_for((*self.options.languages, "en")[0], self.options.task)
+        contestant = Contestant(name, self.plain.load_seconds + perf_counter() - started)
+        self._engines[contestant] = Engine(lineup)
+        return contestant
+
+    def measure(self, items: Sequence[Item], on_item: Callable[[], None] = lambda: None) -> None:
+        warm = False
+        for turn, item in enumerate(items):
+            try:
+                options = _options_for(item, self.options)
+                if not warm:
+                    start = options.clips[0][0]
+                    self._measure(item, replace(options, clip_timestamps=(start, start + _WARM_UP_SECONDS)), 0)
+                    warm = True
+                for contestant, outcome in self._measure(item, options, turn).items():
+                    contestant.outcomes[item] = outcome
+            except WhisperSpecError as error:
+                self.failures[item] = str(error)
+            on_item()
+
+    def _measure(self, item: Item, options: DecodeOptions, turn: int) -> dict[Contestant, Outcome]:
+        """Who goes first changes with each turn, so that no contestant always finds the file cached."""
+        order = list(self._engines)
+        order = order[turn % len(order) :] + order[: turn % len(order)]
+        plain_options = replace(options, speculate="never")
+        runs = {c: _run(self._engines[c], item, plain_options if c is self.plain else options) for c in order}
+        outcomes = {contestant: outcome for contestant, (outcome, _) in runs.items()}
+        for contestant in (c for c in order if c is not self.plain):
+            checked, trace = runs[contestant]
+            if options.speculate != "always":  # it may not have drafted, and then the check would prove nothing
+                checked, trace = _run(self._engines[contestant], item, replace(options, speculate="always"))
+            outcomes[contestant].checked_tokens = checked.stats.drafted if checked.stats else 0
+            outcomes[contestant].difference = first_difference(runs[self.plain][1], trace, self.lineup)
+        if self.baseline:
+            outcomes[self.baseline] = self._run_baseline(item, options, outcomes[self.plain])
+        return outcomes
+
+    def _run_baseline(self, item: Item, options: DecodeOptions, plain: Outcome) -> Outcome:
+        started, downmix = perf_counter(), Downmix()
+        with open_audio(item.audio, track=options.audio_track) as reader:
+            samples = np.concatenate([np.zeros(0, np.float32), *map(downmix, reader.blocks())])
+        clips = [samples[round(a * SAMPLE_RATE) : round(min(b * SAMPLE_RATE, len(samples)))] for a, b in options.clips]
+        language = options.languages[0] if len(options.languages) == 1 else None
+        with computing(self.lineup.threads):
+            text = " ".join(
+                self._transformers(clip, language, options.task, options.timestamps) for clip in clips if len(clip)
+            )
+        return Outcome(text, plain.language, plain.audio_seconds, perf_counter() - started)
