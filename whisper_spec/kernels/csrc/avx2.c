@@ -13,9 +13,9 @@
 #define TABLE avx2_kernels
 #define NAME "avx2"
 
+/* The addition is in assembly, since GCC otherwise copies or spills a tile's sums at every step. */
 static inline __m256i add_pair_products(__m256i sums, __m256i a, __m256i b) {
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
-    __asm__("" : "+x"(sums)); /* or GCC starts all the products at once and spills the sums */
+    __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16(a, b)));
     return sums;
 }
 
@@ -42,8 +42,8 @@ static void dot_bytes(const int8_t *panel, const uint8_t *bytes, int64_t blocks,
                     right = _mm256_add_epi16(right, _mm256_maddubs_epi16(x, weights[2 * step + 1]));
                 }
                 int32_t *sum = sums + r * PANEL + half * 16;
-                store_ints(sum, add_pair_products(load_ints(sum), left, ones));
-                store_ints(sum + LANES, add_pair_products(load_ints(sum + LANES), right, ones));
+                store_ints(sum, _mm256_add_epi32(load_ints(sum), _mm256_madd_epi16(left, ones)));
+                store_ints(sum + LANES, _mm256_add_epi32(load_ints(sum + LANES), _mm256_madd_epi16(right, ones)));
             }
         }
     }
