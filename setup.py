@@ -9,7 +9,11 @@ SOURCES = Path("whisper_spec/kernels/csrc")
 # On Linux, OpenMP shares torch's thread pool. Elsewhere a second OpenMP runtime would abort the process.
 OPENMP = ["-fopenmp"] if sys.platform == "linux" else []
 # No contraction: a compiler that fuses a multiply in one copy of a loop and not in another changes bits.
-FLAGS = ["/O2", "/std:c11"] if sys.platform == "win32" else ["-O3", "-std=c11", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+FLAGS = (
+    ["/O2", "/std:c11"]
+    if sys.platform == "win32"
+    else ["-O3", "-std=c11", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+)
 
 setup(
     ext_modules=[

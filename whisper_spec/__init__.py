@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from whisper_spec.cache.rollback import RollbackCache
     from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
+    from whisper_spec.generation import speculative_generate
     from whisper_spec.transcriber import Transcriber, transcribe
     from whisper_spec.transcript import Segment, Transcript, Word
 
@@ -17,6 +18,7 @@ __all__ = [
     "WhisperSpecError",
     "WhisperSpecWarning",
     "Word",
+    "speculative_generate",
     "transcribe",
 ]
 
@@ -29,6 +31,7 @@ _HOMES = {
     "WhisperSpecError": "errors",
     "WhisperSpecWarning": "errors",
     "Word": "transcript",
+    "speculative_generate": "generation",
     "transcribe": "transcriber",
 }
 

@@ -34,6 +34,22 @@ class ModelName:
         return self.hub_id == HUB_IDS["large-v3-turbo"]
 
 
+_DISTILLED = {
+    "small.en": ["distil-small.en"],
+    "medium.en": ["distil-medium.en"],
+    "large-v2": ["distil-large-v2"],
+    "large-v3": ["distil-large-v3.5", "distil-large-v3"],
+}
+
+
+def drafts_for(target: str, english_transcription: bool) -> list[str]:
+    """Best first. None for a target whose decoder is too cheap for a draft to repay its own encoder."""
+    if target.startswith(("tiny", "base", "distil", "large-v3-turbo")):
+        return []
+    distilled = _DISTILLED.get(target, []) if english_transcription else []
+    return [*distilled, "tiny.en" if target.endswith(".en") else "tiny"]
+
+
 def parse_model_name(given: str | os.PathLike[str]) -> ModelName:
     """A short name, a hub id or a folder."""
     text = os.fspath(given)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Self
 
 from whisper_spec.errors import OptionError
@@ -86,6 +87,10 @@ class ModelOptions(_Options):
         None, str, "Keep named models in this folder, not in the Hugging Face cache.", metavar="FOLDER"
     )
 
+    @property
+    def model_folder(self) -> Path | None:
+        return Path(self.model_dir).expanduser() if self.model_dir else None
+
 
 @dataclass(frozen=True)
 class DecodeOptions(_Options):
@@ -128,6 +133,9 @@ class DecodeOptions(_Options):
 
     speculate: str = _option(
         "auto", str, "auto drafts only where that saves time.", choices=("auto", "always", "never")
+    )
+    draft_text: StrPath | None = _option(
+        None, str, "A script, subtitles or a transcript to propose from. Changes only the speed.", metavar="FILE"
     )
     draft_window: int | None = _option(None, int, "The draft sees the prompt and this many recent tokens.", low=1)
     batch_size: int | None = _option(

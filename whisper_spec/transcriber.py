@@ -7,7 +7,7 @@ from typing import Any
 from whisper_spec.audio.source import Audio, check_audio
 from whisper_spec.errors import OptionError, WhisperSpecError
 from whisper_spec.options import StrPath, split_options
-from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.engine import load_engine
 from whisper_spec.pipeline.scheduler import Update
 from whisper_spec.transcript import Segment, Transcript
 
@@ -32,7 +32,7 @@ class Transcriber:
     ) -> None:
         given = {"model": model, "draft": draft, "speculate": speculate, "precision": precision, "threads": threads}
         model_options, self._defaults = split_options(given | {"device": str(device)} | options)
-        self._engine = Engine.load(model_options, self._defaults)
+        self._engine = load_engine(model_options, self._defaults)
 
     def transcribe(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Transcript:
         (result,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)

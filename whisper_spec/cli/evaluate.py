@@ -10,7 +10,7 @@ import click
 from whisper_spec.atomic import check_writable, write_text
 from whisper_spec.catalog import parse_model_name
 from whisper_spec.cli.flags import Command, model_and_decoding_flags
-from whisper_spec.cli.output import write_output
+from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import AudioError, FileError
 from whisper_spec.evaluation import summary
 from whisper_spec.evaluation.dataset import Item, load_items
@@ -105,7 +105,5 @@ def _problem(item: Item, track: int | None) -> str | None:
 
 
 def _as_text(report: summary.Report) -> str:
-    rows = summary.table(report)
-    label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["   ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]).rstrip() for label, *cells in rows]
-    return "\n".join([summary.heading(report), "", *lines, "", *summary.notes(report)]).rstrip() + "\n"
+    parts = [summary.heading(report), "", aligned(summary.table(report), str.rjust), "", *summary.notes(report)]
+    return "\n".join(parts).rstrip() + "\n"

@@ -8,12 +8,14 @@ from typing import NoReturn
 import click
 
 from whisper_spec.cli.evaluate import evaluate
+from whisper_spec.cli.models import info, models
 from whisper_spec.cli.transcribe import transcribe
 from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarning
 
 
 @click.group(
-    commands=[transcribe, evaluate], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    commands=[transcribe, evaluate, models, info],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="whisper-spec")
 def program() -> None:

@@ -2,10 +2,19 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import click
 
 from whisper_spec.errors import first_line
+
+
+def aligned(rows: list[list[str]], justify: Callable[[str, int], str]) -> str:
+    """A table whose first column is flush left."""
+    label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "   ".join([label.ljust(label_width), *map(justify, cells, widths)]).rstrip() for label, *cells in rows
+    )
 
 
 def write_output(text: str) -> None:

@@ -68,10 +68,10 @@ def _run(
 ) -> int:
     """Returns how many inputs were transcribed and written."""
     from whisper_spec.cli.progress import ProgressBar, summary
-    from whisper_spec.pipeline.engine import Engine
+    from whisper_spec.pipeline.engine import load_engine
 
     streams_text = output_dir is None and formats == ["txt"]
-    updates = Engine.load(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
+    updates = load_engine(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
     names, written = (given.output_name for given in inputs), 0
     with ProgressBar() as bar:
         for job, segments, done in updates:

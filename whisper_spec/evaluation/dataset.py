@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whisper_spec.errors import FileError, OptionError, WhisperSpecError
-from whisper_spec.evaluation.manifests import Row, read_manifest, read_text
+from whisper_spec.evaluation.manifests import Row, read_manifest
 from whisper_spec.languages import language_code
 from whisper_spec.media_types import is_media
+from whisper_spec.text_file import read_text
 
 
 @dataclass(frozen=True)

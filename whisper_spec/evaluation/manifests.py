@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from whisper_spec.errors import FileError, first_line
+from whisper_spec.text_file import read_text
 
 # For each field, the names that it goes by, best first.
 _NAMES = {
@@ -19,15 +20,6 @@ _NAMES = {
     "duration": "duration",
 }
 Row = dict[str, Any] | str  # its fields, or what is wrong with it
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {first_line(error)}.") from error
-    except UnicodeDecodeError:
-        raise FileError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _fields(record: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from pathlib import Path
 
 from whisper_spec.catalog import ModelName, parse_model_name
 from whisper_spec.errors import ModelError, WhisperSpecWarning
@@ -27,7 +26,7 @@ class Lineup:
         if draft_name:
             pairing.check_vocabularies(draft_name.label, draft_name.english_only, name.label, name.english_only)
 
-        self._model_dir = Path(options.model_dir).expanduser() if options.model_dir else None
+        self._model_dir = options.model_folder
         self.checkpoint = Checkpoint(name, self._model_dir)
         self.vocabulary = self.checkpoint.vocabulary
         pairing.check_request(self.checkpoint, request)

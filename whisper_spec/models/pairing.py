@@ -1,12 +1,13 @@
 """Which draft can serve which target, and what a target can be asked to do."""
 
-from whisper_spec.catalog import ModelName
+from whisper_spec.catalog import ModelName, drafts_for
 from whisper_spec.errors import ModelError, OptionError
 from whisper_spec.models.checkpoint import Checkpoint
 from whisper_spec.models.network import Shape
 from whisper_spec.options import DecodeOptions
 
-_TINY_WIDTH = 384
+_BASE_WIDTH = 512
+_SHALLOW_DECODER = 4  # layers, as in turbo and the distil models
 
 
 def check_vocabularies(draft: str, draft_english: bool | None, target: str, target_english: bool | None) -> None:
@@ -46,10 +47,13 @@ def shares_encoder(draft: Checkpoint, target: Checkpoint) -> bool:
 
 
 def automatic_drafts(target: Checkpoint, english_transcription: bool) -> list[str]:
-    """Best first, by the target's architecture. Empty where no draft can pay."""
-    if target.shape.d_model <= _TINY_WIDTH:
+    """By the target's architecture, so that a fine-tuned folder gets its base model's drafts."""
+    shape = target.shape
+    if shape.d_model <= _BASE_WIDTH or shape.decoder_layers <= _SHALLOW_DECODER:
         return []
-    return ["tiny" if target.multilingual else "tiny.en"]
+    large = "large-v3" if shape.num_mel_bins == 128 else "large-v2"
+    size = {768: "small", 1024: "medium", 1280: large}.get(shape.d_model, "other")
+    return drafts_for(size if target.multilingual else f"{size}.en", english_transcription)
 
 
 def _check_abilities(label: str, english_only: bool | None, turbo: bool, options: DecodeOptions) -> None:

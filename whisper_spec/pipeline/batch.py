@@ -78,7 +78,7 @@ class Batch:
         finished = []
         for row in (row for row in rows if row.finished):
             seat = self._seats.pop(row)
-            _count(seat.job, row)
+            seat.job.count(row)
             if seat.job.request.trace:
                 seat.job.trace.append(Traced(seat.task.window, row))
             seat.attempts.append(Attempt.of(row, seat.task, seat.no_speech_prob, self._vocabulary))
@@ -151,12 +151,3 @@ class Batch:
         self._target.start(row)
         self._drafting.start(row)
         self._seats[row] = seat
-
-
-def _count(job: Job, row: WhisperRow) -> None:
-    job.stats.tokens += len(row.logprobs)
-    job.stats.drafted += row.work.drafted
-    job.stats.accepted += row.work.accepted
-    job.stats.target_passes += row.work.target_passes
-    job.spend("draft_seconds", row.work.draft_seconds)
-    job.spend("verify_seconds", row.work.verify_seconds)

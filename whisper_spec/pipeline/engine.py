@@ -1,14 +1,17 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
 from collections.abc import Generator, Iterable
+from pathlib import Path
 
 from whisper_spec.audio.source import Audio
-from whisper_spec.models.hardware import computing
+from whisper_spec.drafts.text import TextIndex
+from whisper_spec.drafts.text_files import read_spoken_text
 from whisper_spec.models.lineup import Lineup
 from whisper_spec.models.pairing import check_request
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
 from whisper_spec.pipeline.job import Job, Request
+from whisper_spec.pipeline.moonshine import MoonshineEngine, is_moonshine
 from whisper_spec.pipeline.scheduler import Scheduler, Update
 from whisper_spec.transcript import Stats
 from whisper_spec.whisper.prompt import fixed_context, read_glossary
@@ -22,7 +25,7 @@ class Engine:
     @classmethod
     def load(cls, model_options: ModelOptions, options: DecodeOptions) -> "Engine":
         """Refuses what it can of `options` before the models load."""
-        read_glossary(options)
+        _check_files(options)
         return cls(Lineup(model_options, options))
 
     def run(
@@ -40,7 +43,10 @@ class Engine:
         lineup = self.lineup
         check_request(lineup.checkpoint, options)
         context = fixed_context(options, lineup.vocabulary, lineup.checkpoint.shape.max_target_positions)
-        return self._updates(audios, Request(options, context, sample_rate, trace), eager)
+        known_text = None
+        if options.draft_text:
+            known_text = TextIndex(lineup.vocabulary.encode(f" {read_spoken_text(Path(options.draft_text))}"))
+        return self._updates(audios, Request(options, context, known_text, sample_rate, trace), eager)
 
     def _updates(self, audios: Iterable[Audio], request: Request, eager: bool) -> Generator[Update, None, None]:
         lineup, backend, options = self.lineup, self.lineup.backend, request.options
@@ -48,14 +54,19 @@ class Engine:
         batch = self._idle.pop(form, None)  # a run that overlaps this one finds none, and makes its own
         if batch is None:
             batch = Batch(lineup, *form)
-        setup = {"model": lineup.target.label, "device": str(backend.device), "precision": backend.precision}
-        jobs = (Job(audio, request, Stats(**setup)) for audio in audios)  # type: ignore[arg-type]
-        scheduler = Scheduler(batch, jobs, 1 if eager else batch.size)
-        try:
-            while not scheduler.done:
-                with computing(lineup.threads):
-                    updates = scheduler.step()
-                yield from updates
-        finally:
-            scheduler.close()
-            self._idle = {form: batch}
+        label, device = lineup.target.label, str(backend.device)
+        jobs = (Job(audio, request, Stats(label, None, device, backend.precision)) for audio in audios)
+        yield from Scheduler(batch, jobs, 1 if eager else batch.size).run(lineup.threads)
+        self._idle = {form: batch}
+
+
+def load_engine(model_options: ModelOptions, options: DecodeOptions) -> Engine | MoonshineEngine:
+    return (
+        MoonshineEngine(model_options, options) if is_moonshine(model_options) else Engine.load(model_options, options)
+    )
+
+
+def _check_files(options: DecodeOptions) -> None:
+    read_glossary(options)
+    if options.draft_text:
+        read_spoken_text(Path(options.draft_text))

@@ -12,10 +12,12 @@ from typing import NamedTuple
 from whisper_spec.audio.source import Audio, name_of, open_audio
 from whisper_spec.audio.window import Window
 from whisper_spec.audio.windows import WindowStream
+from whisper_spec.drafts.text import TextIndex
 from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.ordering import SegmentOrder
 from whisper_spec.pipeline.task import Task
+from whisper_spec.speculation.row import Row
 from whisper_spec.transcript import Segment, Stats, Transcript
 from whisper_spec.whisper.row import WhisperRow
 
@@ -26,6 +28,7 @@ class Request:
 
     options: DecodeOptions
     context: list[int]  # the initial prompt and the glossary
+    draft_text: TextIndex | None = None
     sample_rate: int | None = None
     trace: bool = False
 
@@ -45,6 +48,7 @@ class Job:
         self.languages: dict[int | None, str] = {}  # by channel, once detected with confidence
         self.position_seconds = 0.0
         self.declared_seconds: float | None = None
+        self.draft_text_place = 0  # where the latest match was
         self.trace: list[Traced] = []
         self._duration = 0.0
         self._segments: list[Segment] = []
@@ -126,6 +130,14 @@ class Job:
     def spend(self, stage: str, seconds: float) -> None:
         setattr(self.stats, stage, getattr(self.stats, stage) + seconds)
         self.stats.seconds += seconds
+
+    def count(self, row: Row) -> None:
+        self.stats.tokens += len(row.logprobs)
+        self.stats.drafted += row.work.drafted
+        self.stats.accepted += row.work.accepted
+        self.stats.target_passes += row.work.target_passes
+        self.spend("draft_seconds", row.work.draft_seconds)
+        self.spend("verify_seconds", row.work.verify_seconds)
 
     def close(self) -> None:
         self._source.close()

@@ -1,10 +1,10 @@
 """Keeping a batch full of windows from one recording after another, and reporting in order."""
 
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Generator, Iterator
+from typing import NamedTuple, Protocol
 
-from whisper_spec.pipeline.batch import Batch
+from whisper_spec.models.hardware import computing
 from whisper_spec.pipeline.job import Job
 from whisper_spec.pipeline.task import Task
 from whisper_spec.transcript import Segment
@@ -18,8 +18,19 @@ class Update(NamedTuple):
     done: bool
 
 
+class Seating(Protocol):
+    """See `Batch`."""
+
+    size: int
+
+    def admit(self, job: Job, task: Task) -> None: ...
+    def step(self) -> list[tuple[Job, Task]]: ...
+    def clear(self) -> None: ...
+    def __len__(self) -> int: ...
+
+
 class Scheduler:
-    def __init__(self, batch: Batch, jobs: Iterator[Job], first_rows: int) -> None:
+    def __init__(self, batch: Seating, jobs: Iterator[Job], first_rows: int) -> None:
         """The batch starts `first_rows` wide and doubles as windows finish, so the first text comes soon."""
         self._batch = batch
         self._jobs = jobs
@@ -28,11 +39,19 @@ class Scheduler:
         self._rows = min(first_rows, batch.size)
         self._no_more_jobs = False
 
-    @property
-    def done(self) -> bool:
-        return self._no_more_jobs and not self._open
+    def run(self, threads: int) -> Generator[Update, None, None]:
+        """Updates come for one recording after another, in order."""
+        try:
+            while self._open or not self._no_more_jobs:
+                with computing(threads):
+                    updates = self._step()
+                yield from updates
+        finally:
+            self._batch.clear()
+            for job in self._open:
+                job.close()
 
-    def step(self) -> list[Update]:
+    def _step(self) -> list[Update]:
         """One encoder pass or one round, so that the caller can report or stop in between."""
         waiting = self._next_task() if len(self._batch) < self._rows else None
         if waiting:
@@ -44,11 +63,6 @@ class Scheduler:
             if task.decoded:
                 self._rows = min(2 * self._rows, self._batch.size)
         return self._updates()
-
-    def close(self) -> None:
-        self._batch.clear()
-        for job in self._open:
-            job.close()
 
     def _next_task(self) -> tuple[Job, Task] | None:
         if self._children:

@@ -3,20 +3,16 @@
 import warnings
 from pathlib import Path
 
-from whisper_spec.errors import FileError, WhisperSpecWarning, first_line
+from whisper_spec.errors import WhisperSpecWarning
 from whisper_spec.options import DecodeOptions
+from whisper_spec.text_file import read_text
 from whisper_spec.whisper.vocabulary import Vocabulary
 
 
 def read_glossary(options: DecodeOptions) -> list[str]:
     if options.glossary is None:
         return []
-    try:
-        text = Path(options.glossary).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise FileError(f"Cannot read the glossary {options.glossary}: {first_line(error)}.") from error
-    except UnicodeDecodeError:
-        raise FileError(f"The glossary {options.glossary} is not UTF-8 text. Save it as UTF-8.") from None
+    text = read_text(Path(options.glossary))
     # A spreadsheet leaves separators after a term, and quotes around it.
     terms = (" ".join(line.split()).strip(',;" ') for line in text.splitlines())
     return list(dict.fromkeys(filter(None, terms)))

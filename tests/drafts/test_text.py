@@ -1,0 +1,45 @@
+import pytest
+
+from tests.support.speech import SAMPLES, sample, without_stats
+from whisper_spec import Transcriber
+from whisper_spec.drafts.text import TextIndex
+from whisper_spec.drafts.text_files import read_spoken_text
+
+
+@pytest.fixture(scope="module")
+def plain(tiny):
+    return tiny.transcribe(sample("lighthouse.mp3"))
+
+
+@pytest.mark.parametrize("suffix", ["txt", "srt", "vtt", "tsv", "json"])
+def test_every_output_format_gives_back_the_spoken_text(plain, tmp_path, suffix):
+    plain.save(tmp_path / f"a.{suffix}")
+    assert read_spoken_text(tmp_path / f"a.{suffix}") == plain.text
+
+
+def test_an_earlier_transcript_drafts_with_no_model(tiny, plain, tmp_path):
+    plain.save(tmp_path / "a.srt")
+    drafted = tiny.transcribe(sample("lighthouse.mp3"), draft_text=tmp_path / "a.srt")
+    assert without_stats(drafted) == without_stats(plain)
+    assert drafted.stats.target_passes < plain.stats.target_passes / 4
+
+
+@pytest.mark.parametrize("text", ["", "the", "Nothing to do with it, and the rest of the <|endoftext|> page. " * 50])
+def test_unrelated_text_changes_nothing(tiny, plain, tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    assert without_stats(tiny.transcribe(sample("lighthouse.mp3"), draft_text=tmp_path / "a.txt")) == without_stats(
+        plain
+    )
+
+
+@pytest.mark.parametrize("speculate", ["always", "auto"])
+def test_text_goes_ahead_of_a_model_on_a_ring(plain, speculate):
+    transcriber = Transcriber("tiny", "tiny", speculate, "cpu", draft_window=6, draft_text=SAMPLES / "lighthouse.txt")
+    assert without_stats(transcriber.transcribe(sample("lighthouse.mp3"))) == without_stats(plain)
+
+
+def test_the_longest_match_wins_and_then_the_next_one_on():
+    index = TextIndex([1, 2, 3, 9, 2, 3, 4, 9, 2, 3, 5])
+    assert index.find([1, 2, 3], near=8) == (3, 3)
+    assert index.find([9, 2, 3], near=7) == (10, 3)
+    assert index.find([7, 7], near=0)[1] == 0

@@ -1,0 +1,109 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.checkpoints import copy_checkpoint, distil_layout, large_v3_layout, original
+from tests.support.speech import sample, sample_text, wer, without_stats
+from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
+from whisper_spec.catalog import parse_model_name
+from whisper_spec.models.checkpoint import Checkpoint
+from whisper_spec.models.pairing import automatic_drafts
+
+
+def drafted_stats(target, draft, clip="weather.flac", **options):
+    transcriber = Transcriber(target, draft, "always", "cpu", **options)
+    drafted, plain = transcriber.transcribe(sample(clip)), transcriber.transcribe(sample(clip), speculate="never")
+    assert without_stats(drafted) == without_stats(plain)
+    assert wer(sample_text(clip), drafted.text) < 0.2 and drafted.stats.drafted > 0
+    return drafted.stats
+
+
+@pytest.mark.parametrize("decoder_only", [False, True])
+def test_a_distil_layout_draft_shares_the_encoder_and_is_accepted(tmp_path, decoder_only):
+    stats = drafted_stats(
+        "small", distil_layout("small", tmp_path / "draft", [0, 1, 2, 3, 5, 6, 7, 8, 9, 11], decoder_only)
+    )
+    assert stats.encoder_passes == stats.windows == 1 and stats.accepted > stats.tokens / 3
+
+
+def test_a_two_layer_draft_gives_the_plain_transcript(tmp_path):
+    assert drafted_stats("small", distil_layout("small", tmp_path / "draft", [0, 11])).encoder_passes == 1
+
+
+def test_a_fine_tuned_target_lends_its_drifted_encoder(tmp_path):
+    drift = lambda tensors: {k: v * 1.01 if ".encoder.layers" in k else v for k, v in tensors.items()}  # noqa: E731
+    stats = drafted_stats(copy_checkpoint("tiny", tmp_path / "tuned", drift), "tiny")
+    assert stats.encoder_passes == 1 and stats.accepted > 0.7 * stats.drafted
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_tiny_drafts_for_large_v3s_vocabulary_and_mel_bins(tmp_path, precision):
+    stats = drafted_stats(large_v3_layout("base", tmp_path / "target"), "tiny", precision=precision)
+    assert stats.encoder_passes == 2 and stats.accepted > stats.tokens / 2
+
+
+def test_ids_are_mapped_by_token_text(tmp_path):
+    wide, narrow = (
+        Checkpoint(parse_model_name(name)).vocabulary for name in (large_v3_layout("tiny", tmp_path / "v3"), "tiny")
+    )
+    ids = wide.ids_in(narrow)
+    assert [ids[token] for token in wide.prompt("de", "translate", False, [7])] == narrow.prompt(
+        "de", "translate", False, [7]
+    )
+    assert (len(ids), ids[wide.first_timestamp + 9], ids[-1]) == (51_866, narrow.first_timestamp + 9, 51_864)
+
+
+def test_a_decoder_alone_is_refused_as_a_target_and_for_another_encoder(tmp_path):
+    decoder = distil_layout("tiny", tmp_path / "decoder", [0, 3], decoder_only=True)
+    for pair in ((decoder, None), ("base", decoder)):
+        with pytest.raises(WhisperSpecError, match="only a decoder"):
+            Transcriber(*pair)
+
+
+def test_the_real_distil_small_drafts_for_small_en():
+    try:
+        original("distil-small.en"), original("small.en")
+    except WhisperSpecError as error:
+        pytest.skip(f"needs the real weights: {error}")
+    stats = drafted_stats("small.en", "distil-small.en")
+    assert stats.encoder_passes == 1 and stats.accepted > stats.tokens / 2
+
+
+@pytest.mark.parametrize(
+    ("width", "layers", "mels", "multilingual", "english", "expected"),
+    [
+        (1280, 32, 128, True, True, ["distil-large-v3.5", "distil-large-v3", "tiny"]),
+        (1280, 32, 128, True, False, ["tiny"]),
+        (1280, 32, 80, True, True, ["distil-large-v2", "tiny"]),
+        (768, 12, 80, False, True, ["distil-small.en", "tiny.en"]),
+        (768, 12, 80, True, True, ["tiny"]),
+        (1280, 4, 128, True, True, []),
+        (384, 4, 80, True, True, []),
+    ],
+)
+def test_the_automatic_draft_goes_by_architecture(width, layers, mels, multilingual, english, expected):
+    shape = SimpleNamespace(d_model=width, decoder_layers=layers, num_mel_bins=mels)
+    assert automatic_drafts(SimpleNamespace(shape=shape, multilingual=multilingual), english) == expected
+
+
+def test_a_draft_that_cannot_be_had_gives_way_to_the_next(monkeypatch, tmp_path):
+    monkeypatch.setattr("whisper_spec.models.pairing.automatic_drafts", lambda *_: [str(tmp_path / "absent"), "tiny"])
+    with pytest.warns(WhisperSpecWarning, match="Going on without the draft"):
+        assert Transcriber("base", speculate="always").transcribe(sample("hello.wav")).stats.draft == "tiny"
+
+
+def test_models_download_fills_a_folder_that_works_with_no_network(cli, tmp_path, monkeypatch):
+    def snapshot_download(hub_id, allow_patterns, local_dir):
+        return shutil.copytree(original(hub_id), local_dir, copy_function=lambda a, b: shutil.os.symlink(a, b))
+
+    original("small"), original("tiny")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    assert "small*" not in cli("models", "--model-dir", tmp_path)[1]
+    assert cli("models", "download", "small", "--model-dir", tmp_path)[0] == 0
+    listing = cli("models", "--model-dir", tmp_path)[1]
+    assert "small*" in listing and "tiny*" in listing and "base*" not in listing
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", None)
+    assert Transcriber("tiny", None, model_dir=tmp_path).transcribe(sample("hello.wav")).text

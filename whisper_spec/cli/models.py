@@ -1,0 +1,81 @@
+"""`whisper-spec models` and `whisper-spec info`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from whisper_spec.catalog import HUB_IDS, drafts_for, parse_model_name
+from whisper_spec.cli.flags import Command
+from whisper_spec.cli.output import aligned, write_output
+from whisper_spec.errors import ModelError
+from whisper_spec.models.files import ModelFiles
+
+_model_dir = click.option("--model-dir", type=Path, metavar="FOLDER", help="In place of the Hugging Face cache.")
+
+
+@click.group(invoke_without_command=True)
+@_model_dir
+@click.pass_context
+def models(context: click.Context, model_dir: Path | None) -> None:
+    """List the targets, their drafts, and what is on disk."""
+    if context.invoked_subcommand:
+        return
+
+    def marked(names: list[str]) -> str:
+        return ", ".join(name + "*" * bool(ModelFiles(parse_model_name(name), model_dir).on_disk()) for name in names)
+
+    targets = [name for name in HUB_IDS if not name.startswith("distil")]
+    rows = [
+        [marked([name]), *(marked(drafts_for(name, english)) or "none" for english in (True, False))]
+        for name in targets
+    ]
+    for row in (row for row in rows if ".en" in row[0]):
+        row[2] = "-"
+    table = aligned([["Target", "Drafts for English, best first", "Other languages"], *rows], str.ljust)
+    write_output(f"{table}\n\n* on disk. `whisper-spec models download TARGET` fetches a target with its drafts.\n")
+
+
+@models.command(cls=Command)
+@click.argument("targets", nargs=-1, required=True)
+@_model_dir
+@click.pass_context
+def download(context: click.Context, targets: tuple[str, ...], model_dir: Path | None) -> int:
+    """Fetch targets with their drafts, for use with no network."""
+    from whisper_spec.models.checkpoint import Checkpoint
+    from whisper_spec.models.pairing import automatic_drafts
+
+    model_dir = model_dir or (context.parent.params["model_dir"] if context.parent else None)
+    failed = False
+
+    def fetch(name: str, severity: str) -> Checkpoint | None:
+        try:
+            checkpoint = Checkpoint(parse_model_name(name), model_dir)
+            write_output(f"{checkpoint.label}\t{checkpoint.weight_files[0].parent}\n")
+        except ModelError as error:
+            print(f"{severity}: {error}", file=sys.stderr)
+            return None
+        return checkpoint
+
+    for name in targets:
+        target = fetch(name, "error")
+        failed |= target is None
+        for draft in automatic_drafts(target, english_transcription=True) if target else ():
+            fetch(draft, "warning")
+    return int(failed)
+
+
+@click.command()
+def info() -> None:
+    """Show the instruction set, threads, device and cache folders in use."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    from whisper_spec.evaluation.machine import processor, versions
+    from whisper_spec.kernels.binding import INSTRUCTION_SETS, chosen_instruction_set
+    from whisper_spec.models.hardware import choose_device, default_threads
+    from whisper_spec.models.packed_store import cache_folder
+
+    kernels = f"{chosen_instruction_set()} (of {', '.join(INSTRUCTION_SETS)})" if INSTRUCTION_SETS else "not built"
+    facts = versions() | {"processor": processor(), "instruction set": kernels, "threads": default_threads()}
+    facts |= {"device": choose_device("auto", "auto"), "model cache": HF_HUB_CACHE, "int8 cache": cache_folder()}
+    write_output(aligned([[name, str(value)] for name, value in facts.items()], str.ljust) + "\n")

@@ -1,0 +1,106 @@
+"""Whether drafting saves time, from times measured as it runs."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from whisper_spec.speculation.length import DraftLength
+
+_TRIAL_SHARE = 0.01  # of the time spent plain, how much may go on finding out whether that is still right
+_ROUNDS_BETWEEN_PLAIN = 24  # the machine's speed drifts, so plain decoding is timed again
+_MIN_ROUNDS = 4  # before a verdict
+
+
+@dataclass
+class _Recent:
+    """A ratio of two sums in which old terms fade."""
+
+    keep: float = 0.95
+    total: float = 0.0
+    weight: float = 0.0
+    count: int = 0
+
+    def add(self, total: float, weight: float = 1.0) -> None:
+        self.total, self.weight = self.keep * self.total + total, self.keep * self.weight + weight
+        self.count += 1
+
+    @property
+    def value(self) -> float:
+        return self.total / self.weight if self.weight else 0.0
+
+
+class PlainCost:
+    """The seconds of a round without proposals, by number of rows."""
+
+    def __init__(self) -> None:
+        self._seconds: dict[int, _Recent] = defaultdict(lambda: _Recent(0.8))
+        self._rounds_since: dict[int, int] = defaultdict(int)
+
+    def seconds(self, n_rows: int) -> float:
+        return self._seconds[n_rows].value
+
+    def needs_timing(self, n_rows: int) -> bool:
+        return self._seconds[n_rows].count < 2 or self._rounds_since[n_rows] >= _ROUNDS_BETWEEN_PLAIN
+
+    def record(self, n_rows: int, seconds: float | None) -> None:
+        """None for a round that was not plain."""
+        self._rounds_since[n_rows] = self._rounds_since[n_rows] + 1 if seconds is None else 0
+        if seconds is not None:
+            self._seconds[n_rows].add(min(seconds, 2 * self.seconds(n_rows) or seconds))  # a stall is not a speed
+
+
+class DraftCost:
+    """One draft's account: what it saves a token at each batch size, against what it costs to start."""
+
+    def __init__(self) -> None:
+        self._saving: dict[int, _Recent] = defaultdict(_Recent)  # seconds a committed token
+        self._price: dict[int, _Recent] = defaultdict(_Recent)  # of a proposed token, in plain tokens
+        self._start = _Recent(0.7)  # seconds a unit of input
+        self._allowance = 0.0  # seconds that trials may lose
+
+    def saving(self, n_rows: int) -> float | None:
+        """None until it is known. A draft that loses with fewer rows loses with more."""
+        known = {rows: saving.value for rows, saving in self._saving.items() if saving.count >= _MIN_ROUNDS}
+        return known.get(n_rows, max((s for rows, s in known.items() if rows < n_rows and s <= 0), default=None))
+
+    def should_start(self, n_rows: int, expected_tokens: float, input_size: float) -> bool:
+        """Whether to pay for a new sequence's start: the draft's encoder and its cross-attention keys."""
+        saving, cost = self.saving(n_rows), self._start.value * input_size
+        if saving is None or expected_tokens * saving > cost:
+            return True
+        loss = cost - expected_tokens * max(saving, 0)
+        if self._allowance < 2 * loss:  # the trial's first rounds may lose as much again
+            return False
+        self._allowance -= 2 * loss
+        self._saving[n_rows].count = 0  # so that the trial gets its rounds
+        return True
+
+    def should_propose(self, n_rows: int) -> bool:
+        own = self._saving[n_rows]
+        return own.count < _MIN_ROUNDS or own.value > 0
+
+    def length(self, n_rows: int) -> DraftLength:
+        """One more token is worth proposing while its chance to stand is above its price."""
+        price = self._price[n_rows]
+        return (
+            DraftLength(min_confidence=min(max(price.value, 0.05), 0.8))
+            if price.count >= _MIN_ROUNDS
+            else DraftLength()
+        )
+
+    def record_start(self, seconds: float, input_size: float) -> None:
+        self._start.add(seconds, input_size)
+
+    def record_round(
+        self, n_rows: int, plain_seconds: float, seconds: float, proposed: int, gained: int, committed: int
+    ) -> None:
+        """`gained`: tokens beyond the one a row that a plain round gives. `committed`: by this draft's rows."""
+        extra, token_seconds = seconds - plain_seconds, plain_seconds / n_rows
+        self._saving[n_rows].add(gained * token_seconds - extra, committed)
+        self._price[n_rows].add(extra / token_seconds, proposed)
+
+    def record_bypass(self, n_rows: int, committed: int) -> None:
+        """Tokens that another draft supplied, on which this one saved nothing."""
+        self._saving[n_rows].weight += committed
+
+    def record_idle(self, seconds: float) -> None:
+        self._allowance += _TRIAL_SHARE * seconds
