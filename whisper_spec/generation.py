@@ -18,8 +18,8 @@ _GREEDY = {"num_beams": 1, "do_sample": False}
 # These need a processor with state or one bound to the whole batch, or outputs other than tokens.
 _UNSUPPORTED = (
     "assistant_model streamer stopping_criteria stop_strings max_time prefix_allowed_tokens_fn guidance_scale "
-    "encoder_repetition_penalty encoder_no_repeat_ngram_size watermarking_config return_dict_in_generate "
-    "return_token_timestamps return_segments temperature no_speech_threshold decoder_attention_mask encoder_outputs cache"
+    "encoder_repetition_penalty encoder_no_repeat_ngram_size watermarking_config return_dict_in_generate cache "
+    "return_token_timestamps return_segments temperature no_speech_threshold decoder_attention_mask encoder_outputs"
 )
 
 

@@ -100,6 +100,7 @@ class DecodeOptions(_Options):
     task: str = _option("transcribe", str, "translate gives English.", choices=("transcribe", "translate"))
     multilingual: bool = _option(False, bool, "Follow changes of language within a recording.")
     timestamps: bool = _option(True, bool, "Let the model time its segments. Without, a window is one segment.")
+    word_timestamps: bool = _option(False, bool, "Time each word. On by default when writing srt or vtt.")
     initial_prompt: str | None = _option(None, str, "Names, jargon or style, shown to the model at every window.")
     glossary: StrPath | None = _option(None, str, "A file of terms for the prompt, one a line.", metavar="FILE")
     condition_on_previous_text: bool = _option(False, bool, "Show each window the text before it. Slower.")
@@ -175,6 +176,14 @@ class DecodeOptions(_Options):
                 f"clip_timestamps must be rising times such as 30,90 or 1:05:00, not {self.clip_timestamps!r}."
             )
         return clips
+
+
+@dataclass(frozen=True)
+class SubtitleOptions(_Options):
+    max_line_width: int = _option(42, int, "In columns; a wide character takes two.", low=2)
+    max_line_count: int = _option(2, int, "Lines in a cue.", low=1)
+    max_words_per_line: int | None = _option(None, int, "Words in a cue, as in openai-whisper.", low=1)
+    highlight_words: bool = _option(False, bool, "Underline each word as it is spoken.")
 
 
 def _seconds(text: str) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 
 from whisper_spec.atomic import write_text
 from whisper_spec.errors import FileError, first_line
-from whisper_spec.options import StrPath
+from whisper_spec.options import StrPath, SubtitleOptions
 from whisper_spec.writers.formats import render
 
 FORMAT_VERSION = 1
@@ -62,6 +62,7 @@ class Stats:
     draft_encoder_seconds: float = 0.0
     draft_seconds: float = 0.0
     verify_seconds: float = 0.0
+    alignment_seconds: float = 0.0
 
 
 def _known(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,9 +84,13 @@ class Transcript:
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, "text": self.text, **asdict(self)}
 
-    def save(self, path: StrPath) -> None:
-        """Writes the format that the name ends in: txt, srt, vtt, tsv or json."""
-        write_text(Path(path), render(self, Path(path).suffix.removeprefix(".").lower()))
+    def save(self, path: StrPath, **layout: Any) -> None:
+        """Writes the format that the name ends in: txt, srt, vtt, tsv or json.
+
+        For subtitles, `layout` takes max_line_width, max_line_count, max_words_per_line and highlight_words.
+        """
+        suffix = Path(path).suffix.removeprefix(".").lower()
+        write_text(Path(path), render(self, suffix, SubtitleOptions().changed(layout)))
 
     @classmethod
     def load(cls, path: StrPath) -> "Transcript":

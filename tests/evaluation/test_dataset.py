@@ -15,7 +15,7 @@ def load(folder, name, content, **keywords):
         ("m.jsonl", '{"audio": "a.wav", "text": "Ja, schön", "language": "de"}\n\n{"audio": "b.wav", "text": "no"}\n'),
         (
             "m.json",
-            '{"audio_filepath": "a.wav", "text": "Ja, schön", "lang": "de-DE"}\n{"audio_filepath": "b.wav", "text": "no"}',
+            '{"audio_filepath": "a.wav", "text": "Ja, schön", "lang": "de-DE"}\n{"path": "b.wav", "text": "no"}',
         ),
         ("m.json", '[{"audio": "a.wav", "text": "Ja, schön", "language": "de"},\n{"audio": "b.wav", "text": "no"}]'),
         ("m.csv", 'audio,text,language\na.wav,"Ja, schön",de\nb.wav,no,\n'),

@@ -52,5 +52,5 @@ def test_float32_gives_transformers_tokens_on_real_speech(name):
 
 @pytest.mark.parametrize("timestamps", [True, False])
 def test_an_english_only_checkpoint_gets_transformers_prompt(tmp_path, timestamps):
-    folder = english_only_layout("tiny", tmp_path / "english")
+    folder = english_only_layout("base", tmp_path / "english")
     assert_equals_greedy(str(folder), sample("hello.wav"), timestamps, draft=None)

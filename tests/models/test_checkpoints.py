@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.support.checkpoints import copy_checkpoint, edit_json, english_only_layout
-from tests.support.speech import SAMPLES, sample, tokens, without_stats
+from tests.support.speech import SAMPLES, sample, sample_text, tokens, without_stats, words
 from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
 from whisper_spec.kernels import binding
 
@@ -126,12 +126,10 @@ def test_without_the_kernels_it_runs_in_float32_and_says_why(monkeypatch):
 
 
 @pytest.mark.parametrize("instruction_set", binding.INSTRUCTION_SETS[1:])
-def test_every_instruction_set_hears_the_same_words(monkeypatch, tiny, instruction_set):
+def test_every_instruction_set_hears_the_same_words(monkeypatch, instruction_set):
     monkeypatch.setenv("WHISPER_SPEC_KERNELS", instruction_set)
-    assert (
-        Transcriber("tiny", None, device="cpu").transcribe(sample("hello.wav")).text
-        == tiny.transcribe(sample("hello.wav")).text
-    )
+    found = Transcriber("tiny", None, device="cpu").transcribe(sample("hello.wav"))
+    assert words(found.text) == words(sample_text("hello.wav"))
 
 
 def test_a_cached_model_opens_no_connection_and_torchs_threads_stay_as_they_were(tiny):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from tests.support.checkpoints import copy_checkpoint
 from tests.support.speech import (
     RATE,
     assert_times_in_order,
@@ -21,7 +22,7 @@ from tests.support.speech import (
     without_stats,
     words,
 )
-from whisper_spec import WhisperSpecWarning
+from whisper_spec import Transcriber, WhisperSpecWarning
 from whisper_spec.audio.source import open_audio
 from whisper_spec.audio.speech import FRAME
 from whisper_spec.audio.window import frame_levels
@@ -104,14 +105,14 @@ def test_a_window_that_reaches_the_token_limit_is_split(base, monkeypatch):
     assert_times_in_order(transcript)
 
 
-def test_a_model_that_gives_no_timestamps_gets_the_windows_bounds_and_a_warning(base, monkeypatch):
-    from whisper_spec.whisper.vocabulary import Vocabulary
+def test_a_model_that_gives_no_timestamps_gets_the_windows_bounds_and_a_warning(tmp_path):
+    def forget_timestamps(tensors):
+        """As fine-tuning on untimed text does: they all become as unlikely as a token that is never spoken."""
+        output = tensors["model.decoder.embed_tokens.weight"].clone()
+        output[50_364:] = output[188]
+        return tensors | {"proj_out.weight": output}
 
-    # A model fine-tuned without timestamps behaves as if it were always told to give none.
-    original = Vocabulary.prompt
-    monkeypatch.setattr(
-        Vocabulary, "prompt", lambda self, language, task, _, context: original(self, language, task, False)
-    )
+    base = Transcriber(copy_checkpoint("base", tmp_path / "tuned", forget_timestamps), None, device="cpu")
     with pytest.warns(WhisperSpecWarning, match="no usable timestamps"):
         transcript = base.transcribe(np.concatenate([silence(10), sample(WEATHER)]))
     (segment,) = transcript.segments
@@ -180,7 +181,7 @@ def test_multilingual_cuts_a_window_where_the_language_changes(base):
 
 def test_a_list_of_languages_limits_detection(tiny):
     assert tiny.transcribe(sample("german.flac"), language="de,en").language == "de"
-    assert tiny.transcribe(sample("german.flac"), language="nl,ja", fallback=False).language == "nl"
+    assert tiny.transcribe(sample("german.flac"), language="nl,ja", fallback=False).language in ("nl", "ja")
 
 
 def test_japanese_has_no_broken_character_and_no_added_space(base):

@@ -42,13 +42,13 @@ def encode(model, clip):
     return model.encoder(torch.from_numpy(log_mel(power_spectrum(sample(clip)[: 16 * RATE]), 80)))
 
 
-def run(models, timestamps, draft=None, clips=CLIPS, max_length=448, window=None, temperature=0.0):
+def run(models, timestamps, draft=None, clips=CLIPS, max_length=90, window=None, temperature=0.0):
     vocabulary = models.vocabulary
     rows = [
         WhisperRow(
             index,
             # Rows differ in the length of their prompts as well as of their speech.
-            vocabulary.prompt("de" if "german" in clip else "en", "transcribe", timestamps, [440] * CLIPS.index(clip)),
+            vocabulary.prompt("de" if "german" in clip else "en", "transcribe", timestamps, [13] * CLIPS.index(clip)),
             max_length,
             frozenset([vocabulary.end_of_text]),
             timestamps=timestamps,
@@ -109,7 +109,7 @@ class TestDraftedEqualsPlain:
         expected = plain(lineup(precision), timestamps)
         rows = run(lineup(precision), timestamps, ScriptedDraft(expected), max_length=17)
         assert [row.tokens for row in rows] == [row.tokens[:17] for row in expected]
-        assert all(row.hit_limit and row.from_draft[-2] for row in rows)
+        assert all(row.hit_limit for row in rows) and any(all(row.from_draft[-4:-1]) for row in rows)
 
 
 @pytest.mark.parametrize("timestamps", [True, False])

@@ -14,6 +14,7 @@ from whisper_spec.errors import AudioError, first_line
 _MIN_GAP_SECONDS = 0.06  # containers round their timestamps; less than this is not a gap
 _MAX_GAP_SECONDS = 3600.0  # more is a broken or restarted clock
 _MAX_DAMAGE_NOTICES = 5
+_BARE_FORMATS = ("aac", "ac3", "eac3", "mp3", "flac")  # frames one after another, in no container
 _UNKNOWN_WAV_SIZES = (0, 0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)  # what programs that write to a pipe leave there
 
 
@@ -141,10 +142,16 @@ class FileReader:
     def _timed_frames(self, container: Any, stream: Any) -> Iterator[tuple[av.AudioFrame, float | None]]:
         """Sound beside a picture keeps the container's clock. Sound alone starts at its first sample."""
         origin = max(container.start_time or 0, 0) / av.time_base if len(container.streams) > 1 else None
+        is_bare, rates = container.format.name in _BARE_FORMATS, set()
         for frame in self._decode(container, stream):
+            rates.add(frame.sample_rate)
             if origin is None and frame.time is not None:
                 origin = frame.time - self._seconds
-            yield frame, None if frame.time is None else frame.time - origin
+            # FFmpeg makes up a bare stream's times, and goes on at the first rate when that changes.
+            shown_at = None if frame.time is None or (is_bare and len(rates) > 1) else frame.time - origin
+            if is_bare and shown_at is not None and shown_at - self._seconds > _MIN_GAP_SECONDS:
+                self._note_damage()  # the parser passed over it without an error
+            yield frame, shown_at
 
     def _decode(self, container: Any, stream: Any) -> Iterator[av.AudioFrame]:
         try:
@@ -169,7 +176,7 @@ class FileReader:
         self.declared_seconds = sound.frames / sound.samplerate
 
         def as_frame(block: Samples) -> av.AudioFrame:
-            frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", f"{sound.channels}c")
+            frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", f"{sound.channels}C")
             frame.sample_rate = sound.samplerate
             return frame
 

@@ -1,6 +1,6 @@
 """A stretch of one channel that the model hears at once, and where such a stretch is best cut."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,6 +82,15 @@ class Window:
 
     def speech_seconds(self, start: float = 0.0, end: float = np.inf) -> float:
         return sum(max(min(b, end) - max(a, start), 0.0) for a, b in self.speech_spans)
+
+    def stretches(self, min_pause_seconds: float) -> list[tuple[float, float]]:
+        """Speech with no pause as long as that inside, in the recording's seconds. Without the VAD, by loudness."""
+        levels = frame_levels(self.samples)
+        sounding = self if self.speech is not None else replace(self, speech=levels > 0.01 * levels.max())
+        merged: list[tuple[float, float]] = []
+        for start, end in sounding.speech_spans:
+            merged.append((merged.pop()[0] if merged and start - merged[-1][1] < min_pause_seconds else start, end))
+        return merged
 
     def part(self, first_frame: int, end_frame: int) -> "Window":
         first_frame = max(first_frame, 0)

@@ -9,12 +9,12 @@ import click
 
 from whisper_spec.atomic import check_writable, write_text
 from whisper_spec.catalog import parse_model_name
-from whisper_spec.cli.flags import Command, model_and_decoding_flags
+from whisper_spec.cli.flags import Command, flags_of
 from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import AudioError, FileError
 from whisper_spec.evaluation import summary
 from whisper_spec.evaluation.dataset import Item, load_items
-from whisper_spec.options import split_options
+from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 
 
 @click.command("eval", cls=Command)
@@ -39,7 +39,7 @@ from whisper_spec.options import split_options
     show_default=True,
     help="For the timed runs. Exactness is checked with always.",
 )
-@model_and_decoding_flags(without={"draft", "speculate"})
+@flags_of(ModelOptions, DecodeOptions, without={"draft", "speculate"})
 def evaluate(
     data: Path,
     drafts: tuple[str, ...],
@@ -52,7 +52,7 @@ def evaluate(
 ) -> int:
     """Is it the same text, how accurate is it, and how much faster?
 
-    DATA is a manifest (JSON Lines, CSV or TSV), a LibriSpeech folder, or a folder of audio with a .txt beside each file.
+    DATA is a manifest (JSON Lines, CSV or TSV), a LibriSpeech folder, or audio files with a .txt beside each.
     """
     model_options, options = split_options(given)
     for name in {name for name in drafts if name.lower() not in ("auto", "none")}:

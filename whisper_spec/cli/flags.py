@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Container
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from whisper_spec.options import DecodeOptions, ModelOptions, Spec
+from whisper_spec.options import Spec
+from whisper_spec.writers.formats import FORMATS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -49,11 +51,19 @@ def _flag(name: str, default: Any, spec: Spec) -> Callable[[Function], Function]
     return click.option(f"--{flag}", type=kind, default=default, help=spec.help, metavar=metavar, show_default=True)
 
 
-def model_and_decoding_flags(without: Container[str] = ()) -> Callable[[Function], Function]:
+def flags_of(*groups: Any, without: Container[str] = ()) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        for option in reversed([*fields(ModelOptions), *fields(DecodeOptions)]):
+        for option in reversed([option for group in groups for option in fields(group)]):
             if option.name not in without:
                 function = _flag(option.name, option.default, option.metadata["spec"])(function)
         return function
 
     return decorate
+
+
+def output_flags(function: Function) -> Function:
+    formats = click.Choice([*FORMATS, "all"], case_sensitive=False)
+    function = click.option("--output-format", "-f", type=formats, default="txt", show_default=True)(function)
+    return click.option(
+        "--output-dir", "-o", type=Path, metavar="FOLDER", help="Write files here, not to standard output."
+    )(function)

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from whisper_spec.errors import OptionError
 from whisper_spec.media_types import is_media
+from whisper_spec.writers.formats import FORMATS
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ def find_inputs(arguments: tuple[str, ...]) -> list[Input]:
     return list(dict.fromkeys(inputs))
 
 
+def output_formats(chosen: str, output_dir: Path | None, n_inputs: int) -> list[str]:
+    if not output_dir and (chosen == "all" or (n_inputs > 1 and chosen not in ("txt", "json"))):
+        raise OptionError(f"Standard output cannot hold several files of format {chosen}. Give --output-dir.")
+    return list(FORMATS) if chosen == "all" else [chosen]
+
+
 def refuse_collisions(inputs: list[Input], output_dir: Path, formats: list[str]) -> None:
     """Letter case is ignored, as the file systems of macOS and Windows ignore it."""
     owners: dict[str, Input] = {}
@@ -44,7 +51,7 @@ def refuse_collisions(inputs: list[Input], output_dir: Path, formats: list[str])
         owner = owners.setdefault(str(given.output_name).casefold(), given)
         if owner is not given:
             raise OptionError(
-                f"{owner.source} and {given.source} would both be written as {output_dir / given.output_name}.{formats[0]}. "
+                f"{owner.source} and {given.source} would both be written as {given.output_name}.{formats[0]}. "
                 "Name the folder that holds both, or run them with separate output folders."
             )
         for path in (f"{output_dir / given.output_name}.{suffix}" for suffix in formats):

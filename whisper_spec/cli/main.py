@@ -7,6 +7,8 @@ from typing import NoReturn
 
 import click
 
+from whisper_spec.cli.convert import convert
+from whisper_spec.cli.demo import demo
 from whisper_spec.cli.evaluate import evaluate
 from whisper_spec.cli.models import info, models
 from whisper_spec.cli.transcribe import transcribe
@@ -14,7 +16,7 @@ from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarnin
 
 
 @click.group(
-    commands=[transcribe, evaluate, models, info],
+    commands=[transcribe, evaluate, demo, convert, models, info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="whisper-spec")

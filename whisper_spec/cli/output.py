@@ -17,6 +17,10 @@ def aligned(rows: list[list[str]], justify: Callable[[str, int], str]) -> str:
     )
 
 
+def report_error(error: Exception) -> None:
+    print(f"error: {error}", file=sys.stderr)
+
+
 def write_output(text: str) -> None:
     """As UTF-8, whatever the locale. If it cannot be written, no further work is of any use."""
     try:

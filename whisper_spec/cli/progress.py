@@ -17,12 +17,14 @@ def _clock(seconds: float) -> str:
 
 def summary(name: str, transcript: Transcript) -> str:
     stats = transcript.stats
-    speed = f"{transcript.duration:.1f} s of audio in {stats.seconds:.1f} s ({transcript.duration / max(stats.seconds, 1e-3):.1f}x real time)"
+    times = transcript.duration / max(stats.seconds, 1e-3)
+    speed = f"{transcript.duration:.1f} s of audio in {stats.seconds:.1f} s ({times:.1f}x real time)"
     if not stats.windows:
         return f"{name}: {speed}; no speech found"
     drafting = "no tokens drafted"
     if stats.drafted:
-        drafting = f"{stats.accepted} of {stats.drafted} tokens drafted by {stats.draft} accepted ({stats.accepted / stats.drafted:.0%})"
+        share = stats.accepted / stats.drafted
+        drafting = f"{stats.accepted} of {stats.drafted} tokens drafted by {stats.draft} accepted ({share:.0%})"
     return f"{name}: {speed}; {stats.model}, {stats.precision} on {stats.device}; {drafting}"
 
 

@@ -5,47 +5,39 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from whisper_spec.atomic import check_writable
-from whisper_spec.cli.flags import Command, model_and_decoding_flags
-from whisper_spec.cli.inputs import Input, find_inputs, refuse_collisions
-from whisper_spec.errors import AudioError, OptionError, WhisperSpecError
-from whisper_spec.options import DecodeOptions, ModelOptions, split_options
-from whisper_spec.writers.formats import FORMATS, render, text_line
+from whisper_spec.cli.flags import Command, flags_of, output_flags
+from whisper_spec.cli.inputs import Input, find_inputs, output_formats, refuse_collisions
+from whisper_spec.cli.output import report_error
+from whisper_spec.errors import AudioError, WhisperSpecError
+from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
+from whisper_spec.writers.formats import render, text_line
 
 
 @click.command(cls=Command)
 @click.argument("files", nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
-@click.option("--output-dir", "-o", type=Path, metavar="FOLDER", help="Write files here, not to standard output.")
-@click.option(
-    "--output-format",
-    "-f",
-    type=click.Choice([*FORMATS, "all"], case_sensitive=False),
-    default="txt",
-    show_default=True,
-)
-@model_and_decoding_flags()
+@output_flags
+@flags_of(ModelOptions, DecodeOptions, SubtitleOptions)
 def transcribe(files: tuple[str, ...], output_dir: Path | None, output_format: str, **given: Any) -> int:
     """Transcribe audio or video files, the recordings in a folder, or standard input (-)."""
-    model_options, options = split_options(given)
-    formats = list(FORMATS) if output_format == "all" else [output_format]
     inputs = find_inputs(files)
+    formats = output_formats(output_format, output_dir, len(inputs))
+    layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs()})
+    if click.get_current_context().get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
+        given["word_timestamps"] = bool({"srt", "vtt"} & set(formats))
+    model_options, options = split_options(given)
     if output_dir:
         refuse_collisions(inputs, output_dir, formats)
-    elif output_format == "all" or (len(inputs) > 1 and output_format not in ("txt", "json")):
-        raise OptionError(f"Standard output cannot hold several files of format {output_format}. Give --output-dir.")
 
     readable = [given_input for given_input in inputs if _is_readable(given_input, options)]
     if not readable:
         return 1
     if output_dir:
         check_writable(output_dir)
-    written = _run(readable, model_options, options, output_dir, formats)
+    written = _run(readable, model_options, options, output_dir, formats, layout)
     return int(written < len(inputs))
-
-
-def _report(error: WhisperSpecError) -> None:
-    print(f"error: {error}", file=sys.stderr)
 
 
 def _is_readable(given: Input, options: DecodeOptions) -> bool:
@@ -54,7 +46,7 @@ def _is_readable(given: Input, options: DecodeOptions) -> bool:
     try:
         check_audio(given.source, track=options.audio_track)
     except AudioError as error:
-        _report(error)
+        report_error(error)
         return False
     return True
 
@@ -65,6 +57,7 @@ def _run(
     options: DecodeOptions,
     output_dir: Path | None,
     formats: list[str],
+    layout: SubtitleOptions,
 ) -> int:
     """Returns how many inputs were transcribed and written."""
     from whisper_spec.cli.progress import ProgressBar, summary
@@ -86,11 +79,11 @@ def _run(
                     raise job.error
                 if output_dir:
                     for suffix in formats:
-                        transcript.save(f"{output_dir / name}.{suffix}")
+                        transcript.save(f"{output_dir / name}.{suffix}", **vars(layout))
                 elif not streams_text:
-                    bar.write_output(render(transcript, formats[0]))
+                    bar.write_output(render(transcript, formats[0], layout))
             except WhisperSpecError as error:
-                _report(error)
+                report_error(error)
                 continue
             print(summary(job.name, transcript), file=sys.stderr)
             written += 1

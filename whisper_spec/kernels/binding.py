@@ -51,6 +51,11 @@ class PackedMemory:
         self.packed = buffer[-buffer.ctypes.data % 64 // 2 :][:size].reshape(n_rows, heads, 2, capacity)
         self.scales = np.zeros((n_rows, heads, 2), np.float32)
 
+    def keys(self, row: int, head: int, frames: int, head_dim: int) -> tuple[Tensor, float]:
+        """One head's integer keys, (frames, head_dim), and their scale."""
+        panels = torch.from_numpy(self.packed[row, head, 0]).view(-1, head_dim // 2, KEY_PANEL, 2)
+        return panels.transpose(1, 2).reshape(-1, head_dim)[:frames], float(self.scales[row, head, 0])
+
 
 class Kernels:
     def __init__(self, instruction_set: str, threads: int) -> None:

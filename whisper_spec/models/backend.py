@@ -52,5 +52,8 @@ class Backend(Protocol):
 
     def attend_memory(self, queries: Tensor, memory: Any, plan: Any) -> Tensor: ...
 
+    def scores(self, queries: Tensor, memory: Any, row: int, head: int, frames: int) -> Tensor:
+        """One head's attention before the softmax. queries: (tokens, head_dim). Returns float32 (tokens, frames)."""
+
     def pick(self, logits: Tensor, biases: Tensor, allowed: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
         """See `kernels.twins.pick`."""

@@ -83,5 +83,8 @@ class FloatBackend:
         keys, values = memory[plan.row_range, :, :, : plan.n_frames].unbind(1)
         return twins.attend(queries[plan.token_at], keys, values, plan.visible_frames).flatten(0, 1)[plan.cell_of]
 
+    def scores(self, queries: Tensor, memory: Tensor, row: int, head: int, frames: int) -> Tensor:
+        return queries.float() @ memory[row, 0, head, :frames].float().T / queries.shape[1] ** 0.5
+
     def _send(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)

@@ -66,3 +66,11 @@ class Int8Backend:
 
     def attend_memory(self, queries: Tensor, memory: PackedMemory, plan: _Plan) -> Tensor:
         return self._kernels.attend(queries, memory, plan.spans)
+
+    def scores(self, queries: Tensor, memory: PackedMemory, row: int, head: int, frames: int) -> Tensor:
+        """Integers in float64 multiply exactly, so no bit depends on how the library splits the product."""
+        keys, key_step = memory.keys(row, head, frames, queries.shape[1])
+        step = queries.abs().amax(1, keepdim=True).clamp(min=1e-30) / 32767
+        return ((queries / step).round().double() @ keys.double().T).float() * (
+            step * key_step / queries.shape[1] ** 0.5
+        )

@@ -84,8 +84,15 @@ class Decoder:
                 own.allocate(self._heads, self._head_dim, encoded)
             self.backend.remember(self.backend.linear(encoded, layer.cross_kv), cross.memory, row)
 
-    def __call__(self, tokens: Mapping[int, Sequence[int]], cache: RowAccess, frames: Mapping[int, int]) -> Tensor:
-        """Appends `tokens[row]` to each of those rows. Returns their states, row after row: (tokens, width)."""
+    def __call__(
+        self,
+        tokens: Mapping[int, Sequence[int]],
+        cache: RowAccess,
+        frames: Mapping[int, int],
+        cross_queries: list[Tensor] | None = None,
+    ) -> Tensor:
+        """Appends `tokens[row]` to each of those rows. Returns their states, row after row: (tokens, width).
+        Each layer's cross-attention queries are added to `cross_queries`, for word alignment."""
         backend, linear = self.backend, self.backend.linear
         placement = cache.advance({row: len(new) for row, new in tokens.items()})
         plan = backend.plan(placement, frames)
@@ -94,7 +101,10 @@ class Decoder:
         x = self._positions.index_select(0, positions).add_(self._embeddings.index_select(0, ids))
         for layer, own, cross in zip(self._layers, cache.self_layers, cache.cross_layers, strict=True):
             x = linear(backend.attend_self(linear(x, layer.qkv), own, plan), layer.out, residual=x)
-            x = linear(backend.attend_memory(linear(x, layer.cross_q), cross.memory, plan), layer.cross_out, residual=x)
+            queries = linear(x, layer.cross_q)
+            if cross_queries is not None:
+                cross_queries.append(queries)
+            x = linear(backend.attend_memory(queries, cross.memory, plan), layer.cross_out, residual=x)
             x = linear(linear(x, layer.fc1, gelu=True), layer.fc2, residual=x)
         return x
 

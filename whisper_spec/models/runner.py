@@ -1,6 +1,6 @@
 """A Whisper decoder with its cache, as the speculative loop sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 from types import SimpleNamespace
 
@@ -48,6 +48,21 @@ class WhisperRunner:
         self.cache.restart(index, 0)
         states = self.decoder({index: prefix}, self.cache, self._frames)
         return self.decoder.logits(states[-1:])[0].float().log_softmax(0).cpu().exp()
+
+    def attention(
+        self, index: int, prompt: list[int], text: list[int], heads: Sequence[tuple[int, int]]
+    ) -> Iterator[np.ndarray]:
+        """For each (layer, head), where it looks when it predicts each token of `text` and then the end of text:
+        (tokens + 1, frames). The row is used up."""
+        self.cache.restart(index, 0)
+        queries: list[Tensor] = []
+        self.decoder({index: prompt + text}, self.cache, self._frames, queries)
+        for layer, head in heads:
+            own = queries[layer][len(prompt) - 1 :].chunk(self.decoder.shape.decoder_attention_heads, dim=1)[head]
+            scores = self.decoder.backend.scores(
+                own, self.cache.cross_layers[layer].memory, index, head, self._frames[index]
+            )
+            yield scores.softmax(1).cpu().numpy()
 
     def choose(
         self, rows: Sequence[WhisperRow], proposals: Sequence[list[int]], *, last_only: bool = False

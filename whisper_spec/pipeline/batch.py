@@ -17,6 +17,7 @@ from whisper_spec.pipeline.job import Job, Traced
 from whisper_spec.pipeline.language import CONFIDENT, likeliest_language, split_by_language
 from whisper_spec.pipeline.safeguards import Attempt, Safeguards
 from whisper_spec.pipeline.task import Task
+from whisper_spec.pipeline.word_times import add_word_times
 from whisper_spec.speculation.loop import run_round
 from whisper_spec.whisper.prompt import max_context_tokens
 from whisper_spec.whisper.row import WhisperRow
@@ -88,6 +89,9 @@ class Batch:
                 continue
             if warning := seat.safeguards.settle(seat.task, seat.attempts):
                 seat.job.warn(warning)
+            if seat.job.options.word_timestamps and seat.task.passages:
+                with seat.job.timed("alignment_seconds"):
+                    add_word_times(seat.task, seat.job.options.task, self._target, seat.index, self._lineup)
             finished.append((seat.job, seat.task))
         return finished
 

@@ -101,6 +101,8 @@ class MoonshineEngine:
         job.stats.draft = self._draft_name.label if self._draft_name and draft is not None else None
 
         task.decoded = True
+        if job.options.word_timestamps:
+            job.warn("Moonshine gives no word times.")
         if row.tokens[-1] not in row.end_tokens:
             job.warn(f"The text for {window.start_seconds:.0f} to {window.end_seconds:.0f} s reached the token limit.")
         text = self._tokenizer.decode(row.generated, skip_special_tokens=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.pipeline.task import Task
-from whisper_spec.transcript import Segment
+from whisper_spec.transcript import Segment, Word
 from whisper_spec.whisper.passages import Passage
 
 _SEAM_SECONDS = 0.5  # a passage that ends this near to where a later window starts may yet lose words to it
@@ -30,6 +30,7 @@ class SegmentOrder:
     def __init__(self) -> None:
         self._held: dict[int | None, list[Passage]] = defaultdict(list)  # by channel
         self._heard_until: dict[int | None, float] = defaultdict(float)
+        self._last_word_end: dict[int | None, float] = defaultdict(float)
         self._last_start = 0.0
         self._count = 0
 
@@ -49,12 +50,23 @@ class SegmentOrder:
             yield self._segment(self._held[channel].pop(0))
 
     def _segment(self, passage: Passage) -> Segment:
-        self._last_start = start = max(_milliseconds_down(passage.start), self._last_start)
-        end = max(_milliseconds_down(passage.end), start)
+        words = list(self._words(passage))
+        start, end = (words[0].start, words[-1].end) if words else map(_milliseconds_down, (passage.start, passage.end))
+        self._last_start = start = max(start, self._last_start)
         self._count += 1
-        return Segment(
-            self._count - 1, start=start, end=end, text=passage.text, tokens=passage.tokens, **vars(passage.scores)
-        )
+        spoken = {"text": passage.text, "tokens": passage.tokens, "words": words, **vars(passage.scores)}
+        return Segment(self._count - 1, start=start, end=max(end, start), **spoken)
+
+    def _words(self, passage: Passage) -> Iterator[Word]:
+        """In order, even across the seam of two windows."""
+        channel = passage.scores.channel
+        for piece in passage.pieces:
+            if piece.timing:
+                latest = _milliseconds_down(self._heard_until[channel])
+                start, end = (min(_milliseconds_down(time), latest) for time in piece.timing[:2])
+                start = max(start, self._last_word_end[channel], self._last_start)
+                self._last_word_end[channel] = end = max(end, start)
+                yield Word(piece.text, start, end, piece.timing.probability)
 
 
 def _milliseconds_down(seconds: float) -> float:

@@ -84,9 +84,11 @@ class Safeguards:
 
         tokens = self._kept_tokens(best.row)
         passages = split_passages(tokens, self._vocabulary, window.start_seconds, best.scores)
-        warning = None
+        task.logprobs, warning = best.row.logprobs, None
         if best.row.hit_limit:
-            warning = f"The text for {window.start_seconds:.0f} to {window.end_seconds:.0f} s reached the token limit and may be cut off."
+            warning = (
+                f"The window at {window.start_seconds:.0f} s reached the token limit, and its text may be cut off."
+            )
         if not passages:
             return warning
         if not best.row.timestamps or not timing.has_usable_times(passages, window):

@@ -14,6 +14,7 @@ class Task:
     depth: int = 0  # a child decodes again some part of its parent's window
     decoded: bool = False
     passages: list[Passage] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)  # of the passages' tokens
     children: list["Task"] = field(default_factory=list)
 
     @property

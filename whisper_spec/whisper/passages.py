@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 from whisper_spec.whisper.vocabulary import Vocabulary
 
@@ -12,12 +13,19 @@ _MAX_TOKENS_A_CHARACTER = 4
 _UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
 
 
+class Timing(NamedTuple):
+    start: float
+    end: float
+    probability: float
+
+
 @dataclass
 class Piece:
     """Tokens that no cut may part: a word, or a character or so where there are no spaces."""
 
     tokens: list[int]
     text: str
+    timing: Timing | None = None  # with word timestamps
 
 
 @dataclass(frozen=True)

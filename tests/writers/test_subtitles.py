@@ -1,0 +1,115 @@
+import html
+import random
+from itertools import pairwise
+
+import pytest
+import srt
+import webvtt
+from rich.cells import cell_len
+
+from tests.support.speech import SAMPLES, corpus
+from whisper_spec import Segment, Transcript, Word
+from whisper_spec.transcript import Stats
+
+VOCABULARY = [
+    " a",
+    " the",
+    " keeper,",
+    " lamp.",
+    " Mr.",
+    " <b>",
+    " &amp;",
+    " -->",
+    "灯台",
+    "です。",
+    " " + "x" * 60,
+    " Straße?",
+]
+
+
+def transcript_of(words, timed=True, channel=None):
+    text = "".join(word.word for word in words)
+    segment = Segment(
+        0, 0, words[0].start, words[-1].end, text, [], 0, 0, 1, 0, words if timed else [], channel=channel
+    )
+    return Transcript("en", words[-1].end, [segment], Stats())
+
+
+def spoken(text, pace=0.3):
+    return [Word(f" {word}", round(i * pace, 3), round((i + 1) * pace, 3), 1) for i, word in enumerate(text.split())]
+
+
+def cues_of(transcript, folder, **layout):
+    """As two independent parsers read the two formats, which must agree."""
+    for suffix in ("srt", "vtt"):
+        transcript.save(folder / f"a.{suffix}", **layout)
+    parsed = srt.parse((folder / "a.srt").read_text(encoding="utf-8"))
+    cues = [(cue.start.total_seconds(), cue.end.total_seconds(), cue.content.replace("\u2060", "")) for cue in parsed]
+    captions = webvtt.read(str(folder / "a.vtt"))
+    assert [text for _, _, text in cues] == [html.unescape(caption.raw_text) for caption in captions]
+    assert [int(start) for start, _, _ in cues] == [caption.start_in_seconds for caption in captions]
+    return cues
+
+
+def assert_cue_rules(cues, transcript, max_line_width=42, max_line_count=2):
+    assert "".join("".join(text.split()) for _, _, text in cues) == "".join(transcript.text.split())
+    assert all(a[1] <= b[0] for a, b in pairwise(cues))
+    for start, end, text in cues:
+        assert 0 < end - start <= 7.0001
+        assert len(text.split("\n")) <= max_line_count and max(map(cell_len, text.split("\n"))) <= max_line_width
+    words = [word for segment in transcript.segments for word in segment.words]
+    for pause in ((a.end + b.start) / 2 for a, b in pairwise(words) if b.start - a.end > 0.8):
+        assert not any(start < pause < end for start, end, _ in cues)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_cue_rules_hold_for_any_words(tmp_path, seed):
+    rng, words, now = random.Random(seed), [], 0.0
+    for _ in range(rng.randint(1, 120)):
+        start = now + rng.choice([0] * 8 + [0.3, 1, 9])
+        now = round(start + rng.choice([0, 0.02, 0.2, 0.3, 0.5, 2, 8]), 3)
+        words.append(Word(rng.choice(VOCABULARY), start, now, 1))
+    layout = rng.choice([{}, {"max_line_width": 12, "max_line_count": 3}, {"max_line_width": 20, "max_line_count": 1}])
+    transcript = transcript_of(words, timed=seed % 4 > 0)
+    assert_cue_rules(cues_of(transcript, tmp_path, **layout), transcript, **layout)
+
+
+def test_cues_break_at_sentences_and_clauses(tmp_path):
+    text = "Mr. Hale came home late. When spring came and the birds returned to the cliffs, the children brought him letters and fresh milk."
+    assert [text for _, _, text in cues_of(transcript_of(spoken(text)), tmp_path)] == [
+        "Mr. Hale came home late.",
+        "When spring came and the\nbirds returned to the cliffs,",
+        "the children brought him\nletters and fresh milk.",
+    ]
+
+
+def test_words_a_cue_and_highlighting(tmp_path):
+    transcript = transcript_of(spoken("one two three four"))
+    assert [text for _, _, text in cues_of(transcript, tmp_path, max_words_per_line=2)] == ["one two", "three four"]
+    assert cues_of(transcript, tmp_path, highlight_words=True)[1] == (0.3, 0.6, "one <u>two</u> three four")
+
+
+def test_overlapping_channels_take_turns(tmp_path):
+    first, second = (
+        transcript_of(spoken(text), channel=c).segments[0] for c, text in enumerate(["hello there you", "yes"])
+    )
+    cues = cues_of(Transcript("en", 1, [first, second], Stats()), tmp_path)
+    assert [text for _, _, text in cues] == ["[channel 0] hello there you", "[channel 1] yes"] and cues[0][1] <= cues[
+        1
+    ][0]
+
+
+def test_subtitles_use_word_times_by_default_and_convert_lays_them_out_again(cli, tmp_path):
+    assert cli("transcribe", SAMPLES / "weather.flac", "--model", "tiny", "-o", tmp_path, "-f", "all")[0] == 0
+    saved = tmp_path / "weather.flac.json"
+    assert Transcript.load(saved).segments[0].words
+    assert cli("convert", saved, "--output-format", "srt")[1] == saved.with_suffix(".srt").read_text(encoding="utf-8")
+    status, narrow, _ = cli("convert", saved, "--output_format", "srt", "--max_line_width", "15")
+    assert status == 0 and max(len(line) for cue in srt.parse(narrow) for line in cue.content.split("\n")) <= 15
+
+
+@pytest.mark.parametrize("name", ["librivox", "commonvoice-ja"])
+def test_real_recordings_keep_the_cue_rules(base, tmp_path, name):
+    for transcript in base.transcribe_many([row["audio"] for row in corpus(name)], word_timestamps=True):
+        assert transcript.segments
+        assert_cue_rules(cues_of(transcript, tmp_path), transcript)

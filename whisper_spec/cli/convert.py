@@ -1,0 +1,40 @@
+"""`whisper-spec convert`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whisper_spec.cli.flags import Command, flags_of, output_flags
+from whisper_spec.cli.inputs import Input, output_formats, refuse_collisions
+from whisper_spec.cli.output import report_error, write_output
+from whisper_spec.errors import FileError
+from whisper_spec.options import SubtitleOptions
+from whisper_spec.transcript import Transcript
+from whisper_spec.writers.formats import render
+
+
+@click.command(cls=Command)
+@click.argument("files", nargs=-1, required=True, metavar="TRANSCRIPT.json...")
+@output_flags
+@flags_of(SubtitleOptions)
+def convert(files: tuple[str, ...], output_dir: Path | None, output_format: str, **given: Any) -> int:
+    """Lay saved JSON transcripts out again, with no model. talk.mp3.json gives talk.mp3.srt."""
+    layout = SubtitleOptions(**given)
+    inputs = [Input(file, Path(Path(file).stem)) for file in dict.fromkeys(files)]
+    formats = output_formats(output_format, output_dir, len(inputs))
+    if output_dir:
+        refuse_collisions(inputs, output_dir, formats)
+    failed = False
+    for file in inputs:
+        try:
+            transcript = Transcript.load(str(file.source))
+            for suffix in formats:
+                if output_dir:
+                    transcript.save(f"{output_dir / file.output_name}.{suffix}", **given)
+                else:
+                    write_output(render(transcript, suffix, layout))
+        except FileError as error:
+            report_error(error)
+            failed = True
+    return int(failed)

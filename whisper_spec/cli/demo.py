@@ -1,0 +1,46 @@
+"""`whisper-spec demo`."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whisper_spec.cli.flags import Command, flags_of
+from whisper_spec.errors import OptionError
+from whisper_spec.options import DecodeOptions, ModelOptions, split_options
+
+
+@click.command(cls=Command)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    envvar="GRADIO_SERVER_NAME",
+    show_default=True,
+    help="0.0.0.0 opens it to the network.",
+)
+@click.option("--port", type=click.IntRange(1, 65535), default=7860, envvar="GRADIO_SERVER_PORT", show_default=True)
+@click.option("--max-upload-mb", type=click.IntRange(1), default=500, show_default=True)
+@click.option(
+    "--samples",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of clips to offer. By default, the checkout's.",
+)
+@flags_of(ModelOptions, DecodeOptions, without={"word_timestamps"})
+def demo(host: str, port: int, max_upload_mb: int, samples: Path | None, **given: Any) -> None:
+    """Serve a page to transcribe in, and to compare plain with drafted decoding."""
+    model_options, options = split_options(given)
+    if not find_spec("gradio"):
+        raise OptionError('The demo needs Gradio. In the checkout, run: pip install ".[demo]"')
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+
+    from whisper_spec.pipeline.engine import Engine
+    from whisper_spec.web.page import build_page, serve
+
+    # Only the project's own: another folder called samples may hold recordings that are not for visitors.
+    checkouts = (Path.cwd() / "samples", Path(__file__).parents[2] / "samples")
+    samples = samples or next(
+        (folder for folder in checkouts if (folder.parent / "whisper_spec/cli").is_dir() and folder.is_dir()), None
+    )
+    serve(build_page(Engine.load(model_options, options), options, samples), host, port, max_upload_mb)

@@ -1,0 +1,107 @@
+"""The demo's HTML. Everything that comes from a user or a model is escaped here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from itertools import groupby
+from urllib.parse import quote
+
+from whisper_spec.transcript import Segment, Stats
+
+STYLE = """
+.ws-segments button { display: flex; gap: .8em; width: 100%; padding: .25em .4em; text-align: start; }
+.ws-segments button:hover, .ws-segments button:focus-visible { background: #8883; }
+.ws-segments time { opacity: .65; font-variant-numeric: tabular-nums; }
+.ws-status, .ws-tokens { overflow-wrap: anywhere; }
+.ws-status progress, #ws-player { width: 100%; }
+.ws-figures { display: flex; flex-wrap: wrap; gap: .6em 2.2em; margin-bottom: 1em; }
+.ws-figures b { display: block; font-size: 1.6em; }
+.ws-bar { display: flex; height: 1.4em; margin-bottom: .5em; background: #8882; }
+.ws-key { display: inline-block; width: .8em; height: .8em; margin-inline-end: .3em; }
+.ws-legend > span { margin-inline-end: 1em; white-space: nowrap; }
+.ws-tokens { line-height: 1.9; font-size: 1.1em; margin-top: .4em; }
+.ws-drafted { background: #2f9e6b44; }
+.ws-corrected { background: #e08a1e77; text-decoration: underline; }
+"""
+HEAD = """<script>
+document.addEventListener("click", (event) => {
+  const segment = event.target.closest(".ws-segments button"), player = document.getElementById("ws-player");
+  if (segment && player) { player.currentTime = Number(segment.dataset.start); player.play(); }
+});
+</script>"""
+
+_STAGES = (
+    ("reading", "#8a8f98", ("read_seconds",)),
+    ("target's encoder", "#2b7bd6", ("encoder_seconds",)),
+    ("draft", "#2f9e6b", ("draft_encoder_seconds", "draft_seconds")),
+    ("target's decoder", "#e08a1e", ("verify_seconds",)),
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    plain: Stats
+    drafted: Stats
+    identical: bool
+    text: Sequence[tuple[str, bool]]  # each stretch, and whether it came from the draft
+
+
+def _clock(seconds: float) -> str:
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
+
+
+def player(path: str) -> str:
+    return f'<audio id="ws-player" controls preload="metadata" src="gradio_api/file={quote(path)}"></audio>'
+
+
+def status(*lines: str) -> str:
+    return '<div class="ws-status">' + "".join(f"<p>{escape(line)}</p>" for line in lines) + "</div>"
+
+
+def progress(label: str, position_seconds: float, total_seconds: float | None) -> str:
+    amount = f' value="{position_seconds:.1f}" max="{total_seconds:.1f}"' if total_seconds else ""
+    return (
+        f'<div class="ws-status"><p>{escape(label)}: {_clock(position_seconds)}</p><progress{amount}></progress></div>'
+    )
+
+
+def segment_list(segments: Sequence[Segment]) -> str:
+    rows = (
+        f'<button data-start="{s.start}"><time>{_clock(s.start)}</time><span dir="auto">{escape(s.text)}</span></button>'
+        for s in segments
+    )
+    return f'<div class="ws-segments">{"".join(rows)}</div>'
+
+
+def _time_bar(label: str, stats: Stats, longest: float) -> str:
+    parts = "".join(
+        f'<span title="{name}" style="width:{sum(getattr(stats, key) for key in keys) / stats.seconds:.2%};background:{colour}"></span>'
+        for name, colour, keys in _STAGES
+    )
+    return f'<div>{label}: {stats.seconds:.2f} s</div><div class="ws-bar" style="width:{stats.seconds / longest:.2%}">{parts}</div>'
+
+
+def comparison(result: Comparison) -> str:
+    plain, drafted = result.plain, result.drafted
+    figures = {
+        "tokens, plain and drafted": "✓ identical" if result.identical else "✗ different",
+        "speed end to end": f"{plain.seconds / drafted.seconds:.2f}×",
+        "speed of decoding": f"{plain.verify_seconds / (drafted.draft_seconds + drafted.verify_seconds):.2f}×",
+        "passes of the target": f"{plain.target_passes} → {drafted.target_passes}",
+    }
+    longest = max(plain.seconds, drafted.seconds)
+    stages = "".join(
+        f'<span><i class="ws-key" style="background:{colour}"></i>{name}</span> ' for name, colour, _ in _STAGES
+    )
+    text = "".join(
+        f'<span class="{"ws-drafted" if accepted else "ws-corrected"}">{escape("".join(text for text, _ in run))}</span>'
+        for accepted, run in groupby(result.text, lambda stretch: stretch[1])
+    )
+    return (
+        '<div class="ws-figures">'
+        + "".join(f"<div><b>{value}</b>{name}</div>" for name, value in figures.items())
+        + f"</div>{_time_bar('Plain', plain, longest)}{_time_bar('Drafted', drafted, longest)}"
+        + f'<p class="ws-legend">{stages}</p><h3>Who produced each token</h3><p class="ws-legend">'
+        + '<span class="ws-drafted">accepted from the draft</span> <span class="ws-corrected">corrected or added by the target</span>'
+        + f'</p><p class="ws-tokens" dir="auto">{text}</p>'
+    )

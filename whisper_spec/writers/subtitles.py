@@ -1,0 +1,61 @@
+"""SubRip and WebVTT."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from whisper_spec.options import SubtitleOptions
+from whisper_spec.writers.cues import Cue, Shown, line_text, make_cues
+
+if TYPE_CHECKING:
+    from whisper_spec.transcript import Transcript
+
+Escape = Callable[[str], str]
+
+
+def _clock(milliseconds: int, decimal_mark: str) -> str:
+    seconds, rest = divmod(milliseconds, 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{rest:03}"
+
+
+def _escape_srt(text: str) -> str:
+    """SubRip has no escapes. An invisible word joiner keeps players from seeing a tag or a time line."""
+    return re.sub(r"<(?=[A-Za-z/])|\{(?=\\)|--(?=>)", "\\g<0>\u2060", text)
+
+
+def _line(words: list[Shown], escape: Escape, underlined: Shown | None) -> str:
+    place = next((i for i, word in enumerate(words) if word is underlined), None)
+    if place is None:
+        return escape(line_text(words))
+    before, word = "".join(w.text for w in words[:place]), words[place].text
+    after, space = "".join(w.text for w in words[place + 1 :]), " " * word.startswith(" ")
+    return f"{escape(before)}{space}<u>{escape(word.strip())}</u>{escape(after)}".strip()
+
+
+def _showings(cue: Cue, highlight: bool) -> Iterator[tuple[int, int, Shown | None]]:
+    """With `highlight`, a cue is shown once for each word, and plain in the gaps between them."""
+    words = [word for line in cue.lines for word in line] if highlight else []
+    marks = {min(max(time, cue.start_ms), cue.end_ms) for word in words for time in (word.start_ms, word.end_ms)}
+    for start, end in pairwise(sorted(marks | {cue.start_ms, cue.end_ms})):
+        yield start, end, next((word for word in words if word.start_ms <= start < word.end_ms), None)
+
+
+def _blocks(transcript: Transcript, options: SubtitleOptions, decimal_mark: str, escape: Escape) -> Iterator[str]:
+    for cue in make_cues(transcript.segments, options):
+        for start, end, underlined in _showings(cue, options.highlight_words):
+            text = "\n".join(_line(line, escape, underlined) for line in cue.lines)
+            yield f"{_clock(start, decimal_mark)} --> {_clock(end, decimal_mark)}\n{text}\n\n"
+
+
+def srt(transcript: Transcript, options: SubtitleOptions) -> str:
+    return "".join(
+        f"{number}\n{block}" for number, block in enumerate(_blocks(transcript, options, ",", _escape_srt), 1)
+    )
+
+
+def vtt(transcript: Transcript, options: SubtitleOptions) -> str:
+    return "WEBVTT\n\n" + "".join(_blocks(transcript, options, ".", lambda text: html.escape(text, quote=False)))
