@@ -45,7 +45,8 @@ class Spec:
 
 
 def _option(default: Any, kind: type, help: str, **limits: Any) -> Any:
-    return field(default=default, metadata={"spec": Spec(kind, help, **{"nullable": default is None} | limits)})
+    limits.setdefault("nullable", default is None)
+    return field(default=default, metadata={"spec": Spec(kind, help, **limits)})
 
 
 @dataclass(frozen=True)

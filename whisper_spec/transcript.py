@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +69,15 @@ def _known(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
     return {known.name: stored[known.name] for known in fields(kind) if known.name in stored}
 
 
+def _stored_segment(stored: Mapping[str, Any]) -> Segment:
+    words = [Word(**_known(Word, word)) for word in stored.get("words") or ()]
+    segment = replace(Segment(**_known(Segment, stored)), words=words)
+    for text, start, end in [(segment.text, segment.start, segment.end), *((w.word, w.start, w.end) for w in words)]:
+        if not (isinstance(text, str) and 0 <= start <= end < 1e9):
+            raise ValueError(f"{text!r} runs from {start} to {end}")
+    return segment
+
+
 @dataclass(frozen=True)
 class Transcript:
     language: str | None  # None if there was no speech to detect it on
@@ -101,17 +110,7 @@ class Transcript:
                 raise FileError(
                     f"{path} is from a newer whisper-spec (format {stored['format_version']}). Upgrade to read it."
                 )
-            segments = [
-                Segment(
-                    **_known(Segment, segment)
-                    | {"words": [Word(**_known(Word, w)) for w in segment.get("words") or ()]}
-                )
-                for segment in stored["segments"]
-            ]
-            for timed in (part for segment in segments for part in (segment, *segment.words)):
-                text = timed.text if isinstance(timed, Segment) else timed.word
-                if not (isinstance(text, str) and 0 <= timed.start <= timed.end < 1e9):
-                    raise ValueError(f"{text!r} runs from {timed.start} to {timed.end}")
+            segments = [_stored_segment(segment) for segment in stored["segments"]]
             stats = Stats(**_known(Stats, stored["stats"]))
             return cls(stored["language"], stored["duration"], segments, stats, stored.get("warnings", []))
         except OSError as error:

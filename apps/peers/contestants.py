@@ -26,8 +26,8 @@ class Setup:
 def _whisper_spec(setup: Setup, **options: Any) -> Run:
     import whisper_spec
 
-    common = {"model": setup.model, "draft": setup.draft, "device": "cpu", "threads": setup.threads}
-    decoding = {"language": setup.language, "timestamps": setup.timestamps, "vad": setup.vad}
+    common: dict[str, Any] = {"model": setup.model, "draft": setup.draft, "device": "cpu", "threads": setup.threads}
+    decoding: dict[str, Any] = {"language": setup.language, "timestamps": setup.timestamps, "vad": setup.vad}
     transcriber = whisper_spec.Transcriber(**common | decoding | options)
 
     def run(path: str) -> dict[str, Any]:

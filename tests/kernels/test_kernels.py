@@ -3,8 +3,25 @@ import pytest
 import torch
 
 from whisper_spec.kernels import binding, twins
-from whisper_spec.kernels.binding import Kernels, Linear, PackedMemory
+from whisper_spec.kernels.binding import Linear, PackedMemory
 from whisper_spec.kernels.packing import GROUP_LIMIT, group_peaks, pack_linear, unpack_integers
+
+
+class Kernels:
+    """The binding, over tensors, as the twins are."""
+
+    def __init__(self, instruction_set, threads):
+        self._kernels = binding.Kernels(instruction_set, threads)
+
+    def __getattr__(self, name):
+        def call(*arguments, **keywords):
+            arrays = [a.numpy() if torch.is_tensor(a) else a for a in arguments]
+            result = getattr(self._kernels, name)(*arrays, **{key: a.numpy() for key, a in keywords.items()})
+            return (
+                torch.from_numpy(result) if isinstance(result, np.ndarray) else tuple(map(torch.tensor, result or ()))
+            )
+
+        return call
 
 
 @pytest.fixture(params=binding.INSTRUCTION_SETS)

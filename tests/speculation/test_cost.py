@@ -49,7 +49,7 @@ def test_each_batch_size_has_its_own_verdict():
     assert cost.should_start(1, 100, 1500) and not cost.should_start(8, 100, 1500)
 
 
-@pytest.mark.parametrize(("step", "confidence"), [(0.001, 0.1), (0.005, 0.5)])
+@pytest.mark.parametrize(("step", "confidence"), [(0.001, 0.15), (0.005, 0.75)])
 def test_a_cheaper_draft_proposes_further(step, confidence):
     cost = DraftCost()
     run_window(cost, 100, gained=5, step=step)

@@ -75,7 +75,8 @@ def test_the_cue_rules_hold_for_any_words(tmp_path, seed):
 
 
 def test_cues_break_at_sentences_and_clauses(tmp_path):
-    text = "Mr. Hale came home late. When spring came and the birds returned to the cliffs, the children brought him letters and fresh milk."
+    text = "Mr. Hale came home late. When spring came and the birds returned to the cliffs, "
+    text += "the children brought him letters and fresh milk."
     assert [text for _, _, text in cues_of(transcript_of(spoken(text)), tmp_path)] == [
         "Mr. Hale came home late.",
         "When spring came and the\nbirds returned to the cliffs,",

@@ -148,7 +148,7 @@ class FileReader:
             if origin is None and frame.time is not None:
                 origin = frame.time - self._seconds
             # FFmpeg makes up a bare stream's times, and goes on at the first rate when that changes.
-            shown_at = None if frame.time is None or (is_bare and len(rates) > 1) else frame.time - origin
+            shown_at = None if frame.time is None or (is_bare and len(rates) > 1) else frame.time - (origin or 0)
             if is_bare and shown_at is not None and shown_at - self._seconds > _MIN_GAP_SECONDS:
                 self._note_damage()  # the parser passed over it without an error
             yield frame, shown_at

@@ -1,5 +1,6 @@
 """The layers of a RollbackCache: full, ring and cross-attention."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,11 @@ class FullLayer(CacheLayerMixin):
         shape = (len(self.timeline.lengths), heads, self.layout.n_slots, head_dim)
         self.keys, self.values = (zeroed_buffer(shape, like.dtype, like.device) for _ in range(2))
         self.is_initialized = True
+
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The buffers as the kernels take them."""
+        return self.keys.numpy(), self.values.numpy()
 
     def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
         self.allocate(key_states.shape[1], key_states.shape[3], key_states)

@@ -27,7 +27,7 @@ class TransformersBaseline:
     def __call__(self, samples: Samples, language: str | None, task: str, timestamps: bool) -> str:
         """Over 30 s, this is its sequential long-form decoding, which needs timestamps."""
         is_long = len(samples) > WINDOW_SAMPLES
-        whole = {"truncation": False, "padding": "longest"} if is_long else {}
+        whole: dict[str, Any] = {"truncation": False, "padding": "longest"} if is_long else {}
         inputs = self._extractor(
             samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=True, **whole
         )

@@ -59,7 +59,9 @@ def _folder_items(folder: Path) -> list[Item]:
         try:
             known = listed.pop(audio.with_suffix(""), None)
             items.append(
-                Item(name, audio, known.reference, "en") if known else Item(name, audio, text and read_text(text))
+                Item(name, audio, known.reference, "en")
+                if known
+                else Item(name, audio, read_text(text) if text else None)
             )
         except WhisperSpecError as error:
             items.append(Item(name, audio, problem=str(error).rstrip(".")))

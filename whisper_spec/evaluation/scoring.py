@@ -28,9 +28,9 @@ class Score:
         return self.substitutions + self.deletions + self.insertions
 
 
-def _remove_symbols_but_not_marks(text: str) -> str:
+def _remove_symbols_but_not_marks(s: str) -> str:
     """Whisper's basic normaliser also removes marks, which in Indic scripts and Thai are the vowels."""
-    return "".join(" " if unicodedata.category(c)[0] in "SP" else c for c in unicodedata.normalize("NFKC", text))
+    return "".join(" " if unicodedata.category(c)[0] in "SP" else c for c in unicodedata.normalize("NFKC", s))
 
 
 class Scorer:

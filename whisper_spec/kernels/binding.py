@@ -1,4 +1,4 @@
-"""The C kernels as functions of CPU tensors."""
+"""The C kernels as functions of numpy arrays."""
 
 import importlib
 import os
@@ -20,6 +20,9 @@ except ImportError:
 INSTRUCTION_SETS: tuple[str, ...] = _native.INSTRUCTION_SETS if _native else ()  # fastest first
 INSTRUCTION_SET_VARIABLE = "WHISPER_SPEC_KERNELS"
 KEY_PANEL = 16
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
 
 
 def chosen_instruction_set() -> str:
@@ -57,44 +60,43 @@ class PackedMemory:
         return panels.transpose(1, 2).reshape(-1, head_dim)[:frames], float(self.scales[row, head, 0])
 
 
+def _new_rows(rows: int, width: int) -> Floats:
+    """torch aligns its memory, which pays in the encoder. numpy is quicker to call, which pays in the decoder."""
+    if rows > 256:
+        return torch.empty(rows, width, dtype=torch.float32, device="cpu").numpy()
+    return np.empty((rows, width), np.float32)
+
+
 class Kernels:
     def __init__(self, instruction_set: str, threads: int) -> None:
         self._setup = (instruction_set, threads)
 
-    def linear(self, x: Tensor, layer: Linear, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
+    def linear(self, x: Floats, layer: Linear, gelu: bool = False, residual: Floats | None = None) -> Floats:
         """x: (rows, inputs), whose rows may overlap or have gaps; residual: (rows, outputs)."""
-        out = torch.empty(x.shape[0], layer.outputs, dtype=torch.float32, device="cpu")
-        added = None if residual is None else residual.numpy()
-        _native.linear(*self._setup, x.numpy(), *layer.arrays, gelu, added, out.numpy())
+        out = _new_rows(len(x), layer.outputs)
+        _native.linear(*self._setup, x, *layer.arrays, gelu, residual, out)
         return out
 
-    def pack(self, keys_values: Tensor, memory: PackedMemory, row: int) -> None:
+    def pack(self, keys_values: Floats, memory: PackedMemory, row: int) -> None:
         """keys_values: (frames, 2 * heads * head_dim)."""
-        _native.pack(*self._setup, keys_values.numpy(), memory.packed, memory.scales, row)
+        _native.pack(*self._setup, keys_values, memory.packed, memory.scales, row)
 
-    def attend(self, queries: Tensor, memory: PackedMemory, spans: NDArray[np.int64]) -> Tensor:
+    def attend(self, queries: Floats, memory: PackedMemory, spans: Ints) -> Floats:
         """queries: (tokens, heads * head_dim); spans: (n, 4), each a row, its frames, its first token and count."""
-        out = queries.new_empty(queries.shape)
-        _native.attend(*self._setup, queries.numpy(), memory.packed, memory.scales, spans, out.numpy())
+        out = _new_rows(*queries.shape)
+        _native.attend(*self._setup, queries, memory.packed, memory.scales, spans, out)
         return out
 
     def self_attend(
-        self,
-        qkv: Tensor,
-        keys: Tensor,
-        values: Tensor,
-        rows: NDArray[np.int64],
-        slots: NDArray[np.int64],
-        visible: NDArray[np.bool_],
-    ) -> Tensor:
+        self, qkv: Floats, keys: Floats, values: Floats, rows: Ints, slots: Ints, visible: NDArray[np.bool_]
+    ) -> Floats:
         """`twins.store`, then `twins.attend` for each token. visible: (tokens, width)."""
-        out = qkv.new_empty(qkv.shape[0], qkv.shape[1] // 3)
-        _native.self_attend(*self._setup, qkv.numpy(), keys.numpy(), values.numpy(), rows, slots, visible, out.numpy())
+        out = _new_rows(len(qkv), qkv.shape[1] // 3)
+        _native.self_attend(*self._setup, qkv, keys, values, rows, slots, visible, out)
         return out
 
-    def pick(self, logits: Tensor, biases: Tensor, allowed: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
+    def pick(self, logits: Floats, biases: Floats, allowed: Ints, noise: Floats | None) -> tuple[Ints, Floats]:
         """See `twins.pick`."""
-        tokens, logprobs = allowed.new_empty(logits.shape[0]), logits.new_empty(logits.shape[0])
-        arrays = (logits.numpy(), biases.numpy(), allowed.numpy(), None if noise is None else noise.numpy())
-        _native.pick(*self._setup, *arrays, tokens.numpy(), logprobs.numpy())
+        tokens, logprobs = np.empty(len(logits), np.int64), np.empty(len(logits), np.float32)
+        _native.pick(*self._setup, logits, biases, allowed, noise, tokens, logprobs)
         return tokens, logprobs

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from whisper_spec.cache.layers import FullLayer
 from whisper_spec.cache.timeline import Placement
+
+Array = Any  # a tensor, or for the kernels a numpy array, which is several times as quick to pass to C
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,16 @@ class LinearWeights:
 
 
 class Backend(Protocol):
-    """Layers, memories and plans are each back end's own types. Activations are (tokens, width) tensors."""
+    """Layers, memories, plans and arrays are each back end's own types. Activations are (tokens, width) arrays."""
 
     precision: str
     device: torch.device
     dtype: torch.dtype  # of activations
+
+    def array(self, data: Tensor | np.ndarray) -> Array:
+        """On the device, of the same type, and with no copy where none is needed."""
+
+    def tensor(self, array: Array) -> Tensor: ...
 
     def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
         """The tensors that `load_linear` needs, in a form that can be saved."""
@@ -33,27 +41,27 @@ class Backend(Protocol):
 
     def load_linear(self, prepared: Mapping[str, Tensor]) -> Any: ...
 
-    def linear(self, x: Tensor, layer: Any, gelu: bool = False, residual: Tensor | None = None) -> Tensor: ...
+    def linear(self, x: Array, layer: Any, gelu: bool = False, residual: Array | None = None) -> Array: ...
 
     def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> Any:
         """Room for one layer's keys and values over the encoder's frames."""
 
-    def remember(self, keys_values: Tensor, memory: Any, row: int) -> None:
+    def remember(self, keys_values: Array, memory: Any, row: int) -> None:
         """keys_values: (frames, 2 * width)."""
 
-    def attend_frames(self, qkv: Tensor, heads: int) -> Tensor:
+    def attend_frames(self, qkv: Array, heads: int) -> Array:
         """The encoder's attention. qkv: (frames, 3 * width)."""
 
     def plan(self, placement: Placement, frames: Mapping[int, int]) -> Any:
         """What one decoder pass's attention needs, worked out once for all layers. frames: by row."""
 
-    def attend_self(self, qkv: Tensor, layer: FullLayer, plan: Any) -> Tensor:
+    def attend_self(self, qkv: Array, layer: FullLayer, plan: Any) -> Array:
         """Stores the new keys and values, then attends. qkv: (tokens, 3 * width)."""
 
-    def attend_memory(self, queries: Tensor, memory: Any, plan: Any) -> Tensor: ...
+    def attend_memory(self, queries: Array, memory: Any, plan: Any) -> Array: ...
 
     def scores(self, queries: Tensor, memory: Any, row: int, head: int, frames: int) -> Tensor:
         """One head's attention before the softmax. queries: (tokens, head_dim). Returns float32 (tokens, frames)."""
 
-    def pick(self, logits: Tensor, biases: Tensor, allowed: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
+    def pick(self, logits: Array, biases: Array, allowed: Array, noise: Array | None) -> tuple[Array, Array]:
         """See `kernels.twins.pick`."""

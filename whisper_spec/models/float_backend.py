@@ -34,6 +34,12 @@ class FloatBackend:
         self.dtype: torch.dtype = getattr(torch, precision)
         self.pick = twins.pick
 
+    def array(self, data: Tensor | np.ndarray) -> Tensor:
+        return torch.as_tensor(data, device=self.device)
+
+    def tensor(self, array: Tensor) -> Tensor:
+        return array
+
     def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
         return {name: self.prepare_table(tensor) for name, tensor in vars(weights).items() if tensor is not None}
 
@@ -68,9 +74,9 @@ class FloatBackend:
         token_at.flat[cell_of] = np.arange(len(cell_of))
         n_frames = max(frames[row] for row in counts)
         lengths = np.array([frames[row] if row in counts else n_frames for row in range(first, last + 1)])
-        uneven = self._send(np.arange(n_frames) < lengths[:, None, None, None]) if lengths.min() < n_frames else None
+        uneven = self.array(np.arange(n_frames) < lengths[:, None, None, None]) if lengths.min() < n_frames else None
         arrays = (placement.rows, placement.slots, token_at, cell_of, placement.visible[token_at][:, None])
-        rows, slots, tokens, cells, visible = map(self._send, arrays)
+        rows, slots, tokens, cells, visible = map(self.array, arrays)
         return _Plan(slice(first, last + 1), rows, slots, tokens, cells, visible, n_frames, uneven)
 
     def attend_self(self, qkv: Tensor, layer: FullLayer, plan: _Plan) -> Tensor:
@@ -85,6 +91,3 @@ class FloatBackend:
 
     def scores(self, queries: Tensor, memory: Tensor, row: int, head: int, frames: int) -> Tensor:
         return queries.float() @ memory[row, 0, head, :frames].float().T / queries.shape[1] ** 0.5
-
-    def _send(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from whisper_spec.cache.layers import FullLayer
 from whisper_spec.cache.timeline import Placement
-from whisper_spec.kernels.binding import Kernels, Linear, PackedMemory
+from whisper_spec.kernels.binding import Floats, Kernels, Linear, PackedMemory
 from whisper_spec.kernels.packing import PackedLinear, pack_linear
 from whisper_spec.models.backend import LinearWeights
 
@@ -30,6 +30,12 @@ class Int8Backend:
         self.linear = kernels.linear
         self.pick = kernels.pick
 
+    def array(self, data: Tensor | np.ndarray) -> np.ndarray:
+        return np.asarray(data)
+
+    def tensor(self, array: Floats) -> Tensor:
+        return torch.from_numpy(array)
+
     def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
         prepared = pack_linear(weights.weight, weights.bias)._asdict() | {"outputs": torch.tensor(len(weights.weight))}
         return prepared if weights.norm is None else prepared | {"norm": weights.norm.float()}
@@ -44,10 +50,10 @@ class Int8Backend:
     def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> PackedMemory:
         return PackedMemory(n_rows, heads, head_dim, max_frames)
 
-    def remember(self, keys_values: Tensor, memory: PackedMemory, row: int) -> None:
+    def remember(self, keys_values: Floats, memory: PackedMemory, row: int) -> None:
         self._kernels.pack(keys_values, memory, row)
 
-    def attend_frames(self, qkv: Tensor, heads: int) -> Tensor:
+    def attend_frames(self, qkv: Floats, heads: int) -> Floats:
         frames, width = qkv.shape[0], qkv.shape[1] // 3
         memory = PackedMemory(1, heads, width // heads, frames)
         self._kernels.pack(qkv[:, width:], memory, 0)
@@ -60,11 +66,11 @@ class Int8Backend:
             first += count
         return _Plan(placement, np.array(spans, np.int64))
 
-    def attend_self(self, qkv: Tensor, layer: FullLayer, plan: _Plan) -> Tensor:
+    def attend_self(self, qkv: Floats, layer: FullLayer, plan: _Plan) -> Floats:
         at = plan.placement
-        return self._kernels.self_attend(qkv, layer.keys, layer.values, at.rows, at.slots, at.visible)
+        return self._kernels.self_attend(qkv, *layer.arrays, at.rows, at.slots, at.visible)
 
-    def attend_memory(self, queries: Tensor, memory: PackedMemory, plan: _Plan) -> Tensor:
+    def attend_memory(self, queries: Floats, memory: PackedMemory, plan: _Plan) -> Floats:
         return self._kernels.attend(queries, memory, plan.spans)
 
     def scores(self, queries: Tensor, memory: PackedMemory, row: int, head: int, frames: int) -> Tensor:

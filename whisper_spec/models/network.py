@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-import torch
+import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
 from whisper_spec.cache.rollback import RowAccess
-from whisper_spec.models.backend import Backend
+from whisper_spec.models.backend import Array, Backend
 
 Prepared = Mapping[str, Mapping[str, Tensor]]  # by the names that `weights.py` gives
 
@@ -56,20 +56,21 @@ class Encoder:
     def __call__(self, mel: Tensor) -> Tensor:
         """mel: (2 * frames, mel bins). Returns (frames, width)."""
         backend, linear = self.backend, self.backend.linear
-        x = linear(_neighbourhoods(mel.to(backend.device, backend.dtype), 1), self._conv1, gelu=True)
-        x = linear(_neighbourhoods(x, 2), self._conv2, gelu=True, residual=self._positions[: len(x) // 2])
+        x = linear(backend.array(_neighbourhoods(mel.to(backend.device, backend.dtype), 1)), self._conv1, gelu=True)
+        positions = backend.array(self._positions[: len(x) // 2])
+        x = linear(backend.array(_neighbourhoods(backend.tensor(x), 2)), self._conv2, gelu=True, residual=positions)
         for layer in self._layers:
             attended = backend.attend_frames(linear(x, layer.qkv), self.shape.encoder_attention_heads)
             x = linear(attended, layer.out, residual=x)
             x = linear(linear(x, layer.fc1, gelu=True), layer.fc2, residual=x)
-        return F.layer_norm(x, x.shape[1:], self._norm[0], self._norm[1])
+        return F.layer_norm(backend.tensor(x), x.shape[1:], self._norm[0], self._norm[1])
 
 
 class Decoder:
     def __init__(self, shape: Shape, backend: Backend, prepared: Prepared) -> None:
         self.shape, self.backend = shape, backend
-        self._embeddings = prepared["tables"]["embeddings"]
-        self._positions = prepared["tables"]["positions"].to(backend.dtype)
+        self._embeddings = backend.array(prepared["tables"]["embeddings"])
+        self._positions = backend.array(prepared["tables"]["positions"].to(backend.dtype))
         self._output = backend.load_linear(prepared["output"])
         self._layers = _load_layers(backend, prepared, shape.decoder_layers)
         self._heads = shape.decoder_attention_heads
@@ -82,7 +83,7 @@ class Decoder:
                 sizes = (len(cache.lengths), self._heads, self._head_dim, self.shape.max_source_positions)
                 cross.memory = self.backend.new_memory(*sizes)
                 own.allocate(self._heads, self._head_dim, encoded)
-            self.backend.remember(self.backend.linear(encoded, layer.cross_kv), cross.memory, row)
+            self.backend.remember(self.backend.linear(self.backend.array(encoded), layer.cross_kv), cross.memory, row)
 
     def __call__(
         self,
@@ -90,24 +91,23 @@ class Decoder:
         cache: RowAccess,
         frames: Mapping[int, int],
         cross_queries: list[Tensor] | None = None,
-    ) -> Tensor:
+    ) -> Array:
         """Appends `tokens[row]` to each of those rows. Returns their states, row after row: (tokens, width).
         Each layer's cross-attention queries are added to `cross_queries`, for word alignment."""
         backend, linear = self.backend, self.backend.linear
         placement = cache.advance({row: len(new) for row, new in tokens.items()})
         plan = backend.plan(placement, frames)
-        ids = torch.tensor([token for new in tokens.values() for token in new], device=backend.device)
-        positions = torch.from_numpy(placement.positions).to(backend.device)
-        x = self._positions.index_select(0, positions).add_(self._embeddings.index_select(0, ids))
+        ids = backend.array(np.array([token for new in tokens.values() for token in new]))
+        x = self._positions[backend.array(placement.positions)] + self._embeddings[ids]
         for layer, own, cross in zip(self._layers, cache.self_layers, cache.cross_layers, strict=True):
             x = linear(backend.attend_self(linear(x, layer.qkv), own, plan), layer.out, residual=x)
             queries = linear(x, layer.cross_q)
             if cross_queries is not None:
-                cross_queries.append(queries)
+                cross_queries.append(backend.tensor(queries))
             x = linear(backend.attend_memory(queries, cross.memory, plan), layer.cross_out, residual=x)
             x = linear(linear(x, layer.fc1, gelu=True), layer.fc2, residual=x)
         return x
 
-    def logits(self, states: Tensor) -> Tensor:
+    def logits(self, states: Array) -> Array:
         """states: (positions, width). Returns (positions, vocab)."""
         return self.backend.linear(states, self._output)

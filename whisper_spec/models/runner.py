@@ -5,10 +5,10 @@ from itertools import accumulate, islice
 from types import SimpleNamespace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from whisper_spec.cache.rollback import RollbackCache, RowAccess
+from whisper_spec.models.backend import Array
 from whisper_spec.models.network import Decoder
 from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.speculation.row import Choice
@@ -23,7 +23,7 @@ class WhisperRunner:
     def __init__(self, decoder: Decoder, vocabulary: Vocabulary, n_rows: int, window: int | None = None) -> None:
         self.decoder = decoder
         self._vocabulary = vocabulary
-        self._biases = suppression_biases(vocabulary).to(decoder.backend.device)
+        self._biases = decoder.backend.array(suppression_biases(vocabulary))
         self._frames: dict[int, int] = {}
         shape = decoder.shape
         config = SimpleNamespace(**vars(shape))
@@ -47,7 +47,7 @@ class WhisperRunner:
         """The probabilities after `prefix`, with no token rule: (vocab,). The row then holds the prefix."""
         self.cache.restart(index, 0)
         states = self.decoder({index: prefix}, self.cache, self._frames)
-        return self.decoder.logits(states[-1:])[0].float().log_softmax(0).cpu().exp()
+        return self.decoder.backend.tensor(self.decoder.logits(states[-1:]))[0].float().log_softmax(0).cpu().exp()
 
     def attention(
         self, index: int, prompt: list[int], text: list[int], heads: Sequence[tuple[int, int]]
@@ -77,11 +77,11 @@ class WhisperRunner:
             for back in reversed(range(count))
         ]
         rules = [allowed_after(prefix, self._vocabulary, row.timestamps) for row, prefix in prefixes]
-        allowed = torch.from_numpy(np.array(rules, np.int64)).to(logits.device)
+        allowed = self.decoder.backend.array(np.array(rules, np.int64))
         noise = None
         if any(row.temperature for row in rows):
             noises = [row.noise(len(prefix), self._vocabulary.size) for row, prefix in prefixes]
-            noise = torch.from_numpy(np.stack(noises)).to(logits.device)
+            noise = self.decoder.backend.array(np.stack(noises))
         tokens, logprobs = self.decoder.backend.pick(logits, self._biases, allowed, noise)
         choices = map(Choice, tokens.tolist(), logprobs.tolist())
         return [list(islice(choices, count)) for count in counts]
@@ -89,7 +89,7 @@ class WhisperRunner:
     def rollback(self, rows: Sequence[WhisperRow]) -> None:
         self.cache.shorten({row.index: len(row.tokens) - 1 for row in rows})
 
-    def _last_states(self, rows: Sequence[WhisperRow], sequences: list[list[int]], counts: list[int]) -> Tensor:
+    def _last_states(self, rows: Sequence[WhisperRow], sequences: list[list[int]], counts: list[int]) -> Array:
         """Feeds what the cache lacks, and returns the states of each sequence's last `count` tokens."""
         missing, most = {}, self.cache.max_write
         for row, sequence in zip(rows, sequences, strict=True):

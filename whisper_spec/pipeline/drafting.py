@@ -22,7 +22,7 @@ from whisper_spec.whisper.row import WhisperRow
 
 _TOKENS_A_SECOND = 4.0  # of speech, in languages where a small draft is of any use
 _FRAMES_A_SECOND = 50
-_SILENCE_SECONDS = 30.0
+_SILENCE_SECONDS = 1.0  # of the padding; the draft needs no more, and its encoder then costs by the second
 _TOO_SHORT_SECONDS = 4.0  # for a draft with an encoder of its own
 
 

@@ -13,7 +13,8 @@ _SEAM_SECONDS = 0.5  # a passage that ends this near to where a later window sta
 
 def family_passages(task: Task) -> list[Passage]:
     """A window's passages, with its children's put in where they belong."""
-    joined, rest = [], list(task.passages)
+    joined: list[Passage] = []
+    rest = list(task.passages)
     heard_until = task.window.start_seconds
     for child in task.children:
         start, end = child.window.start_seconds, child.window.end_seconds

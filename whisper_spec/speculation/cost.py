@@ -7,6 +7,7 @@ from whisper_spec.speculation.length import DraftLength
 
 _TRIAL_SHARE = 0.01  # of the time spent plain, how much may go on finding out whether that is still right
 _ROUNDS_BETWEEN_PLAIN = 24  # the machine's speed drifts, so plain decoding is timed again
+_PRICE_MARKUP = 1.5  # the next token may fail too, and a later round could draft it again
 _MIN_ROUNDS = 4  # before a verdict
 
 
@@ -82,7 +83,7 @@ class DraftCost:
         """One more token is worth proposing while its chance to stand is above its price."""
         price = self._price[n_rows]
         return (
-            DraftLength(min_confidence=min(max(price.value, 0.05), 0.8))
+            DraftLength(min_confidence=min(max(_PRICE_MARKUP * price.value, 0.05), 0.8))
             if price.count >= _MIN_ROUNDS
             else DraftLength()
         )

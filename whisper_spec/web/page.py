@@ -1,6 +1,7 @@
 """The demo's page."""
 
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
@@ -19,7 +20,7 @@ def build_page(engine: Engine, defaults: DecodeOptions, samples: Path | None) ->
     lineup, actions = engine.lineup, Actions(engine, defaults)
     actions.warm_up()
     codes = lineup.vocabulary.languages if lineup.vocabulary.multilingual else ["en"]
-    languages = [("Detect", defaults.language if len(defaults.languages) > 1 else "auto")]
+    languages = [("Detect", str(defaults.language) if len(defaults.languages) > 1 else "auto")]
     languages += sorted((NAMES[code].title(), code) for code in codes)
     clips = [[str(path)] for path in sorted(samples.iterdir()) if is_media(Path(path.name))] if samples else []
 
@@ -58,7 +59,7 @@ def build_page(engine: Engine, defaults: DecodeOptions, samples: Path | None) ->
                     result = gr.HTML(elem_id="comparison", padding=False)
 
         inputs = [recording, language, task, glossary]
-        one_at_a_time = {"concurrency_id": "model", "concurrency_limit": 1, "show_progress": "minimal"}
+        one_at_a_time: dict[str, Any] = {"concurrency_id": "model", "concurrency_limit": 1, "show_progress": "minimal"}
         transcribing = start.click(
             actions.transcribe, inputs, [status, segments, downloads, text], api_name="transcribe", **one_at_a_time
         )

@@ -13,7 +13,7 @@ STYLE = """
 .ws-segments button:hover, .ws-segments button:focus-visible { background: #8883; }
 .ws-segments time { opacity: .65; font-variant-numeric: tabular-nums; }
 .ws-status, .ws-tokens { overflow-wrap: anywhere; }
-.ws-status progress, #ws-player { width: 100%; }
+.ws-progress, #ws-player { width: 100%; }
 .ws-figures { display: flex; flex-wrap: wrap; gap: .6em 2.2em; margin-bottom: 1em; }
 .ws-figures b { display: block; font-size: 1.6em; }
 .ws-bar { display: flex; height: 1.4em; margin-bottom: .5em; background: #8882; }
@@ -60,14 +60,13 @@ def status(*lines: str) -> str:
 
 def progress(label: str, position_seconds: float, total_seconds: float | None) -> str:
     amount = f' value="{position_seconds:.1f}" max="{total_seconds:.1f}"' if total_seconds else ""
-    return (
-        f'<div class="ws-status"><p>{escape(label)}: {_clock(position_seconds)}</p><progress{amount}></progress></div>'
-    )
+    return status(f"{label}: {_clock(position_seconds)}") + f'<progress class="ws-progress"{amount}></progress>'
 
 
 def segment_list(segments: Sequence[Segment]) -> str:
     rows = (
-        f'<button data-start="{s.start}"><time>{_clock(s.start)}</time><span dir="auto">{escape(s.text)}</span></button>'
+        f'<button data-start="{s.start}"><time>{_clock(s.start)}</time>'
+        f'<span dir="auto">{escape(s.text)}</span></button>'
         for s in segments
     )
     return f'<div class="ws-segments">{"".join(rows)}</div>'
@@ -75,10 +74,11 @@ def segment_list(segments: Sequence[Segment]) -> str:
 
 def _time_bar(label: str, stats: Stats, longest: float) -> str:
     parts = "".join(
-        f'<span title="{name}" style="width:{sum(getattr(stats, key) for key in keys) / stats.seconds:.2%};background:{colour}"></span>'
-        for name, colour, keys in _STAGES
+        f'<i style="width:{sum(getattr(stats, key) for key in keys) / stats.seconds:.2%};background:{colour}"></i>'
+        for _, colour, keys in _STAGES
     )
-    return f'<div>{label}: {stats.seconds:.2f} s</div><div class="ws-bar" style="width:{stats.seconds / longest:.2%}">{parts}</div>'
+    bar = f'<div class="ws-bar" style="width:{stats.seconds / longest:.2%}">{parts}</div>'
+    return f"<div>{label}: {stats.seconds:.2f} s</div>{bar}"
 
 
 def comparison(result: Comparison) -> str:
@@ -94,7 +94,7 @@ def comparison(result: Comparison) -> str:
         f'<span><i class="ws-key" style="background:{colour}"></i>{name}</span> ' for name, colour, _ in _STAGES
     )
     text = "".join(
-        f'<span class="{"ws-drafted" if accepted else "ws-corrected"}">{escape("".join(text for text, _ in run))}</span>'
+        f'<span class="{"ws-drafted" if accepted else "ws-corrected"}">{escape("".join(t for t, _ in run))}</span>'
         for accepted, run in groupby(result.text, lambda stretch: stretch[1])
     )
     return (
@@ -102,6 +102,7 @@ def comparison(result: Comparison) -> str:
         + "".join(f"<div><b>{value}</b>{name}</div>" for name, value in figures.items())
         + f"</div>{_time_bar('Plain', plain, longest)}{_time_bar('Drafted', drafted, longest)}"
         + f'<p class="ws-legend">{stages}</p><h3>Who produced each token</h3><p class="ws-legend">'
-        + '<span class="ws-drafted">accepted from the draft</span> <span class="ws-corrected">corrected or added by the target</span>'
+        + '<span class="ws-drafted">accepted from the draft</span> '
+        + '<span class="ws-corrected">corrected or added by the target</span>'
         + f'</p><p class="ws-tokens" dir="auto">{text}</p>'
     )
