@@ -4,11 +4,13 @@
 
 #if HAS_VNNI_BODIES
 #include <cpuid.h>
+#elif HAS_NEON_BODY && !defined(__ARM_FEATURE_DOTPROD)
+#include <sys/auxv.h>
 #endif
 
 enum { MAX_BODIES = 4 };
 
-extern const Kernels portable_kernels, avx2_kernels, avx_vnni_kernels, avx512_vnni_kernels;
+extern const Kernels portable_kernels, avx2_kernels, avx_vnni_kernels, avx512_vnni_kernels, neon_kernels;
 
 /* Fills `bodies`, fastest first, and returns their number. */
 static int usable_bodies(const Kernels **bodies) {
@@ -21,6 +23,11 @@ static int usable_bodies(const Kernels **bodies) {
 #endif
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) bodies[count++] = &avx2_kernels, avx_vnni_kernels, avx512_vnni_kernels;
+#endif
+#if HAS_NEON_BODY && defined(__ARM_FEATURE_DOTPROD)
+    bodies[count++] = &neon_kernels;
+#elif HAS_NEON_BODY
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) bodies[count++] = &neon_kernels;
 #endif
     bodies[count++] = &portable_kernels;
     return count;

@@ -13,6 +13,13 @@
 #define HAS_VNNI_BODIES 0
 #endif
 
+/* Apple's compiler always targets the dot product. On Linux, GCC is told to and the processor is asked. */
+#if defined(__aarch64__) && (defined(__ARM_FEATURE_DOTPROD) || (defined(__linux__) && !defined(__clang__)))
+#define HAS_NEON_BODY 1
+#else
+#define HAS_NEON_BODY 0
+#endif
+
 enum {
     PANEL = 32,      /* outputs in one panel of packed weights */
     DEPTH = 16,      /* inputs in one block of a panel: [2 halves][4 steps][16 outputs][4 inputs] */

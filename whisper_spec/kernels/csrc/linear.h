@@ -1,5 +1,9 @@
 /* linear: layer norm, 8-bit rows, the integer product, then bias, GELU and residual. */
 
+#ifndef BYTE_OFFSET
+#define BYTE_OFFSET 0.0f /* what an instruction set takes off each byte as it stores it */
+#endif
+
 static void layer_norm(float *row, int64_t inputs, const float *norm) {
     const int64_t whole = inputs / LANES * LANES;
     vf sums = vf_set(0.0f), squares = sums;
@@ -37,7 +41,7 @@ static inline void finish_panel(const LinearJob *job, const int32_t *sums, int64
     const int64_t padded = round_up(job->outputs, PANEL);
     const float *scale = job->columns + column, *total = scale + padded, *bias = total + padded;
     for (int j = 0; j < PANEL; j += LANES) {
-        vf centred = vf_fma(vf_load(total + j), vf_set(-zero), vf_load_i32(sums + j));
+        vf centred = vf_fma(vf_load(total + j), vf_set(BYTE_OFFSET - zero), vf_load_i32(sums + j));
         vf y = vf_fma(centred, vf_mul(vf_load(scale + j), vf_set(step)), vf_load(bias + j));
         if (job->gelu) y = vf_gelu(y);
         vf_store(out + j, residual ? vf_add(y, vf_load(residual + j)) : y);

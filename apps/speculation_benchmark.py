@@ -1,0 +1,95 @@
+"""What speculate="auto" costs or saves against plain decoding, and what a known text saves.
+
+Run it from the checkout, with nothing else running: python -m apps.speculation_benchmark --help
+"""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whisper_spec.audio.source import open_audio
+from whisper_spec.cli.flags import Command, flags_of
+from whisper_spec.evaluation.dataset import load_items
+from whisper_spec.options import DecodeOptions, ModelOptions, split_options
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.transcript import Stats, Transcript
+
+
+def _transcribe(engine: Engine, paths: list[Path], options: DecodeOptions) -> list[Transcript]:
+    return [update.job.transcript() for update in engine.run(paths, options) if update.done]
+
+
+def _total(runs: list[Stats], *names: str) -> float:
+    return sum(getattr(stats, name) for stats in runs for name in names)
+
+
+def _row(mode: str, runs: list[Stats], plain: list[Stats]) -> str:
+    """The encoder does the same work in every mode and is the noisiest part, so one column holds it at plain's."""
+    own = ("draft_encoder_seconds", "draft_seconds", "verify_seconds")
+    seconds, plain_seconds = _total(runs, "seconds"), _total(plain, "seconds")
+    steady = 1 + (_total(runs, *own) - _total(plain, *own)) / plain_seconds
+    decoding = _total(plain, *own[1:]) / _total(runs, *own[1:])
+    drafted = f"{sum(stats.drafted > 0 for stats in runs)} of {len(runs)}"
+    per_pass = _total(runs, "tokens") / _total(runs, "target_passes")
+    times = f"{seconds:.1f} | {seconds / plain_seconds:.3f} | {steady:.3f}"
+    return f"| {mode} | {times} | {decoding:.2f} | {per_pass:.1f} | {drafted} |"
+
+
+@click.command(cls=Command)
+@click.argument("data", type=Path)
+@click.option("--modes", default="auto", show_default=True, help="Any of auto, always and text, with commas.")
+@click.option("--limit", type=int, help="Files, evenly spaced.")
+@click.option("--only", help="Only files in this language.")
+@click.option("--max-seconds", type=float, help="Only shorter files.")
+@click.option("--together", default=1, show_default=True, help="Files in one call, which share batches.")
+@flags_of(ModelOptions, DecodeOptions, without={"speculate", "draft_text"})
+def benchmark(
+    data: Path, modes: str, limit: int | None, only: str | None, max_seconds: float | None, together: int, **given: Any
+) -> None:
+    """DATA is as for `whisper-spec eval`. The mode `text` drafts from plain decoding's transcript, with no model."""
+
+    def is_short(path: Path) -> bool:
+        with open_audio(path) as reader:
+            return max_seconds is None or (reader.declared_seconds or 0) < max_seconds
+
+    model_options, options = split_options(given)
+    items = load_items(data)
+    paths = [item.audio for item in items if only in (None, item.language) and is_short(item.audio)]
+    paths = paths[:: max(len(paths) // (limit or len(paths)), 1)][:limit]
+    plain = Engine.load(replace(model_options, draft=None), options)
+    drafted = plain.lineup.with_draft(str(model_options.draft))
+    drafted.draft_for("en", options.task)
+    engines = {"plain": plain} | {
+        mode: Engine(plain.lineup if mode == "text" else drafted) for mode in modes.split(",")
+    }
+    for engine in engines.values():  # pages the buffers in, and teaches the cost model nothing about the draft
+        _transcribe(engine, paths[:together], replace(options, speculate="never", clip_timestamps="0,2"))
+
+    results: dict[str, list[Stats]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "earlier.txt")
+        for turn, first in enumerate(range(0, len(paths), together)):
+            texts = set()
+            for mode in sorted(list(engines)[:: -1 if turn % 2 else 1], key=lambda mode: mode == "text"):
+                changes = {"draft_text": script} if mode == "text" else {"speculate": mode.replace("plain", "never")}
+                transcripts = _transcribe(engines[mode], paths[first : first + together], options.changed(changes))
+                results[mode] += [transcript.stats for transcript in transcripts]
+                texts.add(text := " ".join(transcript.text for transcript in transcripts))
+                script.write_text(text, encoding="utf-8")
+            if len(texts) > 1:
+                click.echo(f"The modes' texts differ on {paths[first]}.", err=True)
+
+    print(
+        "| | Seconds | Time over plain | With plain's encoder time | Decoding speed | Tokens a pass | Files drafted |"
+    )
+    print("|---" * 7 + "|")
+    for mode in engines:
+        print(_row(mode, results[mode], results["plain"]))
+
+
+if __name__ == "__main__":
+    benchmark()
