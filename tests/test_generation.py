@@ -104,3 +104,13 @@ def test_transcriber_takes_a_moonshine_folder(tmp_path):
     expected = [t for t in target.generate(torch.tensor(audio)[None], max_length=40)[0, 1:].tolist() if t != 2]
     assert tokens(transcript) == expected and transcript.text == " ".join(f"w{token}" for token in expected)
     assert transcript.stats.accepted > 0
+
+
+def test_what_would_silently_differ_from_generate_is_refused():
+    with pytest.raises(WhisperSpecError, match="greedy"):
+        speculative_generate(
+            moonshine(), None, torch.randn(1, 4000), generation_config=transformers.GenerationConfig(num_beams=4)
+        )
+    whisper = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+    with pytest.raises(WhisperSpecError, match="30 s"):
+        speculative_generate(whisper, None, torch.randn(1, 80, 3700))

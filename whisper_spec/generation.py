@@ -84,14 +84,18 @@ def generate_rows(
 def _check(target: Any, draft: Any, options: Mapping[str, Any]) -> None:
     if target.main_input_name not in options:
         raise OptionError(f"Give the encoder's input, {target.main_input_name}.")
-    if (
-        any(options.get(name, value) != value for name, value in _GREEDY.items())
-        or options.get("num_return_sequences", 1) != 1
-    ):
+    config = options.get("generation_config")
+    settings = {**(config.to_dict() if config else {}), **options}
+    if any(settings.get(name) not in (None, value) for name, value in (_GREEDY | {"num_return_sequences": 1}).items()):
         raise OptionError("speculative_generate is greedy. Leave out num_beams, do_sample and num_return_sequences.")
     for name in _UNSUPPORTED.split():
-        if isinstance(value := options.get(name), Tensor) or value:
+        if isinstance(value := settings.get(name), Tensor) or value:
             raise OptionError(f"speculative_generate does not support {name}. Leave it out, or use generate.")
+    if (
+        target.config.model_type == "whisper"
+        and options["input_features"].shape[-1] != 2 * target.config.max_source_positions
+    ):
+        raise OptionError("speculative_generate takes one padded 30 s window for Whisper. For more, use Transcriber.")
     if draft is not None:
         form = ("model_type", "num_mel_bins", *(["vocab_size"] if target.config.model_type == "whisper" else []))
         if differing := [key for key in form if getattr(draft.config, key, None) != getattr(target.config, key, None)]:

@@ -43,6 +43,11 @@ _OTHER_NAMES = {
 _CODES = {code: code for code in NAMES} | {name: code for code, name in NAMES.items()} | _OTHER_NAMES
 
 WRITTEN_WITHOUT_SPACES = frozenset({"zh", "ja", "th", "lo", "my", "yue", "km", "bo"})
+UNSPACED_LETTER = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
+
+
+def is_unspaced(text: str) -> bool:
+    return 2 * len(UNSPACED_LETTER.findall(text)) > sum(map(str.isalpha, text))
 
 
 def language_code(name: str) -> str:

@@ -67,3 +67,21 @@ def test_a_difference_is_caught_and_shown_with_its_logit_gap(cli, folder, monkey
     (run,) = report["runs"]
     assert (status, run["identical"]) == (expected_status, 0)
     assert run["by_file"][0]["difference"]["logit_gap"] > 1 and "logit gap" in out
+
+
+def test_failed_rows_keep_their_references_in_the_right_units(cli, folder):
+    rows = [
+        "audio,text,offset",
+        f'hello.wav,"{sample_text("hello.wav").strip()}"',
+        "gone.wav,今日は晴れ",
+        "hello.wav,late,50",
+    ]
+    (folder / "metadata.csv").write_text("\n".join([*rows, "hello.wav,one,,two,three", "x" * 300]), encoding="utf-8")
+    status, _, report = evaluate(cli, folder, "--model", "base", "--draft", "none")
+    assert (status, [failure["row"] for failure in report["failures"]]) == (1, [3, 4, 5, 6])
+    assert (report["plain"]["deletions"], report["plain"]["cer"]) == (5 + 1 + 1, 1)  # "one two three" is "123"
+
+
+def test_text_alone_can_be_the_draft(cli, folder):
+    _, _, report = evaluate(cli, folder, "--model", "tiny", "--draft", "none", "--draft-text", SAMPLES / "hello.txt")
+    assert report["runs"][0]["draft"] == "text" and report["runs"][0]["acceptance"] > 0.3

@@ -13,7 +13,7 @@ def plain(tiny):
 
 @pytest.mark.parametrize("suffix", ["txt", "srt", "vtt", "tsv", "json"])
 def test_every_output_format_gives_back_the_spoken_text(plain, tmp_path, suffix):
-    plain.save(tmp_path / f"a.{suffix}")
+    plain.save(tmp_path / f"a.{suffix}", highlight_words=suffix == "srt")
     assert read_spoken_text(tmp_path / f"a.{suffix}") == plain.text
 
 

@@ -85,3 +85,7 @@ def test_a_limit_takes_a_seeded_sample(tmp_path):
 def test_an_unusable_manifest_is_named(tmp_path, content, cause):
     with pytest.raises(WhisperSpecError, match=cause):
         load(tmp_path, "m.csv", content)
+
+
+def test_a_spreadsheets_line_break_in_a_tsv_cell_stays_in_the_cell(tmp_path):
+    assert [item.reference for item in load(tmp_path, "m.tsv", 'audio\ttext\na.wav\t"one\ntwo"\n')] == ["one\ntwo"]

@@ -1,5 +1,6 @@
 import html
 import random
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -114,3 +115,16 @@ def test_real_recordings_keep_the_cue_rules(base, tmp_path, name):
     for transcript in base.transcribe_many([row["audio"] for row in corpus(name)], word_timestamps=True):
         assert transcript.segments
         assert_cue_rules(cues_of(transcript, tmp_path), transcript)
+
+
+def test_an_interjection_does_not_wipe_the_other_speakers_cue(tmp_path):
+    sentence = transcript_of(spoken("Please send the signed contract to our office.", 0.6), channel=0).segments[0]
+    interjection = transcript_of([Word(" Mhm.", 0.3, 0.6, 1)], channel=1).segments[0]
+    first, second = cues_of(Transcript("en", 5, [sentence, interjection], Stats()), tmp_path)
+    assert first[1] - first[0] > 2.5 and second[1] - second[0] > 0.7
+
+
+def test_text_corrected_by_hand_wins_over_its_old_words(tmp_path):
+    edited = replace(transcript_of(spoken("each chip")).segments[0], text=" each ship", end=25)
+    ((_, end, text),) = cues_of(Transcript("en", 25, [edited], Stats()), tmp_path)
+    assert text == "each ship" and end < 4

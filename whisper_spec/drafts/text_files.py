@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from itertools import groupby
 from pathlib import Path
 
 from whisper_spec.errors import FileError
@@ -23,4 +24,6 @@ def read_spoken_text(path: Path) -> str:
             text = str(json.loads(text)["text"])
         except (ValueError, KeyError, TypeError):
             raise FileError(f'{path} is not a JSON transcript with a "text" key. Give one, or plain text.') from None
-    return " ".join(html.unescape(_NOT_SPOKEN.sub("", text)).split())
+    # Highlighted subtitles repeat each cue once for every word.
+    blocks = groupby(filter(None, (block.strip() for block in _NOT_SPOKEN.sub("", text).split("\n\n"))))
+    return " ".join(html.unescape(" ".join(block for block, _ in blocks)).split())

@@ -1,5 +1,6 @@
 """The recordings to evaluate, with their references."""
 
+import os
 import random
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from whisper_spec.evaluation.manifests import Row, read_manifest
 from whisper_spec.languages import language_code
 from whisper_spec.media_types import is_media
 from whisper_spec.text_file import read_text
+
+_MANIFEST_NAMES = [f"{stem}.{kind}" for stem in ("manifest", "metadata") for kind in ("jsonl", "csv", "tsv")]
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,10 @@ class Item:
 
 
 def _manifest_item(folder: Path, number: int, row: Row) -> Item:
-    if isinstance(row, str):
-        return Item("", folder, row=number, problem=row)
     name, reference = str(row.get("audio") or ""), None if row.get("text") is None else str(row["text"])
-    spellings = (Path(name).expanduser(), Path(name.replace("\\", "/")))
+    spellings = (Path(name), Path(name.replace("\\", "/")))
     places = [base / path for path in spellings for base in (folder, folder / "clips", Path())]  # clips: Common Voice
-    audio = next((place for place in places if place.is_file()), places[0])
+    audio = next((place for place in places if os.path.isfile(place)), places[0])  # noqa: PTH113 (never raises)
     try:
         language = language_code(str(row["language"])) if row.get("language") else None
         clip = None
@@ -39,7 +40,8 @@ def _manifest_item(folder: Path, number: int, row: Row) -> Item:
             clip = (start, *(start + seconds for seconds in length))
     except ValueError as error:
         return Item(name, audio, reference, row=number, problem=str(error).rstrip("."))
-    return Item(name, audio, reference, language, clip, number, None if name else "it names no audio file")
+    problem = row.get("problem", None if name else "it names no audio file")
+    return Item(name, audio, reference, language, clip, number, problem)
 
 
 def _folder_items(folder: Path) -> list[Item]:
@@ -69,9 +71,8 @@ def _folder_items(folder: Path) -> list[Item]:
 
 
 def load_items(data: Path, limit: int | None = None, seed: int = 0) -> list[Item]:
-    """From a manifest, a folder with a manifest.jsonl, a LibriSpeech folder, or audio with a .txt beside each file."""
-    if (data / "manifest.jsonl").is_file():
-        data /= "manifest.jsonl"
+    """From a manifest, a folder that holds one, a LibriSpeech folder, or audio with a .txt beside each file."""
+    data = next((data / name for name in _MANIFEST_NAMES if (data / name).is_file()), data)
     if data.is_dir():
         items = _folder_items(data)
     elif is_media(Path(data.name)):

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,12 @@ from whisper_spec.text_file import read_text
 # For each field, the names that it goes by, best first.
 _NAMES = {
     "audio": "audio audio_filepath audio_path audio_file path filepath file_path file filename file_name wav",
-    "text": "text sentence transcript transcription reference normalized_text",
+    "text": "text sentence transcript transcription reference ground_truth normalized_text",
     "language": "language lang locale source_lang",
     "offset": "offset",
     "duration": "duration",
 }
-Row = dict[str, Any] | str  # its fields, or what is wrong with it
+Row = dict[str, Any]  # its fields, and under "problem" what is wrong with it
 
 
 def _fields(record: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _json_row(record: Any) -> Row:
-    return _fields(record) if isinstance(record, dict) else "it is not a JSON object"
+    return _fields(record) if isinstance(record, dict) else {"problem": "it is not a JSON object"}
 
 
 def _json_lines(text: str) -> Iterator[tuple[int, Row]]:
@@ -38,19 +39,19 @@ def _json_lines(text: str) -> Iterator[tuple[int, Row]]:
             try:
                 yield number, _json_row(json.loads(line))
             except ValueError as error:
-                yield number, f"it is not JSON ({getattr(error, 'msg', error)})"
+                yield number, {"problem": f"it is not JSON ({getattr(error, 'msg', error)})"}
 
 
-def _cells(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _cells(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     if separator != "\t":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-        yield from ((reader.line_num, cells) for cells in reader)
-        return
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            yield number, next(csv.reader([line], delimiter="\t", strict=True))
-        except csv.Error:  # Common Voice quotes nothing, so its sentences may open a quotation and not close it
-            yield number, line.split("\t")
+        return [(reader.line_num, cells) for cells in reader]
+    with suppress(csv.Error):
+        quoted = [(reader.line_num, cells) for cells in reader]
+        if not any("\t" in cell for _, cells in quoted for cell in cells):
+            return quoted
+    # Common Voice quotes nothing, so its sentences may open a quotation and not close it.
+    return [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1)]
 
 
 def _table(path: Path, text: str) -> Iterator[tuple[int, Row]]:
@@ -64,21 +65,17 @@ def _table(path: Path, text: str) -> Iterator[tuple[int, Row]]:
     if not headers:
         raise FileError(f"{path} has no header with an audio column. Name the columns audio (or path) and text.")
     _, up, separator = max(headers, key=lambda header: header[:2])
-    rows, number = _cells("\n".join(lines[-up:]), separator), 0
     try:
-        _, names = next(rows)
-        for number, cells in rows:
-            if any(cell.strip() for cell in cells[len(names) :]):
-                yield number - up, f"it has more cells than the header. Put quotes around text that holds {separator!r}"
-            elif any(cell.strip() for cell in cells):
-                yield (
-                    number - up,
-                    _fields({name: cell.strip() or None for name, cell in zip(names, cells, strict=False)}),
-                )
+        (_, names), *rows = _cells("\n".join(lines[-up:]), separator)
     except csv.Error as error:
-        raise FileError(
-            f"{path} has a stray quotation mark after row {number - up} ({error}). Double it or remove it."
-        ) from error
+        raise FileError(f"{path} has a stray quotation mark ({error}). Double it or remove it.") from error
+    for number, cells in rows:
+        row = _fields({name: cell.strip() or None for name, cell in zip(names, cells, strict=False)})
+        if surplus := [cell.strip() for cell in cells[len(names) :] if cell.strip()]:
+            row["text"] = " ".join([row.get("text") or "", *surplus]) if "text" in row else None
+            row["problem"] = f"it has more cells than the header. Put quotes around text that holds {separator!r}"
+        if any(cell.strip() for cell in cells):
+            yield number - up, row
 
 
 def read_manifest(path: Path) -> list[tuple[int, Row]]:

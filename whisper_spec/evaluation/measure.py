@@ -10,7 +10,7 @@ import numpy as np
 from whisper_spec.audio.channels import Downmix
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import open_audio
-from whisper_spec.errors import WhisperSpecError
+from whisper_spec.errors import AudioError, WhisperSpecError
 from whisper_spec.evaluation.baseline import TransformersBaseline
 from whisper_spec.evaluation.dataset import Item
 from whisper_spec.evaluation.exactness import first_difference
@@ -64,6 +64,8 @@ def _run(engine: Engine, item: Item, options: DecodeOptions) -> tuple[Outcome, l
         raise job.error
     transcript = job.transcript()
     heard = _heard_seconds(options, transcript.duration)
+    if item.clip and not heard:
+        raise AudioError(f"{item.name}: the offset is past its end, at {transcript.duration:.1f} s.")
     return Outcome(transcript.text, transcript.language, heard, seconds, first_segment, transcript.stats), job.trace
 
 
@@ -77,7 +79,7 @@ class Evaluation:
         plain_engine = Engine.load(replace(model_options, draft=None), options)
         self.lineup, self.plain = plain_engine.lineup, Contestant(None, perf_counter() - started)
         self._engines = {self.plain: plain_engine}
-        self.runs = [self.plain if name.lower() == "none" else self._add_draft(name) for name in dict.fromkeys(drafts)]
+        self.runs = [self._add_draft(name) for name in dict.fromkeys(drafts)]
         self.baseline: Contestant | None = None
         if baseline:
             started = perf_counter()
@@ -85,10 +87,12 @@ class Evaluation:
             self.baseline = Contestant(None, perf_counter() - started)
 
     def _add_draft(self, name: str) -> Contestant:
-        started = perf_counter()
-        lineup = self.lineup.with_draft(name)
+        started, no_model = perf_counter(), name.lower() == "none"
+        if no_model and not self.options.draft_text:
+            return self.plain
+        lineup = self.lineup if no_model else self.lineup.with_draft(name)
         lineup.draft_for((*self.options.languages, "en")[0], self.options.task)
-        contestant = Contestant(name, self.plain.load_seconds + perf_counter() - started)
+        contestant = Contestant("text" if no_model else name, self.plain.load_seconds + perf_counter() - started)
         self._engines[contestant] = Engine(lineup)
         return contestant
 

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -15,6 +15,7 @@ from whisper_spec.evaluation.machine import peak_memory_bytes, processor, versio
 from whisper_spec.evaluation.measure import Contestant, Evaluation, Outcome
 from whisper_spec.evaluation.scoring import Score, Scorer, accuracy, error_rate
 from whisper_spec.kernels.binding import chosen_instruction_set
+from whisper_spec.languages import WRITTEN_WITHOUT_SPACES, is_unspaced
 from whisper_spec.models.files import read_json
 
 FORMAT_VERSION = 1
@@ -76,14 +77,32 @@ def _file_report(item: Item, language: str | None, outcome: Outcome | None, scor
     return report | {"wer": error_rate([score] if score else [])} | counts
 
 
+def _scoring_languages(evaluation: Evaluation, items: Sequence[Item]) -> dict[Item, str | None]:
+    """As given, or else the one most often detected among references of the same kind of script. So a file is
+    scored in the same units whether it was heard rightly, taken for another language, or not read at all."""
+    options, heard = evaluation.options, evaluation.plain.outcomes
+    if options.task == "translate":
+        return dict.fromkeys(items, "en")
+    given = options.languages[0] if len(options.languages) == 1 else None
+    unspaced = {item: is_unspaced(item.reference or "") for item in items}
+    detected: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
+    for item, outcome in heard.items():
+        if outcome.language and (outcome.language in WRITTEN_WITHOUT_SPACES) == unspaced[item]:
+            detected[unspaced[item]][outcome.language] += 1
+
+    def likeliest(item: Item) -> str | None:
+        own, counts = heard[item].language if item in heard else None, detected[unspaced[item]]
+        if own and counts[own] >= max(counts.total() / 10, 1):  # one of the set's languages, not a stray guess
+            return own
+        return counts.most_common(1)[0][0] if counts else "zh" if unspaced[item] else None
+
+    return {item: item.language or given or likeliest(item) for item in items}
+
+
 def _run_report(contestant: Contestant, evaluation: Evaluation, items: Sequence[Item], scorer: Scorer) -> Report:
-    files, by_language = [], defaultdict(list)
+    files, by_language, languages = [], defaultdict(list), _scoring_languages(evaluation, items)
     for item in items:
-        outcome, options = contestant.outcomes.get(item), evaluation.options
-        given = options.languages[0] if len(options.languages) == 1 else None
-        language = (
-            "en" if options.task == "translate" else item.language or given or (outcome and outcome.language) or None
-        )
+        outcome, language = contestant.outcomes.get(item), languages[item]
         # A file that failed is scored as if nothing was heard, so that it cannot improve the score.
         score = None if item.reference is None else scorer(item.reference, outcome.text if outcome else "", language)
         if score:

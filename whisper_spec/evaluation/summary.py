@@ -82,14 +82,11 @@ def notes(report: Report) -> list[str]:
     """What a reader must know before trusting the table."""
     plain, lines = report["plain"], []
     if failures := report["failures"]:
-        lines.append(
-            f"{len(failures)} of {len(plain['by_file'])} files failed. Their reference words count as deleted."
-        )
+        lines.append(f"{len(failures)} of {len(plain['by_file'])} files failed. Any reference words count as deleted.")
         lines += [f"  {failure_line(failure)}" for failure in failures]
     if unscored := len(plain["by_file"]) - plain["scored_files"]:
-        lines.append(
-            f"{unscored} of {len(plain['by_file'])} files have no reference, and count only for speed and exactness."
-        )
+        lines.append(f"{unscored} of {len(plain['by_file'])} files have no reference, and are not in the WER.")
+        lines.append("  A reference is a column or key named text, sentence or transcript, or a .txt beside the audio.")
     for run in (run for run in report["runs"] if run["draft"]):
         if not run["checked_tokens"]:
             lines.append(f"Draft {run['draft']} proposed no token, so its run is plain decoding again.")

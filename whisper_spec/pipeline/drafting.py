@@ -23,7 +23,6 @@ from whisper_spec.whisper.row import WhisperRow
 _TOKENS_A_SECOND = 4.0  # of speech, in languages where a small draft is of any use
 _FRAMES_A_SECOND = 50
 _SILENCE_SECONDS = 1.0  # of the padding; the draft needs no more, and its encoder then costs by the second
-_TOO_SHORT_SECONDS = 4.0  # for a draft with an encoder of its own
 
 
 @dataclass
@@ -75,8 +74,6 @@ class Drafting:
         if drafts.job.options.speculate == "always":
             return True
         window, drafts.cost = task.window, self._costs[model, task.language, drafts.job.options.task]
-        if window.seconds < _TOO_SHORT_SECONDS and model.encoder is not self._lineup.target.encoder:
-            return False
         n_rows = max(self._recent_rows, index + 1)
         return drafts.cost.should_start(n_rows, window.speech_seconds() * _TOKENS_A_SECOND, self._frames(model, window))
 

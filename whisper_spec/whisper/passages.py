@@ -1,16 +1,15 @@
 """A window's tokens as timed passages of words."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+from whisper_spec.languages import UNSPACED_LETTER
 from whisper_spec.whisper.vocabulary import Vocabulary
 
 _BROKEN = "\ufffd"  # what part of a character's bytes decodes to
 _MAX_TOKENS_A_CHARACTER = 4
-_UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
 
 
 class Timing(NamedTuple):
@@ -85,7 +84,9 @@ def _begins_a_piece(before: str, text: str) -> bool:
     if text[:1].isspace() or text.startswith(tuple("「『（《")):
         return True
     return (
-        text[:1].isalnum() and not before.endswith(tuple("「『（《")) and bool(_UNSPACED.search(before[-1:] + text[0]))
+        text[:1].isalnum()
+        and not before.endswith(tuple("「『（《"))
+        and bool(UNSPACED_LETTER.search(before[-1:] + text[0]))
     )
 
 

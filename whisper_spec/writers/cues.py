@@ -20,6 +20,7 @@ MAX_CUE_MS = 7000
 PAUSE_MS = 700  # no cue spans a longer gap between words
 _LINGER_MS = 200  # after its last word, where the next cue leaves room
 _MIN_CUE_MS = 200
+_READING_MS = 50  # a column
 _SENTENCE_END = re.compile(r"[.!?…。！？।؟]\W*$")
 _CLAUSE_END = re.compile(r"[,;:—–、，；：،]\W*$")
 _ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Dr|St|Prof|[A-HJ-Z])\.$")
@@ -38,6 +39,11 @@ class Cue:
     start_ms: int
     end_ms: int
     lines: list[list[Shown]]
+    channel: int | None
+
+    @property
+    def reading_ms(self) -> int:
+        return _READING_MS * sum(cell_len(line_text(line)) for line in self.lines)
 
 
 def line_text(words: list[Shown]) -> str:
@@ -53,8 +59,10 @@ def _spread(texts: list[str], start_ms: int, end_ms: int) -> Iterator[Shown]:
 
 def _shown_words(segment: Segment, width: int) -> Iterator[Shown]:
     words: Iterator[Shown] = (Shown(w.word, round(w.start * 1000), round(w.end * 1000)) for w in segment.words)
-    if not segment.words:
-        words = _spread(_UNTIMED_WORD.findall(segment.text), round(segment.start * 1000), round(segment.end * 1000))
+    if "".join(word.word for word in segment.words).strip() != segment.text.strip():  # untimed, or corrected by hand
+        start_ms, end_ms = round(segment.start * 1000), round(segment.end * 1000)
+        slowest_ms = 1000 + 4 * _READING_MS * cell_len(segment.text)
+        words = _spread(_UNTIMED_WORD.findall(segment.text), start_ms, min(end_ms, start_ms + slowest_ms))
     for word in words:
         if parts := chop_cells(" ".join(word.text.split()), width):  # a word wider than a line has to be cut
             parts[0] = " " * word.text[0].isspace() + parts[0]
@@ -119,13 +127,18 @@ def make_cues(segments: list[Segment], options: SubtitleOptions) -> list[Cue]:
         for group in _split(words, label, options):
             if label:
                 group[0] = group[0]._replace(text=f" {group[0].text.lstrip()}")
-            cues.append(Cue(group[0].start_ms, group[-1].end_ms + _LINGER_MS, _balanced(label + group, width)))
+            cues.append(Cue(group[0].start_ms, group[-1].end_ms + _LINGER_MS, _balanced(label + group, width), channel))
 
     cues.sort(key=lambda cue: cue.start_ms)
     for cue, following in pairwise(cues):
-        following.start_ms = max(
-            following.start_ms, min(cue.start_ms + _MIN_CUE_MS, max(cue.end_ms - _LINGER_MS, cue.start_ms + 1))
-        )
+        if cue.channel == following.channel:
+            held_until = min(cue.start_ms + _MIN_CUE_MS, max(cue.end_ms - _LINGER_MS, cue.start_ms + 1))
+        else:  # two speakers at once take turns, each for long enough to be read
+            held_until = max(min(cue.start_ms + cue.reading_ms, cue.end_ms), cue.start_ms + 1)
+        if following.start_ms < held_until:
+            if following.channel is not None:
+                following.end_ms = max(following.end_ms, held_until + following.reading_ms)
+            following.start_ms = held_until
         cue.end_ms = min(cue.end_ms, following.start_ms)
     for cue in cues:
         cue.end_ms = min(max(cue.end_ms, cue.start_ms + 1), cue.start_ms + MAX_CUE_MS)
