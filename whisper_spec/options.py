@@ -152,6 +152,10 @@ class DecodeOptions(_Options):
             raise OptionError(
                 "Beam search is not supported: a draft is checked against one greedy path. Leave out --beam-size."
             )
+        if self.multilingual and not self.vad:
+            raise OptionError("--multilingual finds utterances with the VAD. Leave out --no-vad.")
+        if any("\ud800" <= character <= "\udfff" for character in str(self.initial_prompt)):
+            raise OptionError("The initial prompt is not valid text. Give it in UTF-8.")
         _ = self.languages, self.clips
 
     @property

@@ -170,3 +170,21 @@ def test_even_blocks_lose_nothing():
     blocks = list(even_blocks(parts, 16))
     assert [block.shape[1] for block in blocks] == [16] * 6 + [4]
     assert np.concatenate(blocks, axis=1).ravel().tolist() == list(range(100))
+
+
+def test_ogg_files_joined_end_to_end_are_read_through_a_change_of_channels(tmp_path):
+    speech = [[(0, sample("hello.wav"))]]
+    links = [
+        write_media(tmp_path / f"{n}.ogg", speech, "libopus", rate=48_000, layout=n)
+        for n in ("stereo", "mono", "stereo")
+    ]
+    audio, notices = read_with_notices(b"".join(link.read_bytes() for link in links))
+    assert (len(audio), notices) == (pytest.approx(3 * len(sample("hello.wav")), abs=800), [])
+
+
+@pytest.mark.parametrize(("name", "video_seconds"), [("a.mkv", 9), ("a.webm", 0), ("a.ogg", 0)])
+def test_a_truncated_container_is_noticed_and_a_late_start_is_not_taken_for_one(tmp_path, name, video_seconds):
+    stretches = [[(3, sample("weather.flac"))]]
+    data = write_media(tmp_path / name, stretches, "libopus", rate=48_000, video_seconds=video_seconds).read_bytes()
+    assert read_with_notices(data)[1] == []
+    assert any("truncated" in notice for notice in read_with_notices(data[: len(data) // 2])[1])

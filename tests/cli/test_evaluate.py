@@ -44,11 +44,11 @@ def test_a_missing_file_is_listed_and_counted_and_the_page_keeps_text_as_text(cl
     assert (status, report["runs"][0]["wer"], report["failures"][0]["row"]) == (1, 3 / 20, 3)
     assert "row 3" in out
     page = (folder / "page.html").read_text(encoding="utf-8")
-    assert "<script" not in page and "<del>three lost words</del>" in page and "http" not in page
+    assert "<script" not in page and "<del>3 lost words</del>" in page and "http" not in page
 
 
 def test_without_references_it_still_checks_exactness_with_drafts_forced_on(cli, folder):
-    status, _, report = evaluate(cli, folder, "--model", "base", "--speculate", "auto")
+    status, _, report = evaluate(cli, folder, "--model", "base", "--draft", "tiny", "--speculate", "auto")
     (run,) = report["runs"]
     assert (status, run["wer"], run["identical"]) == (0, None, 1) and run["checked_tokens"] > 0
 

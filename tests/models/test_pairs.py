@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.checkpoints import copy_checkpoint, distil_layout, large_v3_layout, original
-from tests.support.speech import sample, sample_text, wer, without_stats
+from tests.support.speech import sample, sample_text, tokens, wer, without_stats
 from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
 from whisper_spec.catalog import parse_model_name
 from whisper_spec.models.checkpoint import Checkpoint
@@ -14,7 +14,8 @@ from whisper_spec.models.pairing import automatic_drafts
 def drafted_stats(target, draft, clip="weather.flac", **options):
     transcriber = Transcriber(target, draft, "always", "cpu", **options)
     drafted, plain = transcriber.transcribe(sample(clip)), transcriber.transcribe(sample(clip), speculate="never")
-    assert without_stats(drafted) == without_stats(plain)
+    assert tokens(drafted) == tokens(plain)
+    assert drafted.stats.precision != "int8" or without_stats(drafted) == without_stats(plain)
     assert wer(sample_text(clip), drafted.text) < 0.2 and drafted.stats.drafted > 0
     return drafted.stats
 

@@ -221,3 +221,14 @@ def test_stream_yields_before_the_file_is_read(tiny):
     segments = tiny.stream(file)
     assert "lighthouse" in next(segments).text.lower().replace(" ", "")
     assert file.tell() < len(file.getvalue()) / 4
+
+
+def test_quiet_speech_before_loud_speech_is_kept_with_true_times(base):
+    loud, _, quiet = corpus("librispeech-clean")[:3]
+    audio = np.concatenate([read(quiet["audio"])[0] / 100, silence(0.5), read(loud["audio"])[0]])
+    transcript = base.transcribe(audio)
+    assert errors(f"{quiet['text']} {loud['text']}", transcript.text).deletions <= 1
+
+
+def test_digital_silence_gives_no_text_without_the_vad_either(tiny):
+    assert tiny.transcribe(silence(5), vad=False).segments == []

@@ -41,3 +41,13 @@ def test_a_timestamp_inside_a_character_breaks_no_character(lineup):
     tokens = [time, text[0], time + 10, time + 10, *text[1:], time + 50]
     (whole,) = split_passages(tokens, vocabulary, 5.0, None)
     assert (whole.text, whole.start, whole.end, whole.tokens) == ("幽霊じゃない", 5.0, 6.0, tokens)
+
+
+def test_a_chance_match_far_from_the_seam_deletes_nothing():
+    before, after = "out in the woods stood a fir tree", "the orchard was sparkling in the sun"
+    assert joined(before, after) == f"{before} {after}"
+
+
+def test_an_overlap_heard_a_little_differently_is_kept_once():
+    found = joined("and the name of each chip that passed in wind", "aim of each ship that passed in winter the storms")
+    assert found.replace("chip", "ship") == "and the name of each ship that passed in winter the storms"

@@ -1,42 +1,25 @@
 """Decoding a media file as a stream, on the player's clock."""
 
-import io
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO
 
 import av
 import numpy as np
 
+from whisper_spec.audio import containers
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
-from whisper_spec.errors import AudioError, first_line
+from whisper_spec.errors import AudioError
 
 _MIN_GAP_SECONDS = 0.06  # containers round their timestamps; less than this is not a gap
 _MAX_GAP_SECONDS = 3600.0  # more is a broken or restarted clock
 _MAX_DAMAGE_NOTICES = 5
 _BARE_FORMATS = ("aac", "ac3", "eac3", "mp3", "flac")  # frames one after another, in no container
-_UNKNOWN_WAV_SIZES = (0, 0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)  # what programs that write to a pipe leave there
 
 
 def clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds, 1), 60)
     return f"{int(minutes) // 60}:{int(minutes) % 60:02}:{rest:04.1f} ({seconds:.1f} s)"
-
-
-class _Unnamed:
-    """A file without its name, so that FFmpeg goes by the content alone."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.read, self.tell, self._file = file.read, file.tell, file
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        try:
-            return self._file.seek(offset, whence)
-        except (OSError, ValueError):  # a damaged header sent FFmpeg before the start
-            return -1
 
 
 class _Resampler:
@@ -70,12 +53,12 @@ class FileReader:
         self.declared_seconds: float | None = None
         self._seconds = 0.0  # read so far
         self._damage_times: list[float] = []
-        header, size = file.read(12), file.seek(0, io.SEEK_END)
-        file.seek(0)
+        header = file.read(12)
         if not header:
             raise AudioError("the file is empty. Record or download it again")
-        wav_size = int.from_bytes(header[4:8], "little") if header.startswith(b"RIFF") else 0
-        self._cut_short = wav_size > size and all(abs(wav_size - unknown) > 256 for unknown in _UNKNOWN_WAV_SIZES)
+        self._is_ogg = header.startswith(b"OggS")
+        self._cut_short = containers.is_cut_short(file, header)
+        file.seek(0)
         if header.startswith(b"RIFX"):  # FFmpeg refuses some big-endian WAVs, and turns others into noise
             self._frames = self._open_with_soundfile(file, track, stack)
         else:
@@ -102,7 +85,9 @@ class FileReader:
             raise AudioError("none of its audio can be decoded. It is damaged, encrypted or not audio")
         missing = (self.declared_seconds or 0) - self._seconds
         if self._cut_short or missing > 0.5:
-            self.notices.append(f"The file is truncated: its audio ends early, at {clock(self._seconds)}.")
+            self.notices.append(
+                f"The file is truncated or has parts missing: its audio ends at {clock(self._seconds)}."
+            )
 
     def _note_damage(self) -> None:
         if not self._damage_times or self._seconds - self._damage_times[-1] > 1:
@@ -123,45 +108,53 @@ class FileReader:
     def _open_with_ffmpeg(
         self, file: BinaryIO, track: int | None, stack: ExitStack
     ) -> Iterator[tuple[av.AudioFrame, float | None]]:
-        try:
-            # With no protocol allowed, a playlist cannot open another file or a connection.
-            options = {"protocol_whitelist": "none"}
-            container = av.open(_Unnamed(file), "r", container_options=options, metadata_errors="ignore")
-        except av.FFmpegError as error:
-            raise AudioError(
-                f"it is not audio or video, or its index is missing ({first_line(error)}). "
-                "Give a whole recording, such as WAV, MP3 or MP4"
-            ) from error
-        stack.enter_context(container)
+        container = stack.enter_context(containers.open_container(file))
         stream = container.streams.audio[self._choose_track(len(container.streams.audio), track)]
         if stream.codec_context is None:
             raise AudioError("FFmpeg has no decoder for its audio. Convert it to WAV or FLAC")
-        self.declared_seconds = _declared_seconds(container, stream)
-        return self._timed_frames(container, stream)
+        self.declared_seconds = containers.declared_seconds(container, stream)
+        return self._timed_frames(container, stream, file)
 
-    def _timed_frames(self, container: Any, stream: Any) -> Iterator[tuple[av.AudioFrame, float | None]]:
+    def _timed_frames(
+        self, container: Any, stream: Any, file: BinaryIO
+    ) -> Iterator[tuple[av.AudioFrame, float | None]]:
         """Sound beside a picture keeps the container's clock. Sound alone starts at its first sample."""
         origin = max(container.start_time or 0, 0) / av.time_base if len(container.streams) > 1 else None
         is_bare, rates = container.format.name in _BARE_FORMATS, set()
-        for frame in self._decode(container, stream):
+        for frame in self._decode(container, stream, file):
             rates.add(frame.sample_rate)
             if origin is None and frame.time is not None:
                 origin = frame.time - self._seconds
             # FFmpeg makes up a bare stream's times, and goes on at the first rate when that changes.
             shown_at = None if frame.time is None or (is_bare and len(rates) > 1) else frame.time - (origin or 0)
-            if is_bare and shown_at is not None and shown_at - self._seconds > _MIN_GAP_SECONDS:
+            if (is_bare or self._is_ogg) and shown_at is not None and shown_at - self._seconds > _MIN_GAP_SECONDS:
                 self._note_damage()  # the parser passed over it without an error
             yield frame, shown_at
 
-    def _decode(self, container: Any, stream: Any) -> Iterator[av.AudioFrame]:
-        try:
-            for packet in container.demux(stream):
-                try:
-                    yield from packet.decode()
-                except av.FFmpegError:
-                    self._note_damage()
-        except (av.FFmpegError, IndexError):  # PyAV raises IndexError when a stream appears in mid-file
-            self._note_damage()
+    def _decode(self, container: Any, stream: Any, file: BinaryIO) -> Iterator[av.AudioFrame]:
+        link_start = 0
+        while True:
+            position = 1
+            try:
+                with container:
+                    for packet in container.demux(stream):
+                        position = max((packet.pos or 0) + 1, position)
+                        try:
+                            yield from packet.decode()
+                        except av.FFmpegError:
+                            self._note_damage()
+                return
+            except (av.FFmpegError, IndexError):  # PyAV raises IndexError when a stream appears in mid-file
+                next_link = containers.next_ogg_link(file, link_start + position) if self._is_ogg else None
+            with suppress(AudioError, IndexError):
+                if next_link:
+                    container = containers.open_container(file, link_start := next_link)
+                    stream = container.streams.audio[0]
+                    continue
+            self.notices.append(
+                f"Reading stopped at damage at {clock(self._seconds)}. Anything later is not transcribed."
+            )
+            return
 
     def _open_with_soundfile(
         self, file: BinaryIO, track: int | None, stack: ExitStack
@@ -181,14 +174,3 @@ class FileReader:
             return frame
 
         return ((as_frame(block), None) for block in sound.blocks(sound.samplerate, dtype="float32"))
-
-
-def _declared_seconds(container: Any, stream: Any) -> float | None:
-    """None where FFmpeg only guesses the length from the bit rate."""
-    if container.format.name in ("aac", "ac3", "eac3", "amr") or (
-        container.format.name == "mp3" and not stream.start_time
-    ):
-        return None  # an MP3 with a header that counts its frames also states a start delay
-    if stream.duration:
-        return float(stream.duration * stream.time_base)
-    return container.duration / av.time_base if container.duration and len(container.streams) == 1 else None

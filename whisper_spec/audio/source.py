@@ -48,6 +48,8 @@ def _seekable_file(audio: Audio, stack: ExitStack) -> BinaryIO:
         return io.BytesIO(audio)
     if isinstance(audio, io.TextIOBase):
         raise AudioError('it is open in text mode. Open it with "rb"')
+    if getattr(audio, "closed", False) or (isinstance(audio, str) and "\0" in audio):
+        raise AudioError("it is a closed file, or a name that no file can have")
     file = audio if hasattr(audio, "read") else stack.enter_context(Path(audio).open("rb"))  # noqa: SIM115
     if hasattr(file, "seekable") and file.seekable() and file.tell() == 0:
         return file

@@ -14,6 +14,9 @@ FRAME_SECONDS = FRAME / SAMPLE_RATE
 _MIN_PAUSE = 3  # frames; the closure of a stop consonant is shorter
 _AMPLE_PAUSE = 16
 _LATENESS_PER_FRAME = 0.04  # a cut one second later is worth a pause 40 ms shorter
+_QUIET_PEAK, _RAISED_PEAK = 0.03, 0.3
+_FAINT_SHARE = 0.04  # of the window's peak: 28 dB down
+_LEVEL_PAUSE_SECONDS, _MIN_RAISED_SECONDS = 0.15, 0.4
 OVERLAP = 110  # frames that two windows share where speech has no pause
 
 
@@ -106,6 +109,20 @@ class Window:
         return [self.part(0, end), self.part(start, self.n_frames)]
 
     def audible(self) -> Samples:
-        """Very quiet speech brought up to a level that Whisper was trained on. Without the VAD, left as it is."""
-        peak = float(np.abs(self.samples).max())
-        return self.samples * np.float32(0.3 / peak) if self.speech is not None and 0 < peak < 0.03 else self.samples
+        """Whisper passes over speech that is very quiet, or far quieter than its neighbours, so that is
+        brought up. Without the VAD, the samples are left as they are."""
+        if self.speech is None or not self.samples.any():
+            return self.samples
+        peaks = np.pad(np.abs(self.samples), (0, -len(self.samples) % FRAME)).reshape(-1, FRAME).max(axis=1)
+        loudest = float(peaks.max())
+        gains = np.full(len(peaks), _RAISED_PEAK / loudest if loudest < _QUIET_PEAK else 1, np.float32)
+        for start, end in self.stretches(_LEVEL_PAUSE_SECONDS):
+            first, last = (to_frames(time - self.start_seconds) for time in (start, end))
+            # Not the peak: the first and last frames may hold a loud neighbour's edge.
+            if (
+                end - start >= _MIN_RAISED_SECONDS
+                and 0 < (level := np.percentile(peaks[first:last], 90)) < _FAINT_SHARE * loudest
+            ):
+                around = slice(max(first - _MIN_PAUSE, 0), last + _MIN_PAUSE)
+                gains[around] *= loudest / np.maximum(3 * level, peaks[around])
+        return self.samples * gains.repeat(FRAME)[: len(self.samples)]

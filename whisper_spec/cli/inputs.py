@@ -29,6 +29,8 @@ def find_inputs(arguments: tuple[str, ...]) -> list[Input]:
     inputs = []
     for argument in arguments:
         if argument == "-":
+            if sys.stdin is None:
+                raise OptionError("Standard input is closed. Pipe a recording in, or name a file.")
             inputs.append(Input(sys.stdin.buffer, Path("stdin")))
         elif argument and (folder := Path(argument)).is_dir():
             inputs += [Input(str(path), path.relative_to(folder)) for path in _media_under(folder)]

@@ -52,6 +52,9 @@ class Batch:
 
     def admit(self, job: Job, task: Task) -> None:
         """Encodes a window and seats it. One that changes language is only split: it is then `decoded`."""
+        if not job.is_verbatim and not task.window.samples.any():  # Whisper hears words in digital silence
+            task.decoded = True
+            return
         index = min(set(range(self.size)) - {seat.index for seat in self._seats.values()})
         candidates = self._candidates(job)
         if len(candidates) == 1:

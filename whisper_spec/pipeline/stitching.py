@@ -29,16 +29,21 @@ def _shared_run(left: list[str], right: list[str], expected: float) -> tuple[int
     """Where to leave `left` and take up `right`: in the middle of the words that both have, away from
     the edges, where a word was cut. Where a phrase repeats, the overlap nearest to `expected` words wins."""
     best: tuple[float, int, int] | None = None
-    for shift in range(1, len(left) + len(right)):
-        skipped = max(len(left) - shift, 0)
-        match = SequenceMatcher(None, left[skipped:], right[:shift], autojunk=False).find_longest_match()
-        start = skipped + match.a
-        unmatched = len(left) - start - match.size + match.b
-        if match.size >= 2 or (match.size == 1 and unmatched <= 1):
-            overlap = match.size + unmatched
-            score = min(match.size, expected + 1) - 0.3 * unmatched - 0.25 * abs(overlap - expected)
+    for overlap in range(1, max(len(left), len(right)) + 1):
+        skipped = max(len(left) - overlap, 0)
+        *blocks, _ = SequenceMatcher(None, left[skipped:], right[:overlap], autojunk=False).get_matching_blocks()
+        if not blocks:
+            continue
+        matched, longest = sum(block.size for block in blocks), max(blocks, key=lambda block: block.size)
+        # Either side's words that are given up with no twin. A chance "in the" far from the seam leaves many.
+        unmatched = (
+            max(len(left) - skipped - blocks[0].a, blocks[-1].b + blocks[-1].size - blocks[0].b) - matched + blocks[0].b
+        )
+        if unmatched <= (matched + 1 if longest.size > 1 else 1):
+            score = min(matched, expected + 1) - 0.5 * unmatched - 0.25 * abs(matched + unmatched - expected)
             if best is None or score > best[0]:
-                best = (score, start + (match.size + 1) // 2, match.b + (match.size + 1) // 2)
+                middle = (longest.size + 1) // 2
+                best = (score, skipped + longest.a + middle, longest.b + middle)
     return best[1:] if best else None
 
 
