@@ -19,8 +19,8 @@ def pair(model, draft="tiny"):
     return ours, WhisperForConditionalGeneration.from_pretrained(model)
 
 
-def assert_equals_greedy(model, audio, timestamps, draft="tiny", **options):
-    ours, theirs = pair(model, draft)
+def assert_equals_greedy(model, audio, timestamps, **options):
+    ours, theirs = pair(model)
     features = WhisperFeatureExtractor()(audio, sampling_rate=RATE, return_tensors="pt").input_features
     with torch.no_grad():
         ids = theirs.generate(
@@ -29,7 +29,7 @@ def assert_equals_greedy(model, audio, timestamps, draft="tiny", **options):
     transcript = ours.transcribe(audio, timestamps=timestamps, **options)
     assert tokens(transcript) == [token for token in ids[0].tolist() if not END_OF_TEXT <= token < FIRST_TIMESTAMP]
     assert tokens(transcript)
-    assert (transcript.stats.drafted > 0) == (draft is not None)
+    assert transcript.stats.accepted > 0
 
 
 @pytest.mark.parametrize("timestamps", [True, False])
@@ -52,5 +52,9 @@ def test_float32_gives_transformers_tokens_on_real_speech(name):
 
 @pytest.mark.parametrize("timestamps", [True, False])
 def test_an_english_only_checkpoint_gets_transformers_prompt(tmp_path, timestamps):
-    folder = english_only_layout("base", tmp_path / "english")
-    assert_equals_greedy(str(folder), sample("hello.wav"), timestamps, draft=None)
+    """These weights never saw that prompt and say nothing sensible, so the raw tokens are compared, prompt and all."""
+    ours, theirs = pair(str(english_only_layout("tiny", tmp_path / "english")), None)
+    features = WhisperFeatureExtractor()(sample("hello.wav"), sampling_rate=RATE, return_tensors="pt").input_features
+    expected = theirs.generate(features, num_beams=1, force_unique_generate_call=True, return_timestamps=timestamps)
+    *_, last = ours._engine.run([sample("hello.wav")], ours._defaults.changed({"timestamps": timestamps}), trace=True)
+    assert last.job.trace[0].row.tokens == expected[0].tolist()

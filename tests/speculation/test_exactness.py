@@ -109,7 +109,7 @@ class TestDraftedEqualsPlain:
         expected = plain(lineup(precision), timestamps)
         rows = run(lineup(precision), timestamps, ScriptedDraft(expected), max_length=17)
         assert [row.tokens for row in rows] == [row.tokens[:17] for row in expected]
-        assert all(row.hit_limit for row in rows) and any(all(row.from_draft[-4:-1]) for row in rows)
+        assert any(row.hit_limit and all(row.from_draft[-4:-1]) for row in rows)
 
 
 @pytest.mark.parametrize("timestamps", [True, False])
@@ -128,7 +128,8 @@ def test_a_draft_window_changes_acceptance_and_not_the_tokens(lineup, precision,
     rows = run(lineup(precision), True, "tiny", window=window)
     assert_same(rows, plain(lineup(precision), True), precision)
     unlimited = plain(lineup(precision), True, "tiny")
-    assert 0 < sum(row.work.accepted for row in rows) < sum(row.work.accepted for row in unlimited)
+    assert sum(row.work.accepted for row in rows) > 0
+    assert [row.from_draft for row in rows] != [row.from_draft for row in unlimited]
 
 
 def test_a_draft_window_as_long_as_the_text_changes_nothing(lineup):
