@@ -32,7 +32,7 @@ def demo(host: str, port: int, max_upload_mb: int, samples: Path | None, **given
     """Serve a page to transcribe in, and to compare plain with drafted decoding."""
     model_options, options = split_options(given)
     if not find_spec("gradio"):
-        raise OptionError('The demo needs Gradio. In the checkout, run: pip install ".[demo]"')
+        raise OptionError('The demo needs Gradio. In the checkout, run: pip install -e ".[demo]"')
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
     from whisper_spec.pipeline.engine import Engine

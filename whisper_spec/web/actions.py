@@ -73,9 +73,7 @@ class Actions:
 
     def warm_up(self) -> None:
         """So that neither side of the first comparison pays for loading the draft or touching new memory."""
-        options = replace(
-            self._defaults, vad=False, fallback=False, speculate="always", batch_size=1, clip_timestamps=None
-        )
+        options = DecodeOptions(vad=False, fallback=False, timestamps=False, speculate="always", batch_size=1)
         list(self._engine.run([[0.0] * 16_000], options))
 
     @contextmanager

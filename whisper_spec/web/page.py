@@ -53,7 +53,7 @@ def build_page(engine: Engine, defaults: DecodeOptions, samples: Path | None) ->
                 with gr.Tab("Compare"):
                     with gr.Row():
                         compare = gr.Button(
-                            "Decode plain, then drafted", variant="primary", elem_id="compare", min_width=100
+                            "Compare", variant="primary", elem_id="compare", min_width=100
                         )
                         stop_comparing = gr.Button("Stop", min_width=100)
                     result = gr.HTML(elem_id="comparison", padding=False)

@@ -10,6 +10,7 @@ from whisper_spec.transcript import Segment, Stats
 
 STYLE = """
 .ws-segments button { display: flex; gap: .8em; width: 100%; padding: .25em .4em; text-align: start; }
+.ws-segments button span { font-weight: normal; }
 .ws-segments button:hover, .ws-segments button:focus-visible { background: #8883; }
 .ws-segments time { opacity: .65; font-variant-numeric: tabular-nums; }
 .ws-status, .ws-tokens { overflow-wrap: anywhere; }
