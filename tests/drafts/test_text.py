@@ -43,3 +43,10 @@ def test_the_longest_match_wins_and_then_the_next_one_on():
     assert index.find([1, 2, 3], near=8) == (3, 3)
     assert index.find([9, 2, 3], near=7) == (10, 3)
     assert index.find([7, 7], near=0)[1] == 0
+
+
+def test_a_window_that_gets_no_model_leaves_the_models_ring_alone():
+    transcriber = Transcriber("tiny", "tiny", "always", "cpu", draft_window=4, batch_size=1)
+    expected = transcriber.transcribe(sample("lighthouse.mp3")[:400_000])
+    longer_prompt = {"initial_prompt": "A story of a lighthouse and its keeper.", "speculate": "never"}
+    assert transcriber.transcribe(sample("hello.wav"), **longer_prompt).text and expected.stats.accepted

@@ -1,5 +1,6 @@
 import csv
 import errno
+import json
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,18 @@ def test_load_names_what_is_wrong(tmp_path, content, cause):
     (tmp_path / "a.json").write_text(content)
     with pytest.raises(WhisperSpecError, match=cause):
         Transcript.load(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "stored").glob("transcript-*.json")))
+def test_what_a_release_stored_loads_whole(path):
+    def assert_holds(loaded, stored):
+        if isinstance(stored, dict):
+            for key in stored.keys() - {"format_version"}:
+                assert_holds(loaded[key], stored[key])
+        elif isinstance(stored, list):
+            for pair in zip(loaded, stored, strict=True):
+                assert_holds(*pair)
+        else:
+            assert loaded == stored
+
+    assert_holds(Transcript.load(path).to_dict(), json.loads(path.read_bytes()))

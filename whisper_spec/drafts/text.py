@@ -4,11 +4,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 
-from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.whisper.row import WhisperRow
 from whisper_spec.whisper.vocabulary import Vocabulary
 
 _LONGEST_MATCH = 8
+_MAX_PROPOSAL = 24  # about a segment; a timestamp, which text cannot foresee, ends most runs
 _CANDIDATES = 64  # around the last match; bounds the time that a common pair of tokens takes
 _NEARBY = 24  # tokens after a row's last match in which a single token is evidence enough
 
@@ -41,20 +41,28 @@ class TextDraft:
         self._vocabulary = vocabulary
         self._min_match = min_match
         self.place = start
+        self._matched, self._is_new = 0, True
 
     def propose(self, rows: Sequence[WhisperRow]) -> list[list[int]]:
         return [self._proposal(row)[: row.room_for_proposal] for row in rows]
 
     def rollback(self, rows: Sequence[WhisperRow]) -> None:
-        """It keeps nothing that a rejection spoils."""
+        """Moves on to where the committed text ends, which is also where the next window may start."""
+        for row in rows:
+            context = [token for token in row.generated if token < self._vocabulary.end_of_text]
+            place, self._matched = self._index.find(context, self.place)
+            self._is_new = not context
+            if self._matched:
+                self.place = place
 
     def _proposal(self, row: WhisperRow) -> list[int]:
         generated, first_timestamp = row.generated, self._vocabulary.first_timestamp
-        context = [token for token in generated if token < self._vocabulary.end_of_text]
-        place, matched = self._index.find(context, self.place)
-        if matched < self._min_match:
+        text = self._index.tokens[self.place : self.place + _MAX_PROPOSAL]
+        if self._is_new or not generated:  # no evidence yet, but a window mostly goes on where the last one ended
+            opening = [first_timestamp] if row.timestamps and not generated else []
+            return opening + text[: _MAX_PROPOSAL // 2] if self._min_match == 1 and text else []
+        if self._matched < self._min_match:
             return []
-        self.place = place
-        text = self._index.tokens[place : place + min(3 * matched, MAX_PROPOSAL)]
         just_closed = generated[-1] >= first_timestamp > generated[-2]
-        return [generated[-1], *text[:-1]] if just_closed else text  # the next segment mostly opens at the same time
+        # The next segment mostly opens at the same time.
+        return [generated[-1]] * just_closed + text[: 4 * self._matched]

@@ -118,9 +118,10 @@ class Drafting:
 
     def rollback(self, rows: Sequence[WhisperRow]) -> None:
         for runner in self._runners.values():
-            runner.rollback(rows)
-        for drafts in (self._drafts[row.index] for row in rows):
-            if drafts.text:
+            runner.rollback([row for row in rows if self._drafts[row.index].runner is runner])
+        for row in rows:
+            if (drafts := self._drafts[row.index]).text:
+                drafts.text.rollback([row])
                 drafts.job.draft_text_place = drafts.text.place
         self._account(perf_counter() - self._round_started)
 
