@@ -52,9 +52,7 @@ def build_page(engine: Engine, defaults: DecodeOptions, samples: Path | None) ->
                     text = gr.Textbox(visible=False, label="Text")  # for API clients
                 with gr.Tab("Compare"):
                     with gr.Row():
-                        compare = gr.Button(
-                            "Compare", variant="primary", elem_id="compare", min_width=100
-                        )
+                        compare = gr.Button("Compare", variant="primary", elem_id="compare", min_width=100)
                         stop_comparing = gr.Button("Stop", min_width=100)
                     result = gr.HTML(elem_id="comparison", padding=False)
 
