@@ -15,7 +15,7 @@ PROGRAM = [sys.executable, "-m", "whisper_spec"]
 
 
 def test_text_goes_to_standard_output_and_statistics_to_standard_error(cli):
-    status, out, err = cli("transcribe", HELLO, "--model", "base", "--speculate", "always")
+    status, out, err = cli("transcribe", HELLO, "--model", "base", "--draft", "tiny")
     assert (status, words(out)) == (0, words(sample_text("hello.wav")))
     assert "x real time" in err and "drafted by tiny accepted" in err and len(err.splitlines()) == 1
 
