@@ -27,7 +27,7 @@ from whisper_spec.models.packed_store import cache_folder
 
 Results = dict[str, list[dict[str, Any]]]  # by contestant, one for each clip of each round
 
-_PEERS = "whisper-spec,faster-whisper,whisper.cpp,transformers,transformers-assisted"
+_PEERS = "whisper-spec,faster-whisper,transformers"
 
 
 def _cold_start(name: str, setup: Setup, clip: Clip) -> dict[str, Any]:

@@ -34,8 +34,7 @@ class TransformersBaseline:
         multilingual = getattr(self._model.generation_config, "is_multilingual", False)
         options: dict[str, Any] = {"language": language, "task": task} if multilingual else {}
         if self._assistant:
-            # Whisper's own limit. Without it, an assistant that never ends crashes at the last position.
-            options |= {"assistant_model": self._assistant, "max_new_tokens": 224}
+            options |= {"assistant_model": self._assistant, "force_unique_generate_call": not is_long}
         inputs = inputs.to(self._model.device, self._dtype)
         ids = self._model.generate(**inputs, num_beams=1, return_timestamps=timestamps or is_long, **options)
         return str(self._tokenizer.decode(ids[0], skip_special_tokens=True)).strip()
