@@ -29,12 +29,12 @@ class TransformersBaseline:
         is_long = len(samples) > WINDOW_SAMPLES
         whole: dict[str, Any] = {"truncation": False, "padding": "longest"} if is_long else {}
         inputs = self._extractor(
-            samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=True, **whole
+            samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=is_long, **whole
         )
         multilingual = getattr(self._model.generation_config, "is_multilingual", False)
         options: dict[str, Any] = {"language": language, "task": task} if multilingual else {}
         if self._assistant:
-            options |= {"assistant_model": self._assistant, "force_unique_generate_call": not is_long}
+            options["assistant_model"] = self._assistant
         inputs = inputs.to(self._model.device, self._dtype)
         ids = self._model.generate(**inputs, num_beams=1, return_timestamps=timestamps or is_long, **options)
         return str(self._tokenizer.decode(ids[0], skip_special_tokens=True)).strip()
