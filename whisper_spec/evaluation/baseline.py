@@ -28,6 +28,7 @@ class TransformersBaseline:
         """Over 30 s, this is its sequential long-form decoding, which needs timestamps."""
         is_long = len(samples) > WINDOW_SAMPLES
         whole: dict[str, Any] = {"truncation": False, "padding": "longest"} if is_long else {}
+        # No mask for one window: with one, assisted generation can run past the last position and crash.
         inputs = self._extractor(
             samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=is_long, **whole
         )
