@@ -6,7 +6,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 
 SOURCES = Path("whisper_spec/kernels/csrc")
-# On Linux, OpenMP shares torch's thread pool. Elsewhere a second OpenMP runtime would abort the process.
+# On Linux, OpenMP shares torch's thread pool. Elsewhere the kernels use the system's: see csrc/parallel.h.
 OPENMP = ["-fopenmp"] if sys.platform == "linux" else []
 # No contraction: a compiler that fuses a multiply in one copy of a loop and not in another changes bits.
 FLAGS = (

@@ -8,8 +8,10 @@
 
 static float step_for(const float *x, int64_t rows, int64_t stride, int64_t width, float limit) {
     vf peak = vf_set(0.0f);
-    for (int64_t r = 0; r < rows; r++)
+    for (int64_t r = 0; r < rows; r++) {
+        if (r + 12 < rows) fetch_floats(x + (r + 12) * stride, width);
         for (int64_t i = 0; i < width; i += LANES) peak = vf_max(peak, vf_abs(vf_load(x + r * stride + i)));
+    }
     return fmaxf(vf_highest(peak) / limit, 1e-30f);
 }
 
@@ -33,6 +35,7 @@ static void pack_task(const void *opaque, int64_t index, char *scratch) {
     for (int64_t f = 0; f < padded; f += 2) {
         int16_t pair[2][MAX_HEAD_DIM];
         for (int i = 0; i < 2; i++) {
+            if (f + i + 12 < job->frames) fetch_floats(source + (f + i + 12) * job->stride, dim);
             if (f + i < job->frames) to_shorts(source + (f + i) * job->stride, dim, 1.0f / step, pair[i]);
             else memset(pair[i], 0, sizeof pair[i]);
         }
@@ -93,6 +96,7 @@ static void attend_task(const void *opaque, int64_t index, char *scratch) {
         float steps[QUERY_ROWS], totals[QUERY_ROWS];
         for (int64_t r = 0; r < rows; r++) {
             const float *query = job->queries + (first + r) * job->stride + head * dim;
+            if (first + r + QUERY_ROWS < span.first + span.count) fetch_floats(query + QUERY_ROWS * job->stride, dim);
             steps[r] = step_for(query, 1, 0, dim, KEY_LIMIT);
             to_shorts(query, dim, 1.0f / steps[r], queries + r * dim);
         }

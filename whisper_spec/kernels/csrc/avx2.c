@@ -1,12 +1,12 @@
 /* AVX2 with FMA. */
-#if defined(__x86_64__)
-#include <immintrin.h>
-
 #include "tiles.h"
+
+#if HAS_AVX2_BODY
+#include <immintrin.h>
 
 #if defined(__clang__)
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
-#else
+#elif defined(__GNUC__)
 #pragma GCC target("avx2,fma")
 #endif
 
@@ -15,8 +15,12 @@
 
 /* The addition is in assembly, since GCC otherwise copies or spills a tile's sums at every step. */
 static inline __m256i add_pair_products(__m256i sums, __m256i a, __m256i b) {
+#if defined(__GNUC__)
     __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16(a, b)));
     return sums;
+#else
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
+#endif
 }
 
 #include "x86_256.h"

@@ -2,7 +2,9 @@
 #pragma once
 #include "kernels.h"
 
-#if HAS_VNNI_BODIES
+#if HAS_AVX2_BODY && defined(_MSC_VER)
+#include <intrin.h>
+#elif HAS_AVX2_BODY
 #include <cpuid.h>
 #elif HAS_NEON_BODY && !defined(__ARM_FEATURE_DOTPROD)
 #include <sys/auxv.h>
@@ -12,17 +14,27 @@ enum { MAX_BODIES = 4 };
 
 extern const Kernels portable_kernels, avx2_kernels, avx_vnni_kernels, avx512_vnni_kernels, neon_kernels;
 
+#if HAS_AVX2_BODY && defined(_MSC_VER)
+static int has_avx2(void) {
+    int basic[4], extended[4];
+    __cpuid(basic, 1), __cpuidex(extended, 7, 0);
+    const int fma = basic[2] >> 12 & 1, system_saves_registers = (basic[2] >> 27 & 1) && (_xgetbv(0) & 6) == 6;
+    return fma && system_saves_registers && (extended[1] >> 5 & 1);
+}
+#elif HAS_AVX2_BODY
+static int has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+#endif
+
 /* Fills `bodies`, fastest first, and returns their number. */
 static int usable_bodies(const Kernels **bodies) {
     int count = 0;
 #if HAS_VNNI_BODIES
     unsigned eax = 0, ebx, ecx, edx;
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni")) bodies[count++] = &avx512_vnni_kernels;
-    if (__builtin_cpu_supports("avx2") && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & 1 << 4)
-        bodies[count++] = &avx_vnni_kernels;
+    if (has_avx2() && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & 1 << 4) bodies[count++] = &avx_vnni_kernels;
 #endif
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) bodies[count++] = &avx2_kernels, avx_vnni_kernels, avx512_vnni_kernels;
+#if HAS_AVX2_BODY
+    if (has_avx2()) bodies[count++] = &avx2_kernels;
 #endif
 #if HAS_NEON_BODY && defined(__ARM_FEATURE_DOTPROD)
     bodies[count++] = &neon_kernels;

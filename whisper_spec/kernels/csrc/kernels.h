@@ -6,7 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Older compilers do not know these instructions. */
+#if defined(__x86_64__) || defined(_M_X64)
+#define HAS_AVX2_BODY 1
+#else
+#define HAS_AVX2_BODY 0
+#endif
+
+/* Older compilers do not know these instructions, and Microsoft's lacks the assembly that they use. */
 #if defined(__x86_64__) && (__GNUC__ >= 11 || __clang_major__ >= 14)
 #define HAS_VNNI_BODIES 1
 #else
@@ -28,6 +34,14 @@ enum {
     QUERY_ROWS = 6,  /* queries that share one pass over a head's keys and values */
     MAX_HEAD_DIM = 128,
 };
+
+#if defined(__GNUC__)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define fetch_line(address) __builtin_prefetch((const void *)(address))
+#else
+#define ALWAYS_INLINE __forceinline
+#define fetch_line(address) ((void)(address))
+#endif
 
 static inline int64_t ceil_div(int64_t n, int64_t d) { return (n + d - 1) / d; }
 static inline int64_t round_up(int64_t n, int64_t d) { return ceil_div(n, d) * d; }

@@ -5,8 +5,6 @@
 
 #include "kernels.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-
 /* Calls `tile` with its row count as a constant, so that the compiler unrolls the rows. */
 #define WITH_CONSTANT_ROWS(rows, tile, ...)  \
     switch (rows) {                          \
@@ -28,4 +26,4 @@ static inline int32_t load_word(const void *p) {
 }
 
 /* Decoding streams its weights from memory, and the hardware's prefetcher stops at each page. */
-#define prefetch(p) __builtin_prefetch((const void *)((uintptr_t)(p) + 2048))
+#define prefetch(p) fetch_line((uintptr_t)(p) + 2048)

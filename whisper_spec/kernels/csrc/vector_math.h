@@ -4,6 +4,11 @@
 
 #define LOG2_E 1.44269504f
 
+/* For a head's part of a later row, which lies too far on for the hardware to foresee. */
+static inline void fetch_floats(const float *x, int64_t count) {
+    for (int64_t i = 0; i < count; i += 16) fetch_line(x + i);
+}
+
 /* 2^x to 4 parts in a million, for x up to 126. Very negative x gives 2^-100, not a denormal. */
 static inline vf vf_exp2(vf x) {
     const vf magic = vf_set(12582912.0f + 127.0f); /* adding it leaves round(x) + 127 in the low bits */
