@@ -97,6 +97,11 @@ class RowAccess:
         """Leaves at most `lengths[row]` tokens in each of those rows."""
         self._timeline.rollback([min(old, lengths.get(row, old)) for row, old in enumerate(self.lengths)])
 
+    def hold(self, lengths: Mapping[int, int]) -> None:
+        """Records the lengths of rows that a pass wrote at positions of its own choosing. Not for a ring."""
+        for row, length in lengths.items():
+            self.lengths[row] = length
+
     def restart(self, row: int, prompt_length: int) -> None:
         """Empties a row for a new prompt, which a ring will keep in view."""
         self.shorten({row: 0})

@@ -49,8 +49,8 @@ class Backend(Protocol):
     def remember(self, keys_values: Array, memory: Any, row: int) -> None:
         """keys_values: (frames, 2 * width)."""
 
-    def attend_frames(self, qkv: Array, heads: int) -> Array:
-        """The encoder's attention. qkv: (frames, 3 * width)."""
+    def attend_frames(self, qkv: Array, heads: int, frames: int) -> Array:
+        """The encoder's attention. qkv: (windows * frames, 3 * width)."""
 
     def plan(self, placement: Placement, frames: Mapping[int, int]) -> Any:
         """What one decoder pass's attention needs, worked out once for all layers. frames: by row."""

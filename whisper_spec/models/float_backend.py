@@ -20,11 +20,25 @@ class _Plan(NamedTuple):
     row_range: slice
     rows: Tensor  # (tokens,)
     slots: Tensor  # (tokens,)
-    token_at: Tensor  # (rows, steps); a spare cell repeats some token
-    cell_of: Tensor  # (tokens,), into the flattened grid
     visible_slots: Tensor  # (rows, 1, steps, width)
-    n_frames: int
-    visible_frames: Tensor | None  # (rows, 1, 1, frames), where rows differ
+    token_at: Tensor | None = None  # (rows, steps), where the tokens do not fill the grid; a spare cell repeats one
+    cell_of: Tensor | None = None  # (tokens,), into the flattened grid
+    n_frames: int | None = None
+    visible_frames: Tensor | None = None  # (rows, 1, 1, frames), where rows differ
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None) -> Tensor:
+        """queries: (tokens, width)."""
+        if self.token_at is None:
+            return twins.attend(queries.unflatten(0, (len(keys), -1)), keys, values, visible).flatten(0, 1)
+        return twins.attend(queries[self.token_at], keys, values, visible).flatten(0, 1)[self.cell_of]
+
+
+def full_plan(first_row: int, positions: Tensor, visible: Tensor, dtype: torch.dtype) -> _Plan:
+    """For tokens that fill the grid and see all frames. positions: (rows, steps), visible: (rows, steps, slots)."""
+    row_range = slice(first_row, first_row + len(positions))
+    rows = torch.arange(row_range.start, row_range.stop, device=positions.device)[:, None].expand_as(positions)
+    additive = torch.where(visible, 0.0, -torch.inf).to(dtype)  # or every layer would convert it
+    return _Plan(row_range, rows.flatten(), positions.flatten(), additive[:, None])
 
 
 class FloatBackend:
@@ -62,9 +76,10 @@ class FloatBackend:
     def remember(self, keys_values: Tensor, memory: Tensor, row: int) -> None:
         memory[row, :, :, : len(keys_values)] = keys_values.unflatten(1, (2, memory.shape[2], -1)).permute(1, 2, 0, 3)
 
-    def attend_frames(self, qkv: Tensor, heads: int) -> Tensor:
-        _, keys, values = qkv.unflatten(1, (3, heads, -1)).permute(1, 2, 0, 3)
-        return twins.attend(qkv[None, :, : qkv.shape[1] // 3], keys[None], values[None])[0]
+    def attend_frames(self, qkv: Tensor, heads: int, frames: int) -> Tensor:
+        windows = qkv.unflatten(0, (-1, frames))
+        _, keys, values = windows.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+        return twins.attend(windows[..., : qkv.shape[1] // 3], keys, values).flatten(0, 1)
 
     def plan(self, placement: Placement, frames: Mapping[int, int]) -> _Plan:
         counts = placement.counts
@@ -77,17 +92,16 @@ class FloatBackend:
         uneven = self.array(np.arange(n_frames) < lengths[:, None, None, None]) if lengths.min() < n_frames else None
         arrays = (placement.rows, placement.slots, token_at, cell_of, placement.visible[token_at][:, None])
         rows, slots, tokens, cells, visible = map(self.array, arrays)
-        return _Plan(slice(first, last + 1), rows, slots, tokens, cells, visible, n_frames, uneven)
+        return _Plan(slice(first, last + 1), rows, slots, visible, tokens, cells, n_frames, uneven)
 
     def attend_self(self, qkv: Tensor, layer: FullLayer, plan: _Plan) -> Tensor:
         queries = twins.store(qkv, layer.keys, layer.values, plan.rows, plan.slots)
         used = (plan.row_range, slice(None), slice(plan.visible_slots.shape[-1]))
-        grid = twins.attend(queries[plan.token_at], layer.keys[used], layer.values[used], plan.visible_slots)
-        return grid.flatten(0, 1)[plan.cell_of]
+        return plan.attend(queries, layer.keys[used], layer.values[used], plan.visible_slots)
 
     def attend_memory(self, queries: Tensor, memory: Tensor, plan: _Plan) -> Tensor:
         keys, values = memory[plan.row_range, :, :, : plan.n_frames].unbind(1)
-        return twins.attend(queries[plan.token_at], keys, values, plan.visible_frames).flatten(0, 1)[plan.cell_of]
+        return plan.attend(queries, keys, values, plan.visible_frames)
 
     def scores(self, queries: Tensor, memory: Tensor, row: int, head: int, frames: int) -> Tensor:
         return queries.float() @ memory[row, 0, head, :frames].float().T / queries.shape[1] ** 0.5

@@ -38,6 +38,10 @@ def choose_device(name: str, precision: str) -> torch.device:
     return device
 
 
+def uses_graphs(device: torch.device) -> bool:
+    return device.type == "cuda" and os.environ.get("WHISPER_SPEC_CUDA_GRAPHS") == "1"
+
+
 def default_threads() -> int:
     """torch's count, which is the physical cores, within this process's affinity and container quota."""
     limits = [torch.get_num_threads()]

@@ -53,11 +53,13 @@ class Int8Backend:
     def remember(self, keys_values: Floats, memory: PackedMemory, row: int) -> None:
         self._kernels.pack(keys_values, memory, row)
 
-    def attend_frames(self, qkv: Floats, heads: int) -> Floats:
-        frames, width = qkv.shape[0], qkv.shape[1] // 3
-        memory = PackedMemory(1, heads, width // heads, frames)
-        self._kernels.pack(qkv[:, width:], memory, 0)
-        return self._kernels.attend(qkv[:, :width], memory, np.array([[0, frames, 0, frames]], np.int64))
+    def attend_frames(self, qkv: Floats, heads: int, frames: int) -> Floats:
+        starts, width = range(0, len(qkv), frames), qkv.shape[1] // 3
+        memory = PackedMemory(len(starts), heads, width // heads, frames)
+        for row, start in enumerate(starts):
+            self._kernels.pack(qkv[start : start + frames, width:], memory, row)
+        spans = np.array([(row, frames, start, frames) for row, start in enumerate(starts)], np.int64)
+        return self._kernels.attend(qkv[:, :width], memory, spans)
 
     def plan(self, placement: Placement, frames: Mapping[int, int]) -> _Plan:
         spans, first = [], 0

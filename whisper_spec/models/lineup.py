@@ -7,7 +7,14 @@ from whisper_spec.catalog import ModelName, parse_model_name
 from whisper_spec.errors import ModelError, WhisperSpecWarning
 from whisper_spec.models import pairing
 from whisper_spec.models.checkpoint import Checkpoint
-from whisper_spec.models.hardware import choose_backend, choose_device, computing, default_threads, kernels_take
+from whisper_spec.models.hardware import (
+    choose_backend,
+    choose_device,
+    computing,
+    default_threads,
+    kernels_take,
+    uses_graphs,
+)
 from whisper_spec.models.loading import Model, load_draft, load_target
 from whisper_spec.options import DecodeOptions, ModelOptions
 
@@ -32,6 +39,7 @@ class Lineup:
         pairing.check_request(self.checkpoint, request)
         self.threads = options.threads or default_threads()
         self.backend = choose_backend(options.precision, device, self.threads, self.checkpoint.shape)
+        self.static_steps = uses_graphs(device)
         named = self._checked_draft(draft_name) if draft_name else None
 
         with computing(self.threads):

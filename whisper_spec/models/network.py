@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -55,15 +56,24 @@ class Encoder:
 
     def __call__(self, mel: Tensor) -> Tensor:
         """mel: (2 * frames, mel bins). Returns (frames, width)."""
+        return self.together([mel])[0]
+
+    def together(self, mels: Sequence[Tensor]) -> Tensor:
+        """Windows of one length as a batch: (windows, frames, width)."""
+        backend, linear, frames = self.backend, self.backend.linear, len(mels[0]) // 2
+        x = backend.array(torch.cat([self._convolve(mel) for mel in mels]))
+        for layer in self._layers:
+            attended = backend.attend_frames(linear(x, layer.qkv), self.shape.encoder_attention_heads, frames)
+            x = linear(attended, layer.out, residual=x)
+            x = linear(linear(x, layer.fc1, gelu=True), layer.fc2, residual=x)
+        return F.layer_norm(backend.tensor(x), x.shape[1:], self._norm[0], self._norm[1]).unflatten(0, (-1, frames))
+
+    def _convolve(self, mel: Tensor) -> Tensor:
         backend, linear = self.backend, self.backend.linear
         x = linear(backend.array(_neighbourhoods(mel.to(backend.device, backend.dtype), 1)), self._conv1, gelu=True)
         positions = backend.array(self._positions[: len(x) // 2])
         x = linear(backend.array(_neighbourhoods(backend.tensor(x), 2)), self._conv2, gelu=True, residual=positions)
-        for layer in self._layers:
-            attended = backend.attend_frames(linear(x, layer.qkv), self.shape.encoder_attention_heads)
-            x = linear(attended, layer.out, residual=x)
-            x = linear(linear(x, layer.fc1, gelu=True), layer.fc2, residual=x)
-        return F.layer_norm(backend.tensor(x), x.shape[1:], self._norm[0], self._norm[1])
+        return backend.tensor(x)
 
 
 class Decoder:
@@ -94,11 +104,17 @@ class Decoder:
     ) -> Array:
         """Appends `tokens[row]` to each of those rows. Returns their states, row after row: (tokens, width).
         Each layer's cross-attention queries are added to `cross_queries`, for word alignment."""
-        backend, linear = self.backend, self.backend.linear
         placement = cache.advance({row: len(new) for row, new in tokens.items()})
-        plan = backend.plan(placement, frames)
-        ids = backend.array(np.array([token for new in tokens.values() for token in new]))
-        x = self._positions[backend.array(placement.positions)] + self._embeddings[ids]
+        ids = self.backend.array(np.array([token for new in tokens.values() for token in new]))
+        positions = self.backend.array(placement.positions)
+        return self.states(ids, positions, cache, self.backend.plan(placement, frames), cross_queries)
+
+    def states(
+        self, ids: Array, positions: Array, cache: RowAccess, plan: Any, cross_queries: list[Tensor] | None = None
+    ) -> Array:
+        """The pass itself, which leaves the cache's lengths alone. ids and positions: (tokens,)."""
+        backend, linear = self.backend, self.backend.linear
+        x = self._positions[positions] + self._embeddings[ids]
         for layer, own, cross in zip(self._layers, cache.self_layers, cache.cross_layers, strict=True):
             x = linear(backend.attend_self(linear(x, layer.qkv), own, plan), layer.out, residual=x)
             queries = linear(x, layer.cross_q)

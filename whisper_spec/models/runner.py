@@ -76,7 +76,7 @@ class WhisperRunner:
             for row, sequence, count in zip(rows, sequences, counts, strict=True)
             for back in reversed(range(count))
         ]
-        rules = [allowed_after(prefix, self._vocabulary, row.timestamps) for row, prefix in prefixes]
+        rules = [allowed_after(prefix, self._vocabulary, row.timestamps, row.speech_until) for row, prefix in prefixes]
         allowed = self.decoder.backend.array(np.array(rules, np.int64))
         noise = None
         if any(row.temperature for row in rows):

@@ -1,26 +1,29 @@
 """The windows being decoded together. A finished row gives its place to the next window."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
+from time import perf_counter
 
-import torch
 from torch import Tensor
 
-from whisper_spec.audio.features import log_mel, power_spectrum
 from whisper_spec.audio.window import Window
+from whisper_spec.models.device_features import Features, features_of
 from whisper_spec.models.hardware import wait_for
 from whisper_spec.models.lineup import Lineup
-from whisper_spec.models.runner import WhisperRunner
 from whisper_spec.pipeline.drafting import Drafting
 from whisper_spec.pipeline.job import Job, Traced
 from whisper_spec.pipeline.language import CONFIDENT, likeliest_language, split_by_language
 from whisper_spec.pipeline.safeguards import Attempt, Safeguards
+from whisper_spec.pipeline.static_drafting import StaticDrafting
 from whisper_spec.pipeline.task import Task
+from whisper_spec.pipeline.timing import last_sure_speech
 from whisper_spec.pipeline.word_times import add_word_times
-from whisper_spec.speculation.loop import run_round
 from whisper_spec.whisper.prompt import max_context_tokens
 from whisper_spec.whisper.row import WhisperRow
+
+_ENCODED_TOGETHER = 8  # one window's 1,500 rows fill a CPU, but not a GPU
 
 
 @dataclass(eq=False)
@@ -37,48 +40,62 @@ class _Seat:
 class Batch:
     def __init__(self, lineup: Lineup, size: int, draft_window: int | None) -> None:
         self.size = size
+        self.encodes_together = 1 if lineup.backend.device.type == "cpu" else _ENCODED_TOGETHER
         self._lineup = lineup
+        self._draft_window = draft_window
         self._vocabulary = lineup.vocabulary
         self._max_length = lineup.checkpoint.shape.max_target_positions
-        self._target = WhisperRunner(lineup.target.decoder, lineup.vocabulary, size)
-        self._drafting = Drafting(lineup, size, draft_window)
         self._seats: dict[WhisperRow, _Seat] = {}
 
-    def __len__(self) -> int:
-        return len(self._seats)
+    @cached_property
+    def _drafting(self) -> Drafting:
+        kind = StaticDrafting if self._lineup.static_steps else Drafting
+        return kind(self._lineup, self.size, self._draft_window)
 
-    def clear(self) -> None:
+    def evict(self, job: Job) -> None:
+        self._seats = {row: seat for row, seat in self._seats.items() if seat.job is not job}
+
+    def shrink(self) -> None:
+        """Gives up every window and buffer, and goes on at half the size."""
         self._seats.clear()
+        vars(self).pop("_drafting", None)
+        gc.collect()  # the graphs and the runners refer to each other
+        self.size //= 2
+        self.encodes_together = max(self.encodes_together // 2, 1)
 
-    def admit(self, job: Job, task: Task) -> None:
-        """Encodes a window and seats it. One that changes language is only split: it is then `decoded`."""
+    def admit(self, waiting: Sequence[tuple[Job, Task]]) -> None:
+        """Encodes windows and seats them. One that is silent or changes language is `decoded` without a seat."""
+        if not (wanted := [(job, task) for job, task in waiting if self._needs_seat(job, task)]):
+            return
+        heard = self._encode([(job, task.window) for job, task in wanted])
+        for (job, task), (mel, encoded) in zip(wanted, heard, strict=True):
+            index = self._listen(job, encoded)
+            job.stats.windows += 1
+            prompt, no_speech_prob = self._prompt(index, job, task)
+            self._drafting.listen(index, job, task, mel, encoded)
+            safeguards = Safeguards(job.options, self._vocabulary, job.is_verbatim)
+            self._attempt(_Seat(index, job, task, safeguards, prompt, no_speech_prob), job.options.temperature)
+
+    def _needs_seat(self, job: Job, task: Task) -> bool:
+        candidates = self._candidates(job)
         if not job.is_verbatim and not task.window.samples.any():  # Whisper hears words in digital silence
             task.decoded = True
-            return
-        index = min(set(range(self.size)) - {seat.index for seat in self._seats.values()})
-        candidates = self._candidates(job)
-        if len(candidates) == 1:
+        elif len(candidates) == 1:
             task.language = candidates[0]
         elif job.options.multilingual and task.language is None:
-            stretches = split_by_language(task.window, lambda part: self._detect_alone(index, job, part))
+            stretches = split_by_language(task.window, lambda part: self._detect_alone(job, part))
             if len(stretches) > 1:
                 for window, language in stretches:
                     task.add_child(window, language)
                 task.decoded = True
-                return
-            task.language = stretches[0][1]
-
-        mel, encoded = self._listen(index, job, task.window)
-        job.stats.windows += 1
-        prompt, no_speech_prob = self._prompt(index, job, task)
-        self._drafting.listen(index, job, task, mel, encoded)
-        safeguards = Safeguards(job.options, self._vocabulary, job.is_verbatim)
-        self._attempt(_Seat(index, job, task, safeguards, prompt, no_speech_prob), job.options.temperature)
+            else:
+                task.language = stretches[0][1]
+        return not task.decoded
 
     def step(self) -> list[tuple[Job, Task]]:
         """One round for every seated window. Returns those that it finished."""
         rows = sorted(self._seats, key=lambda row: row.index)
-        run_round(self._target, self._drafting, rows)
+        self._drafting.run_round(rows)
         finished = []
         for row in (row for row in rows if row.finished):
             seat = self._seats.pop(row)
@@ -94,7 +111,7 @@ class Batch:
                 seat.job.warn(warning)
             if seat.job.options.word_timestamps and seat.task.passages:
                 with seat.job.timed("alignment_seconds"):
-                    add_word_times(seat.task, seat.job.options.task, self._target, seat.index, self._lineup)
+                    add_word_times(seat.task, seat.job.options.task, self._drafting.target, seat.index, self._lineup)
             finished.append((seat.job, seat.task))
         return finished
 
@@ -105,27 +122,37 @@ class Batch:
         tuned = None if job.options.language or job.options.multilingual else self._lineup.checkpoint.tuned_language
         return (tuned,) if tuned else job.options.languages
 
-    def _listen(self, index: int, job: Job, window: Window) -> tuple[Callable[[int], Tensor], Tensor]:
-        """Returns the window's features for any number of mel bins, and the target's encoder output."""
-        encoder = self._lineup.target.encoder
-        with job.timed("read_seconds"):
-            power = power_spectrum(window.audible())
-            mel = cache(lambda bins: torch.from_numpy(log_mel(power, bins)))
-            features = mel(encoder.shape.num_mel_bins)
+    def _encode(self, windows: Sequence[tuple[Job, Window]]) -> list[tuple[Features, Tensor]]:
+        """Each window's features, and the target's encoder output."""
+        encoder, device, mels = self._lineup.target.encoder, self._lineup.backend.device, []
+        for job, window in windows:
+            with job.timed("read_seconds"):
+                mels.append(features_of(window.audible(), device))
+                mels[-1](encoder.shape.num_mel_bins)
+        started = perf_counter()
+        encoded = encoder.together([mel(encoder.shape.num_mel_bins) for mel in mels])
+        wait_for(device)
+        share = (perf_counter() - started) / len(windows)
+        for job, _ in windows:
+            job.spend("encoder_seconds", share)
+            job.stats.encoder_passes += 1
+        return list(zip(mels, encoded, strict=True))
+
+    def _listen(self, job: Job, encoded: Tensor) -> int:
+        """Writes a window into the first free row, and returns that."""
+        index = min(set(range(self.size)) - {seat.index for seat in self._seats.values()})
         with job.timed("encoder_seconds"):
-            encoded = encoder(features)
-            self._target.listen(index, encoded)
+            self._drafting.target.listen(index, encoded)
             wait_for(encoded.device)
-        job.stats.encoder_passes += 1
-        return mel, encoded
+        return index
 
     def _probe(self, index: int, job: Job, prefix: list[int]) -> Tensor:
         job.stats.target_passes += 1
         with job.timed("verify_seconds"):
-            return self._target.probe(index, prefix)
+            return self._drafting.target.probe(index, prefix)
 
-    def _detect_alone(self, index: int, job: Job, window: Window) -> tuple[str, float]:
-        self._listen(index, job, window)
+    def _detect_alone(self, job: Job, window: Window) -> tuple[str, float]:
+        index = self._listen(job, self._encode([(job, window)])[0][1])
         probabilities = self._probe(index, job, [self._vocabulary.start_of_transcript])
         return likeliest_language(probabilities, self._vocabulary, self._candidates(job))
 
@@ -139,7 +166,7 @@ class Batch:
             task.language, share = likeliest_language(probabilities, vocabulary, self._candidates(job))
             # A jingle or a lone word must not fix the language of all that follows.
             if share >= CONFIDENT and no_speech_prob < CONFIDENT and task.window.speech_seconds() >= 1.5:
-                job.languages[channel] = task.language
+                job.languages[channel] = task.fixed_language = task.language
         context = job.context_for(task, max_context_tokens(self._max_length))
         return vocabulary.prompt(task.language, job.options.task, job.options.timestamps, context), no_speech_prob
 
@@ -151,10 +178,10 @@ class Batch:
             self._max_length,
             frozenset([self._vocabulary.end_of_text]),
             timestamps=options.timestamps,
+            speech_until=self._vocabulary.first_timestamp + last_sure_speech(window),
             temperature=temperature,
             noise_key=(options.seed, window.first_sample, window.channel or 0),
             stop_loops=seat.safeguards.stops_loops,
         )
-        self._target.start(row)
         self._drafting.start(row)
         self._seats[row] = seat

@@ -1,7 +1,7 @@
 """Giving each window of a batch its drafts, and using them only where they save time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from whisper_spec.audio.window import Window
 from whisper_spec.drafts.model import ModelDraft
 from whisper_spec.drafts.text import TextDraft
+from whisper_spec.models.device_features import Features
 from whisper_spec.models.hardware import wait_for
 from whisper_spec.models.lineup import Lineup
 from whisper_spec.models.loading import Model
@@ -18,6 +19,7 @@ from whisper_spec.pipeline.job import Job
 from whisper_spec.pipeline.task import Task
 from whisper_spec.speculation.cost import DraftCost, PlainCost
 from whisper_spec.speculation.length import DraftLength
+from whisper_spec.speculation.loop import run_round
 from whisper_spec.whisper.row import WhisperRow
 
 _TOKENS_A_SECOND = 4.0  # of speech, in languages where a small draft is of any use
@@ -26,7 +28,7 @@ _SILENCE_SECONDS = 1.0  # of the padding; the draft needs no more, and its encod
 
 
 @dataclass
-class _Drafts:
+class Drafts:
     """One window's."""
 
     job: Job
@@ -36,7 +38,7 @@ class _Drafts:
 
 
 class Drafting:
-    """The loop sees one draft. Behind it, each row has its own: text, a model, both or neither."""
+    """A batch's decoders. The loop sees one draft; behind it each row has its own: text, a model, both or neither."""
 
     def __init__(self, lineup: Lineup, n_rows: int, draft_window: int | None) -> None:
         self._lineup = lineup
@@ -45,14 +47,18 @@ class Drafting:
         self._runners: dict[Model, WhisperRunner] = {}
         self._costs: dict[tuple[Model, str | None, str], DraftCost] = defaultdict(DraftCost)
         self._plain = PlainCost()
-        self._drafts: dict[int, _Drafts] = {}
+        self._drafts: dict[int, Drafts] = {}
         self._recent_rows = 1
         self._round_started = 0.0
         self._round: dict[WhisperRow, tuple[int, int, bool]] = {}  # length before, proposed, whether from text
+        self.target = self._new_runner(lineup.target, None)
 
-    def listen(self, index: int, job: Job, task: Task, mel: Callable[[int], Tensor], encoded: Tensor) -> None:
+    def _new_runner(self, model: Model, window: int | None) -> WhisperRunner:
+        return WhisperRunner(model.decoder, self._lineup.vocabulary, self._n_rows, window)
+
+    def listen(self, index: int, job: Job, task: Task, mel: Features, encoded: Tensor) -> None:
         """Gives a row to a new window. `encoded` is the target's encoder output: (frames, width)."""
-        drafts = self._drafts[index] = _Drafts(job)
+        drafts = self._drafts[index] = Drafts(job)
         if job.options.speculate == "never":
             return
         model = self._lineup.draft_for(str(task.language), job.options.task)
@@ -70,7 +76,7 @@ class Drafting:
         most = model.encoder.shape.max_source_positions
         return most if shares else min(round((window.seconds + _SILENCE_SECONDS) * _FRAMES_A_SECOND), most)
 
-    def _is_worth_starting(self, drafts: _Drafts, model: Model, task: Task, index: int) -> bool:
+    def _is_worth_starting(self, drafts: Drafts, model: Model, task: Task, index: int) -> bool:
         if drafts.job.options.speculate == "always":
             return True
         window, drafts.cost = task.window, self._costs[model, task.language, drafts.job.options.task]
@@ -78,12 +84,10 @@ class Drafting:
         return drafts.cost.should_start(n_rows, window.speech_seconds() * _TOKENS_A_SECOND, self._frames(model, window))
 
     def _start_model(
-        self, index: int, drafts: _Drafts, model: Model, window: Window, mel: Callable[[int], Tensor], encoded: Tensor
+        self, index: int, drafts: Drafts, model: Model, window: Window, mel: Features, encoded: Tensor
     ) -> None:
         if model not in self._runners:
-            self._runners[model] = WhisperRunner(
-                model.decoder, self._lineup.vocabulary, self._n_rows, self._draft_window
-            )
+            self._runners[model] = self._new_runner(model, self._draft_window)
         started, job, frames = perf_counter(), drafts.job, self._frames(model, window)
         if model.encoder is not self._lineup.target.encoder:
             encoded = model.encoder(mel(model.encoder.shape.num_mel_bins)[: 2 * frames])
@@ -96,8 +100,12 @@ class Drafting:
             drafts.cost.record_start(seconds, frames)
 
     def start(self, row: WhisperRow) -> None:
+        self.target.start(row)
         if runner := self._drafts[row.index].runner:
             runner.start(row)
+
+    def run_round(self, rows: Sequence[WhisperRow]) -> None:
+        run_round(self.target, self, rows)
 
     def propose(self, rows: Sequence[WhisperRow]) -> list[list[int]]:
         self._round_started, n_rows = perf_counter(), len(rows)
@@ -119,11 +127,14 @@ class Drafting:
     def rollback(self, rows: Sequence[WhisperRow]) -> None:
         for runner in self._runners.values():
             runner.rollback([row for row in rows if self._drafts[row.index].runner is runner])
+        self._follow_text(rows)
+        self._account(perf_counter() - self._round_started)
+
+    def _follow_text(self, rows: Sequence[WhisperRow]) -> None:
         for row in rows:
             if (drafts := self._drafts[row.index]).text:
                 drafts.text.rollback([row])
                 drafts.job.draft_text_place = drafts.text.place
-        self._account(perf_counter() - self._round_started)
 
     def _account(self, seconds: float) -> None:
         n_rows = self._recent_rows = len(self._round)

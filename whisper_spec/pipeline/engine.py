@@ -16,6 +16,8 @@ from whisper_spec.pipeline.scheduler import Scheduler, Update
 from whisper_spec.transcript import Stats
 from whisper_spec.whisper.prompt import fixed_context, read_glossary
 
+_READ_AHEAD = 4  # windows
+
 
 class Engine:
     def __init__(self, lineup: Lineup) -> None:
@@ -46,7 +48,8 @@ class Engine:
         known_text = None
         if options.draft_text:
             known_text = TextIndex(lineup.vocabulary.encode(f" {read_spoken_text(Path(options.draft_text))}"))
-        return self._updates(audios, Request(options, context, known_text, sample_rate, trace), eager)
+        ahead = _READ_AHEAD if lineup.threads > 1 else 0
+        return self._updates(audios, Request(options, context, known_text, sample_rate, trace, ahead), eager)
 
     def _updates(self, audios: Iterable[Audio], request: Request, eager: bool) -> Generator[Update, None, None]:
         lineup, backend, options = self.lineup, self.lineup.backend, request.options

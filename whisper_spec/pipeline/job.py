@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import NamedTuple
 
+from whisper_spec.audio.ahead import read_ahead
 from whisper_spec.audio.source import Audio, name_of, open_audio
 from whisper_spec.audio.window import Window
 from whisper_spec.audio.windows import WindowStream
@@ -31,6 +32,7 @@ class Request:
     draft_text: TextIndex | None = None
     sample_rate: int | None = None
     trace: bool = False
+    read_ahead: int = 0  # windows, in a thread of their own
 
 
 class Traced(NamedTuple):
@@ -58,7 +60,8 @@ class Job:
         self._open: deque[tuple[Task, float]] = deque()  # each with the earliest start of any later window
         self._ahead: deque[tuple[Task, float]] = deque()  # read, not yet handed out
         self._n_windows = self._n_taken = 0
-        self._source = self._read(audio)
+        self._reader_notices: list[str] = []
+        self._source = read_ahead(self._read(audio), request.read_ahead) if request.read_ahead else self._read(audio)
         self._fully_read = False
 
     @property
@@ -150,17 +153,15 @@ class Job:
             self._fully_read = True
         except WhisperSpecError as error:
             self._fully_read, self.error = True, error
+        for notice in self._reader_notices:
+            self.warn(notice)
 
     def _read(self, audio: Audio) -> Generator[tuple[Task, float], None, None]:
         with open_audio(audio, self.request.sample_rate, self.options.audio_track) as reader:
-            self.declared_seconds = reader.declared_seconds
+            self.declared_seconds, self._reader_notices = reader.declared_seconds, reader.notices
             stream = WindowStream(reader, self.options)
             for window in stream:
-                for notice in reader.notices:
-                    self.warn(notice)
                 yield Task(window), stream.settled_seconds
-            for notice in reader.notices:
-                self.warn(notice)
             self._duration = stream.duration
 
     def _remember_text(self, task: Task) -> None:

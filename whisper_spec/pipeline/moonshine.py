@@ -1,7 +1,6 @@
 """Moonshine checkpoints, through `speculative_generate`. English only, and one segment a window."""
 
-import zlib
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from whisper_spec.pipeline.job import Job, Request
 from whisper_spec.pipeline.scheduler import Scheduler, Update
 from whisper_spec.pipeline.task import Task
 from whisper_spec.transcript import Stats
-from whisper_spec.whisper.passages import Passage, Piece, Scores
+from whisper_spec.whisper.passages import Passage, Piece, Scores, compression_ratio
 
 _TOKENS_A_SECOND = 6.5  # the limit that Moonshine's makers advise, against loops
 _WHISPER_ONLY = (
@@ -45,7 +44,7 @@ def _check(options: DecodeOptions) -> None:
 class MoonshineEngine:
     """Also its own batch of one, which decodes a window as it admits it."""
 
-    size = 1
+    size = encodes_together = 1
 
     def __init__(self, model_options: ModelOptions, options: DecodeOptions) -> None:
         _check(options)
@@ -85,7 +84,8 @@ class MoonshineEngine:
         )
         return Scheduler(self, jobs, 1).run(self._threads)
 
-    def admit(self, job: Job, task: Task) -> None:
+    def admit(self, waiting: Sequence[tuple[Job, Task]]) -> None:
+        ((job, task),) = waiting
         window, draft = task.window, None if job.options.speculate == "never" else self._draft
         samples = np.pad(
             window.audible(), (0, max(SAMPLE_RATE // 10 - len(window.samples), 0))
@@ -107,7 +107,7 @@ class MoonshineEngine:
             job.warn(f"The text for {window.start_seconds:.0f} to {window.end_seconds:.0f} s reached the token limit.")
         text = self._tokenizer.decode(row.generated, skip_special_tokens=True)
         if words := text.split():
-            ratio = len(text.encode()) / len(zlib.compress(text.encode()))
+            ratio = compression_ratio(text)
             language = (*job.options.languages, "en")[0]
             scores = Scores(
                 round(window.start_seconds * 100),
@@ -125,8 +125,8 @@ class MoonshineEngine:
     def step(self) -> list[tuple[Job, Task]]:
         return []
 
-    def clear(self) -> None:
+    def evict(self, job: Job) -> None:
         """No window stays seated."""
 
-    def __len__(self) -> int:
-        return 0
+    def shrink(self) -> None:
+        """One is the smallest batch."""

@@ -1,12 +1,11 @@
 """What to do with a finished attempt: keep it, try again hotter, split the window, or call it silence."""
 
-import zlib
 from dataclasses import dataclass
 
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline import timing
 from whisper_spec.pipeline.task import Task
-from whisper_spec.whisper.passages import Scores, split_passages
+from whisper_spec.whisper.passages import Scores, compression_ratio, split_passages
 from whisper_spec.whisper.row import WhisperRow, loop_period
 from whisper_spec.whisper.vocabulary import Vocabulary
 
@@ -21,14 +20,13 @@ class Attempt:
 
     @classmethod
     def of(cls, row: WhisperRow, task: Task, no_speech_prob: float, vocabulary: Vocabulary) -> "Attempt":
-        text = vocabulary.decode(row.generated).strip().encode()
         scores = Scores(
             seek=round(task.window.start_seconds * 100),
             language=str(task.language),
             channel=task.window.channel,
             temperature=row.temperature,
             avg_logprob=sum(row.logprobs) / max(len(row.logprobs), 1),
-            compression_ratio=len(text) / len(zlib.compress(text)),
+            compression_ratio=compression_ratio(vocabulary.decode(row.generated)),
             no_speech_prob=no_speech_prob,
         )
         return cls(row, scores)

@@ -1,9 +1,14 @@
 """Keeping a batch full of windows from one recording after another, and reporting in order."""
 
+import warnings
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, Protocol
 
+import torch
+
+from whisper_spec.errors import ModelError, WhisperSpecWarning
 from whisper_spec.models.hardware import computing
 from whisper_spec.pipeline.job import Job
 from whisper_spec.pipeline.task import Task
@@ -22,11 +27,12 @@ class Seating(Protocol):
     """See `Batch`."""
 
     size: int
+    encodes_together: int
 
-    def admit(self, job: Job, task: Task) -> None: ...
+    def admit(self, waiting: Sequence[tuple[Job, Task]]) -> None: ...
     def step(self) -> list[tuple[Job, Task]]: ...
-    def clear(self) -> None: ...
-    def __len__(self) -> int: ...
+    def evict(self, job: Job) -> None: ...
+    def shrink(self) -> None: ...
 
 
 class Scheduler:
@@ -35,38 +41,69 @@ class Scheduler:
         self._batch = batch
         self._jobs = jobs
         self._open: deque[Job] = deque()
-        self._children: deque[tuple[Job, Task]] = deque()
-        self._rows = min(first_rows, batch.size)
+        self._waiting: deque[tuple[Job, Task]] = deque()  # child windows, and those that lost their seats
+        self._seated: dict[Task, Job] = {}
+        self._rows = first_rows
         self._no_more_jobs = False
 
     def run(self, threads: int) -> Generator[Update, None, None]:
         """Updates come for one recording after another, in order."""
         try:
             while self._open or not self._no_more_jobs:
-                with computing(threads):
-                    updates = self._step()
-                yield from updates
+                yield from self.step(threads)
         finally:
-            self._batch.clear()
-            for job in self._open:
-                job.close()
+            for job in list(self._open):
+                self.drop(job)
 
-    def _step(self) -> list[Update]:
+    def step(self, threads: int) -> list[Update]:
         """One encoder pass or one round, so that the caller can report or stop in between."""
-        waiting = self._next_task() if len(self._batch) < self._rows else None
-        if waiting:
-            self._batch.admit(*waiting)
-        finished = [waiting] if waiting else self._batch.step() if len(self._batch) else []
-        for job, task in finished:
+        with computing(threads):
+            finished = self._work()
+        if finished is None:
+            self._start_over_smaller()
+        for job, task in finished or ():
+            del self._seated[task]
             job.collect()
-            self._children.extend((job, child) for child in task.children)
-            if task.decoded:
-                self._rows = min(2 * self._rows, self._batch.size)
+            self._waiting.extend((job, child) for child in task.children)
+            self._rows = min(2 * self._rows, self._batch.size)
         return self._updates()
 
+    def drop(self, job: Job) -> None:
+        self._batch.evict(job)
+        self._seated = {task: owner for task, owner in self._seated.items() if owner is not job}
+        self._waiting = deque(waiting for waiting in self._waiting if waiting[0] is not job)
+        self._open.remove(job)
+        job.close()
+
+    def _work(self) -> list[tuple[Job, Task]] | None:
+        """The windows that it finished, or None if the device's memory ran out."""
+        room = min(self._rows, self._batch.size) - len(self._seated)
+        newcomers = []
+        for job, task in islice(iter(self._next_task, None), min(room, self._batch.encodes_together)):
+            self._seated[task] = job
+            newcomers.append((job, task))
+        try:
+            if not newcomers:
+                return self._batch.step() if self._seated else []
+            self._batch.admit(newcomers)
+        except torch.OutOfMemoryError:
+            return None  # its traceback holds the buffers, so they are freed after this block
+        return [(job, task) for job, task in newcomers if task.decoded]
+
+    def _start_over_smaller(self) -> None:
+        if self._batch.size == 1:
+            raise ModelError("The device's memory ran out on one window. Use a smaller model, or --device cpu.")
+        self._batch.shrink()
+        message = f"The device's memory ran out. Going on with a batch of {self._batch.size}."
+        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        for task, job in reversed(self._seated.items()):
+            task.start_over()
+            self._waiting.appendleft((job, task))
+        self._seated.clear()
+
     def _next_task(self) -> tuple[Job, Task] | None:
-        if self._children:
-            return self._children.popleft()
+        if self._waiting:
+            return self._waiting.popleft()
         for job in self._open:
             if job.has_more_windows and (task := job.next_task()):
                 return job, task

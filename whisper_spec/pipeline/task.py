@@ -12,6 +12,7 @@ class Task:
     window: Window
     language: str | None = None  # None until it is detected
     depth: int = 0  # a child decodes again some part of its parent's window
+    fixed_language: str | None = None  # where this window settled that of its channel
     decoded: bool = False
     passages: list[Passage] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)  # of the passages' tokens
@@ -20,6 +21,9 @@ class Task:
     @property
     def done(self) -> bool:
         return self.decoded and all(child.done for child in self.children)
+
+    def start_over(self) -> None:
+        self.decoded, self.passages, self.children = False, [], []
 
     def add_child(self, window: Window, language: str | None = None) -> None:
         self.children.append(Task(window, language or self.language, self.depth + 1))

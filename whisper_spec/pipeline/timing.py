@@ -2,13 +2,17 @@
 
 import math
 
-from whisper_spec.audio.window import Window, to_frames
+import numpy as np
+
+from whisper_spec.audio.window import FRAME_SECONDS, Window, to_frames
 from whisper_spec.whisper.passages import Passage
+from whisper_spec.whisper.vocabulary import SECONDS_PER_TIMESTAMP
 
 _MAX_CHARACTERS_A_SECOND = 45  # about twice the fastest speech
 _LEAD_SECONDS = 0.2  # kept around speech when a passage is drawn in to it
 _SKIPPED_SPEECH_SECONDS = 1.5  # less than this outside every passage is the imprecision of timestamps
 _UNFINISHED_SPEECH_SECONDS = 0.25
+_SURE_SPEECH_SECONDS = 1.0  # less than this after a timestamp may be the end of the word before it
 _REWIND_SECONDS = 0.6
 
 
@@ -43,6 +47,17 @@ def fit_to_speech(passages: list[Passage], window: Window) -> None:
         if spans:
             passage.start = max(passage.start, spans[0][0] - _LEAD_SECONDS)
             passage.end = min(passage.end, spans[-1][1] + _LEAD_SECONDS)
+
+
+def last_sure_speech(window: Window) -> int:
+    """The last timestamp, counted from the window's first, after which the VAD is sure of more words.
+
+    Whisper opens a segment and stops when it takes the speech for cut off. Ours ends in a pause, so making it
+    go on gives that text for a few more steps, where a child window would cost a whole encoder pass."""
+    if window.speech is None:
+        return 0
+    frames, needed = np.flatnonzero(window.speech), to_frames(_SURE_SPEECH_SECONDS)
+    return int(frames[-needed] * FRAME_SECONDS / SECONDS_PER_TIMESTAMP) if len(frames) >= needed else 0
 
 
 def skipped_parts(passages: list[Passage], window: Window, unfinished: bool) -> list[Window]:

@@ -12,7 +12,7 @@ _MIN_ROUNDS = 4  # before a verdict
 
 
 @dataclass
-class _Recent:
+class Recent:
     """A ratio of two sums in which old terms fade."""
 
     keep: float = 0.95
@@ -33,7 +33,7 @@ class PlainCost:
     """The seconds of a round without proposals, by number of rows."""
 
     def __init__(self) -> None:
-        self._seconds: dict[int, _Recent] = defaultdict(lambda: _Recent(0.8))
+        self._seconds: dict[int, Recent] = defaultdict(lambda: Recent(0.8))
         self._rounds_since: dict[int, int] = defaultdict(int)
 
     def seconds(self, n_rows: int) -> float:
@@ -53,9 +53,9 @@ class DraftCost:
     """One draft's account: what it saves a token at each batch size, against what it costs to start."""
 
     def __init__(self) -> None:
-        self._saving: dict[int, _Recent] = defaultdict(_Recent)  # seconds a committed token
-        self._price: dict[int, _Recent] = defaultdict(_Recent)  # of a proposed token, in plain tokens
-        self._start = _Recent(0.7)  # seconds a unit of input
+        self._saving: dict[int, Recent] = defaultdict(Recent)  # seconds a committed token
+        self._price: dict[int, Recent] = defaultdict(Recent)  # of a proposed token, in plain tokens
+        self._start = Recent(0.7)  # seconds a unit of input
         self._allowance = 0.0  # seconds that trials may lose
 
     def saving(self, n_rows: int) -> float | None:

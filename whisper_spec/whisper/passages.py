@@ -1,6 +1,7 @@
 """A window's tokens as timed passages of words."""
 
 import math
+import zlib
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -58,6 +59,11 @@ class Passage:
     @property
     def tokens(self) -> list[int]:
         return [*self.opening, *(token for piece in self.pieces for token in piece.tokens), *self.closing]
+
+
+def compression_ratio(text: str) -> float:
+    data = text.strip().encode()
+    return len(data) / len(zlib.compress(data))
 
 
 def split_pieces(tokens: list[int], vocabulary: Vocabulary) -> list[Piece]:

@@ -25,6 +25,7 @@ def loop_period(text_tokens: list[int]) -> int | None:
 @dataclass(eq=False)
 class WhisperRow(Row):
     timestamps: bool = True
+    speech_until: int = 0  # see `allowed_after`
     temperature: float = 0.0
     noise_key: tuple[int, ...] = ()  # the seed, and the window's first sample and channel
     stop_loops: bool = False

@@ -29,7 +29,8 @@ def suppression_biases(vocabulary: Vocabulary) -> Tensor:
     return biases
 
 
-def allowed_after(generated: Sequence[int], vocabulary: Vocabulary, timestamps: bool) -> Allowed:
+def allowed_after(generated: Sequence[int], vocabulary: Vocabulary, timestamps: bool, speech_until: int = 0) -> Allowed:
+    """A segment after the first that opens before the timestamp `speech_until` must get text."""
     size, first = vocabulary.size, vocabulary.first_timestamp
     if not timestamps:
         return Allowed(not generated, 0, size, size, size)
@@ -42,5 +43,6 @@ def allowed_after(generated: Sequence[int], vocabulary: Vocabulary, timestamps: 
         opened = next((token for token in reversed(generated) if token >= first), first - 1)
         return Allowed(False, 0, text_end, opened + 1, size)
     if len(generated) == 1 or generated[-2] >= first:  # a segment has just opened
-        return Allowed(False, 0, text_end, size, size)
+        must_go_on = len(generated) > 1 and generated[-1] < speech_until
+        return Allowed(False, 0, vocabulary.end_of_text if must_go_on else text_end, size, size)
     return Allowed(False, vocabulary.end_of_text, text_end, generated[-1], size)  # one has just closed
