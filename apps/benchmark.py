@@ -99,7 +99,7 @@ def benchmark(
     json_path: Path | None,
 ) -> None:
     """WORKLOAD: short clips; windows of 25 to 30 s, without timestamps or VAD; long recordings; or a cold
-    start of the whole process on the clip nearest to 11 s. MANIFEST is JSON Lines with audio, text, language
+    start of the whole process on the clips nearest to 11 s. MANIFEST is JSON Lines with audio, text, language
     and duration, and for `windows` also segments, each with start, end and text."""
     names, whisper_cli = peers.split(","), shutil.which("whisper-cli")
     if unknown := set(names) - set(LOADERS):

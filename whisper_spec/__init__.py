@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from whisper_spec.imports import collector_paused
+
 if TYPE_CHECKING:
     from whisper_spec.cache.rollback import RollbackCache
     from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
@@ -39,7 +41,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with collector_paused():
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

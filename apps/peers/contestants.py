@@ -72,7 +72,9 @@ def _whisper_cpp(setup: Setup) -> Run:
     command += ["-l", setup.language, "-bs", "1", "-bo", "1", "-mc", "0", *([] if setup.timestamps else ["-nt"])]
 
     def run(path: str) -> dict[str, Any]:
-        done = subprocess.run([*command, "-f", path], capture_output=True, text=True, check=True)
+        done = subprocess.run(
+            [*command, "-f", path], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
+        )
         loading = float(re.findall(r"load time =\s*([\d.]+) ms", done.stderr)[0]) / 1000
         return {"text": re.sub(r"\[[\d:.]+ --> [\d:.]+\]", "", done.stdout), "loading": loading}
 

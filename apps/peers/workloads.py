@@ -32,11 +32,11 @@ def _windows(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
             run = []
 
 
-def _candidates(workload: str, rows: list[dict[str, Any]], max_seconds: float) -> list[dict[str, Any]]:
+def _candidates(workload: str, rows: list[dict[str, Any]], limit: int, max_seconds: float) -> list[dict[str, Any]]:
     if workload == "windows":
         return [window for row in rows for window in _windows(row)]
     if workload == "cold":
-        return [min(rows, key=lambda row: abs(row["duration"] - 11))]
+        return sorted(rows, key=lambda row: abs(row["duration"] - 11))[:limit]
     return [row for row in rows if row["duration"] < max_seconds]
 
 
@@ -44,7 +44,7 @@ def make_clips(
     workload: str, manifest: Path, limit: int, max_seconds: float, language: str, folder: Path
 ) -> list[Clip]:
     rows = [row for row in map(json.loads, manifest.read_bytes().splitlines()) if row["language"] == language]
-    candidates, clips = _candidates(workload, rows, max_seconds), []
+    candidates, clips = _candidates(workload, rows, limit, max_seconds), []
     for index, row in enumerate(random.Random(0).sample(candidates, min(limit, len(candidates)))):
         with open_audio(manifest.parent / row["audio"]) as reader:
             samples = np.concatenate(list(map(Downmix(), reader.blocks())))
