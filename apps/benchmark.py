@@ -104,6 +104,8 @@ def benchmark(
     names, whisper_cli = peers.split(","), shutil.which("whisper-cli")
     if unknown := set(names) - set(LOADERS):
         raise click.UsageError(f"No such peer: {', '.join(unknown)}.")
+    if workload == "long" and "transformers-assisted" in names:
+        raise click.UsageError("transformers' assisted generation crashes on long audio. Leave it out of --peers.")
     if "whisper.cpp" in names and not whisper_cli:
         raise click.UsageError(
             "whisper-cli is not on PATH. Install conda-forge's whisper.cpp, or leave it out of --peers."

@@ -82,9 +82,8 @@ def benchmark(threads: int) -> None:
     torch.set_num_threads(threads)
     gigabyte = torch.ones(2**28)
     peaks = _multiply_peaks(threads) | {"memory": gigabyte.nbytes / _best_seconds(gigabyte.sum)}
-    print(
-        f"{INSTRUCTION_SETS[0]}, {threads} threads of {processor()}\n\n| Kernel | Rate | Peak | Share |\n|---|---|---|---|"
-    )
+    print(f"{INSTRUCTION_SETS[0]}, {threads} threads of {processor()}\n")
+    print("| Kernel | Rate | Peak | Share |\n|---|---|---|---|")
     for name, case in _cases(Kernels(INSTRUCTION_SETS[0], threads)).items():
         rate, peak = case.amount / _best_seconds(case.run), peaks[case.limit]
         unit = "GB/s" if case.limit == "memory" else "GMAC/s"

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import os
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -11,13 +12,17 @@ from whisper_spec.errors import FileError, first_line
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+def atomic_file(path: Path, sole_writer: str | None = None) -> Iterator[BinaryIO]:
+    """A caller that holds a lock on the path gives its name, and so reuses the file that a killed run left."""
+    partial = path.with_name(f".{sole_writer or secrets.token_hex(8)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            partial.unlink(missing_ok=True)
             with partial.open("xb") as file:
                 yield file
+                file.flush()
+                os.fsync(file.fileno())  # or a power cut could leave it named and empty
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

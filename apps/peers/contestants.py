@@ -61,8 +61,9 @@ def _transformers(setup: Setup, assisted: bool = False) -> Run:
 
     torch.set_num_threads(setup.threads)
     baseline = TransformersBaseline(setup.model, torch.device("cpu"), setup.draft if assisted else None)
+    timestamps = setup.timestamps and not assisted  # with them, the assistant cuts the text short or crashes
     return lambda path: {
-        "text": baseline(soundfile.read(path, dtype="float32")[0], setup.language, "transcribe", setup.timestamps)
+        "text": baseline(soundfile.read(path, dtype="float32")[0], setup.language, "transcribe", timestamps)
     }
 
 

@@ -7,6 +7,7 @@ from transformers import EncoderDecoderCache, WhisperConfig, WhisperForCondition
 
 from whisper_spec import RollbackCache, WhisperSpecError
 from whisper_spec.cache.rollback import RowAccess
+from whisper_spec.cache.rows import RowCache
 from whisper_spec.kernels import twins
 
 WINDOW = 5
@@ -70,7 +71,7 @@ def test_random_writes_and_rollbacks_equal_recomputing(seed):
 def test_a_ring_keeps_the_pinned_prompt_in_view_through_wraps_and_rollbacks(seed):
     rng, pinned = random.Random(seed), [3, 6]
     torch.manual_seed(seed)
-    cache = RowAccess(RollbackCache(config("sliding", pinned_positions=6), 2, max_rollback=4))
+    cache = RowCache(config("sliding", pinned_positions=6), 2, None, max_rollback=4)
     layer, histories = cache.self_layers[0], [[], []]
     layer.allocate(1, 4, torch.zeros(1))
     for row, count in enumerate(pinned):

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
+from tests.support.jobs import PROGRAM, output_files, outputs
 from tests.support.media import write_media
 from tests.support.speech import SAMPLES, sample, sample_text, words
 
 HELLO = SAMPLES / "hello.wav"
-PROGRAM = [sys.executable, "-m", "whisper_spec"]
 
 
 def test_text_goes_to_standard_output_and_statistics_to_standard_error(cli):
@@ -85,10 +85,9 @@ def test_outputs_mirror_the_tree_and_a_bad_file_stops_nothing(cli, tmp_path):
     (tmp_path / "in" / "notes.txt").write_text("not media")
     status, out, err = cli("transcribe", tmp_path / "in", "--model", "tiny", "-o", tmp_path / "out", "-f", "all")
     assert (status, out, err.count("error:")) == (1, "", 1)
-    written = {
-        path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*") if path.is_file()
+    assert set(outputs(tmp_path / "out")) == {
+        f"{name}.{suffix}" for name in names for suffix in ("txt", "srt", "vtt", "tsv", "json")
     }
-    assert written == {f"{name}.{suffix}" for name in names for suffix in ("txt", "srt", "vtt", "tsv", "json")}
 
 
 def test_outputs_that_would_collide_are_refused_before_any_work(cli, tmp_path):
@@ -115,4 +114,4 @@ def test_ctrl_c_leaves_finished_files_whole_and_no_other(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.stderr.read().strip() == "error: Interrupted."
     assert process.returncode == 130
-    assert [json.loads(path.read_bytes())["language"] for path in (tmp_path / "out").iterdir()] == ["en"]
+    assert [json.loads(path.read_bytes())["language"] for path in output_files(tmp_path / "out")] == ["en"]

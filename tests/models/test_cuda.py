@@ -1,11 +1,20 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
 
 from tests.support.speech import sample, sample_text, tokens, wer
-from whisper_spec import Transcriber
+from whisper_spec import Transcriber, WhisperSpecWarning
+from whisper_spec.pipeline.static_drafting import StaticDrafting
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@pytest.fixture(autouse=True, params=["1", "0"], ids=["graphs", "eager"])
+def graphs(request, monkeypatch):
+    monkeypatch.setenv("WHISPER_SPEC_CUDA_GRAPHS", request.param)
+    return request.param == "1"
 
 
 def test_float32_on_cuda_gives_the_cpus_tokens():
@@ -30,3 +39,45 @@ def test_sampling_on_cuda_is_the_same_drafted_and_plain():
     drafted, plain = (transcriber.transcribe(sample("weather.flac"), speculate=mode) for mode in ("always", "never"))
     assert tokens(drafted) == tokens(plain)
     assert drafted.stats.accepted > 0
+
+
+def test_word_times_on_cuda_are_the_cpus():
+    on_cpu, on_cuda = (
+        Transcriber("tiny", "tiny", "always", d, "float32").transcribe(sample("weather.flac"), word_timestamps=True)
+        for d in ("cpu", "cuda")
+    )
+    starts = [[word.start for segment in each.segments for word in segment.words] for each in (on_cpu, on_cuda)]
+    assert starts[0] and starts[1] == pytest.approx(starts[0], abs=0.05)
+
+
+def test_a_replayed_round_waits_for_the_device_once(graphs, monkeypatch):
+    if not graphs:
+        pytest.skip("only graphs promise this")
+    transcriber, run_round, waits = Transcriber("tiny", "tiny", "always"), StaticDrafting.run_round, []
+
+    def counted(self, rows):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            n_graphs = len(self._board.graphs._captured)
+            torch.cuda.set_sync_debug_mode("warn")
+            run_round(self, rows)
+            torch.cuda.set_sync_debug_mode("default")
+        if n_graphs == len(self._board.graphs._captured):
+            waits.append(sum("called a synchronizing" in str(warning.message) for warning in caught))
+
+    monkeypatch.setattr(StaticDrafting, "run_round", counted)
+    transcriber.transcribe(sample("lighthouse.mp3"))
+    assert set(waits) == {1}
+
+
+def test_a_batch_too_large_for_the_memory_is_halved():
+    transcriber = Transcriber("tiny", None, precision="float32")
+    expected = tokens(transcriber.transcribe(sample("lighthouse.mp3")))
+    torch.cuda.empty_cache()
+    total = torch.cuda.get_device_properties().total_memory
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**30) / total)
+    try:
+        with pytest.warns(WhisperSpecWarning, match="memory ran out"):
+            assert tokens(transcriber.transcribe(sample("lighthouse.mp3"), batch_size=256)) == expected
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

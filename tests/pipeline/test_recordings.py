@@ -232,3 +232,12 @@ def test_quiet_speech_before_loud_speech_is_kept_with_true_times(base):
 
 def test_digital_silence_gives_no_text_without_the_vad_either(tiny):
     assert tiny.transcribe(silence(5), vad=False).segments == []
+
+
+def test_a_segment_that_the_model_leaves_open_is_finished_without_another_encoder_pass(base, monkeypatch):
+    audio = read(next(row["audio"] for row in corpus("librispeech-chapters") if "4992" in row["audio"].name))[0]
+    in_place = base.transcribe(audio[: 80 * RATE])
+    monkeypatch.setattr("whisper_spec.pipeline.batch.last_sure_speech", lambda window: 0)
+    as_child = base.transcribe(audio[: 80 * RATE])
+    assert in_place.stats.windows == 3 < as_child.stats.windows
+    assert wer(as_child.text, in_place.text) < 0.02

@@ -2,23 +2,51 @@
 
 from collections import deque
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from typing import TypeVar
+from concurrent.futures import Future, wait
+from threading import Thread
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 
 
-def read_ahead(source: Generator[Item, None, None], depth: int) -> Generator[Item, None, None]:
-    """The same items, with up to `depth` more made in a thread of their own.
-    The first is made in the caller's, since opening a pipe can block and must stay open to Ctrl-C."""
-    with closing(source):
-        item, pool = next(source, None), ThreadPoolExecutor(1, "whisper-spec-reader")
+class ReadAhead(Generic[Item]):
+    """A generator's items, with up to `depth` of them made early.
+
+    Each gets a thread that ends with it, so that none is left waiting when a caller walks away.
+    An executor would refuse work once the program's main thread has ended."""
+
+    def __init__(self, source: Generator[Item, None, None], depth: int) -> None:
+        self._source, self._depth = source, depth
+        self._pending: deque[Future[Item | None]] = deque()
+
+    def is_ready(self) -> bool:
+        """Whether `take` would return at once. Needs a depth."""
+        self._fill()
+        return self._pending[0].done()
+
+    def take(self) -> Item | None:
+        """None at the end. The first is made in the caller's thread, where Ctrl-C can stop a wait for a pipe."""
+        item = self._pending[0].result() if self._pending else next(self._source, None)
+        if self._pending:
+            self._pending.popleft()
+        if item is not None:
+            self._fill()
+        return item
+
+    def close(self) -> None:
+        wait(self._pending)
+        self._pending.clear()
+        self._source.close()
+
+    def _fill(self) -> None:
+        while len(self._pending) < self._depth:
+            future: Future[Item | None] = Future()
+            Thread(target=self._make, args=(list(self._pending)[-1:], future), name="whisper-spec-reader").start()
+            self._pending.append(future)
+
+    def _make(self, earlier: list[Future[Item | None]], future: Future[Item | None]) -> None:
+        wait(earlier)
         try:
-            pending = deque(pool.submit(next, source, None) for _ in range(depth - 1))
-            while item is not None:
-                pending.append(pool.submit(next, source, None))
-                yield item
-                item = pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+            future.set_result(next(self._source, None))
+        except BaseException as error:
+            future.set_exception(error)

@@ -1,6 +1,6 @@
 """A whole recording as windows: its clips, its channels, and how far it has been read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -18,7 +18,9 @@ _TURN_PAUSE_SECONDS = 1.3  # with split channels, a shorter one already means th
 
 
 class WindowStream:
-    def __init__(self, reader: Reader, options: DecodeOptions) -> None:
+    def __init__(self, reader: Reader, options: DecodeOptions, is_wanted: Callable[[], bool] = lambda: True) -> None:
+        """`is_wanted` lets another thread end a search through hours of silence."""
+        self._is_wanted = is_wanted
         self._reader = reader
         self._options = options
         self._cutters: list[Cutter] = []
@@ -34,6 +36,8 @@ class WindowStream:
     def __iter__(self) -> Iterator[Window]:
         clips = [(round(start * SAMPLE_RATE), round(min(end, 1e9) * SAMPLE_RATE)) for start, end in self._options.clips]
         for block in even_blocks(self._reader.blocks(), _BLOCK):
+            if not self._is_wanted():
+                return
             first, last = self._samples_read, self._samples_read + block.shape[1]
             channels = self._channels(np.nan_to_num(block, nan=0.0, posinf=0.0, neginf=0.0))
             while clips and clips[0][0] < last:

@@ -1,6 +1,5 @@
 """The layers of a RollbackCache: full, ring and cross-attention."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,41 +8,20 @@ from torch import Tensor
 from transformers.cache_utils import CacheLayerMixin
 
 from whisper_spec.cache.layouts import Ints, RingLayout
+from whisper_spec.cache.rows import Slots
 from whisper_spec.cache.timeline import Layout, Placement, Timeline
 from whisper_spec.errors import OptionError
 
 
-def zeroed_buffer(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    if device.type == "cpu":  # from numpy, the pages of rows that are never used cost no memory
-        return torch.from_numpy(np.zeros(shape, f"i{dtype.itemsize}")).view(dtype)
-    return torch.zeros(shape, dtype=dtype, device=device)
-
-
-class FullLayer(CacheLayerMixin):
-    """Self-attention keys and values, (rows, heads, slots, head_dim), written at explicit positions."""
-
+class FullLayer(Slots, CacheLayerMixin):
     is_sliding = False
     is_croppable = True
     keys: Tensor
     values: Tensor
 
-    def __init__(self, timeline: Timeline, layout: Layout) -> None:
-        super().__init__()
-        self.timeline = timeline
-        self.layout = layout
-
-    def allocate(self, heads: int, head_dim: int, like: Tensor) -> None:
-        shape = (len(self.timeline.lengths), heads, self.layout.n_slots, head_dim)
-        self.keys, self.values = (zeroed_buffer(shape, like.dtype, like.device) for _ in range(2))
-        self.is_initialized = True
-
-    @cached_property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        """The buffers as the kernels take them."""
-        return self.keys.numpy(), self.values.numpy()
-
     def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
         self.allocate(key_states.shape[1], key_states.shape[3], key_states)
+        self.is_initialized = True
 
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         """A stock decoder's write. key_states, value_states: (rows, heads, steps, head_dim)."""
@@ -112,14 +90,14 @@ class RingLayer(FullLayer):
         return lengths[:, None] + np.arange(-min(self.layout.window - 1, lengths.max()), 0)
 
 
+def stock_layer(timeline: Timeline, layout: Layout) -> FullLayer:
+    return (RingLayer if isinstance(layout, RingLayout) else FullLayer)(timeline, layout)
+
+
 class CrossLayer(CacheLayerMixin):
-    """Written once a window and never cropped. Stock decoders use `keys` and `values`, our back ends `memory`."""
+    """Written once a window and never cropped."""
 
     is_sliding = False
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.memory: Any = None
 
     def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
         self.keys, self.values, self.is_initialized = key_states, value_states, True

@@ -1,20 +1,15 @@
 """RollbackCache: an encoder-decoder cache whose rows roll back one by one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers.cache_utils import Cache, EncoderDecoderCache
 
-from whisper_spec.cache.layers import CrossLayer, FullLayer, RingLayer
-from whisper_spec.cache.layouts import FullLayout, RingLayout
-from whisper_spec.cache.timeline import Layout, Placement, Timeline
+from whisper_spec.cache.layers import CrossLayer, stock_layer
+from whisper_spec.cache.rows import RowCache
 from whisper_spec.errors import OptionError
-
-
-def _first_set(config: Any, *names: str) -> Any:
-    return next((value for name in names if (value := getattr(config, name, None)) is not None), None)
 
 
 class RollbackCache(EncoderDecoderCache):
@@ -34,34 +29,18 @@ class RollbackCache(EncoderDecoderCache):
     ) -> None:
         if batch_size < 1 or max_rollback < 0 or (max_length is not None and max_length < 1):
             raise OptionError("batch_size and max_length must be at least 1, and max_rollback at least 0.")
-        decoder = getattr(config, "decoder", config)
-        n_layers = _first_set(
-            decoder, "decoder_layers", "num_decoder_layers", "decoder_num_hidden_layers", "num_hidden_layers"
-        )
-        sliding = [kind == "sliding_attention" for kind in _first_set(decoder, "layer_types") or [None] * n_layers]
-        layouts: dict[bool, Layout] = {}
-        if not all(sliding):
-            positions = _first_set(decoder, "max_target_positions", "max_position_embeddings")
-            layouts[False] = FullLayout(max_length or positions or 512)
-        if any(sliding):
-            max_pinned = getattr(decoder, "pinned_positions", 0)
-            layouts[True] = RingLayout(batch_size, decoder.sliding_window, max_rollback, max_pinned)
-
-        self._timeline = Timeline(batch_size, list(layouts.values()))
-        self._self_layers = [
-            (RingLayer if slides else FullLayer)(self._timeline, layouts[slides]) for slides in sliding
-        ]
-        self._cross_layers = [CrossLayer() for _ in sliding]
-        super().__init__(Cache(layers=list(self._self_layers)), Cache(layers=list(self._cross_layers)))
+        self._rows = RowCache(config, batch_size, max_length, max_rollback, stock_layer)
+        layers = self._rows.self_layers
+        super().__init__(Cache(layers=list(layers)), Cache(layers=[CrossLayer() for _ in layers]))
 
     @property
     def lengths(self) -> list[int]:
         """The number of tokens that each row holds."""
-        return list(self._timeline.lengths)
+        return list(self._rows.timeline.lengths)
 
     def rollback(self, lengths: Iterable[int] | Tensor) -> None:
         """Shortens each row to its absolute length. Raises, and changes nothing, if a ring cannot go that far."""
-        self._timeline.rollback([int(length) for length in lengths])
+        self._rows.timeline.rollback([int(length) for length in lengths])
 
     def crop(self, tokens_to_remove: int) -> None:
         """`crop(-n)` removes the last n tokens of every row, or all of a shorter row's."""
@@ -80,51 +59,20 @@ class RollbackCache(EncoderDecoderCache):
 
 
 class RowAccess:
-    """What our own runners need of a RollbackCache, kept off its public face."""
+    """What our runner for stock decoders needs of a RollbackCache, kept off its public face."""
 
     def __init__(self, cache: RollbackCache) -> None:
         self.cache = cache
-        self.self_layers = cache._self_layers
-        self.cross_layers = cache._cross_layers
-        self._timeline = cache._timeline
-        self._layout = self.self_layers[0].layout
-
-    @property
-    def lengths(self) -> list[int]:
-        return self._timeline.lengths
-
-    def shorten(self, lengths: Mapping[int, int]) -> None:
-        """Leaves at most `lengths[row]` tokens in each of those rows."""
-        self._timeline.rollback([min(old, lengths.get(row, old)) for row, old in enumerate(self.lengths)])
-
-    def hold(self, lengths: Mapping[int, int]) -> None:
-        """Records the lengths of rows that a pass wrote at positions of its own choosing. Not for a ring."""
-        for row, length in lengths.items():
-            self.lengths[row] = length
-
-    def restart(self, row: int, prompt_length: int) -> None:
-        """Empties a row for a new prompt, which a ring will keep in view."""
-        self.shorten({row: 0})
-        if isinstance(self._layout, RingLayout):
-            self._layout.pinned[row] = prompt_length
-
-    @property
-    def max_write(self) -> int:
-        """The most tokens that `advance` may add to a row at once."""
-        return self._layout.max_write
-
-    def advance(self, counts: Mapping[int, int]) -> Placement:
-        """For a decoder whose layers are all of one kind."""
-        return self._timeline.advance(counts)[self._layout]
+        self.rows = cache._rows
 
     def positions(self, steps: int) -> Tensor:
         """`position_ids` for a stock decoder's next pass: (rows, steps)."""
-        return torch.tensor(self.lengths)[:, None] + torch.arange(steps)
+        return torch.tensor(self.rows.lengths)[:, None] + torch.arange(steps)
 
     def masks(self, steps: int, dtype: torch.dtype) -> dict[str, Tensor]:
         """Additive masks for a stock decoder's next pass, by layer type: (rows, 1, steps, keys)."""
         queries, masks = self.positions(steps)[:, None, :, None], {}
-        for layer in {layer.layout: layer for layer in self.self_layers}.values():
+        for layer in {layer.layout: layer for layer in self.rows.self_layers}.values():
             keys = torch.from_numpy(layer.view_positions(steps))[:, None, None, :]
             hidden = (keys < 0) | (keys > queries)
             if layer.layout.window:

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+from whisper_spec.archive.plan import Input
 from whisper_spec.cli.flags import Command, flags_of, output_flags
-from whisper_spec.cli.inputs import Input, output_formats, refuse_collisions
+from whisper_spec.cli.inputs import output_formats, refuse_collisions
 from whisper_spec.cli.output import report_error, write_output
 from whisper_spec.errors import FileError
 from whisper_spec.options import SubtitleOptions

@@ -1,14 +1,13 @@
 """`whisper-spec demo`."""
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
+from whisper_spec.cli.extras import require_extra
 from whisper_spec.cli.flags import Command, flags_of
-from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 
 
@@ -31,8 +30,7 @@ from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 def demo(host: str, port: int, max_upload_mb: int, samples: Path | None, **given: Any) -> None:
     """Serve a page to transcribe in, and to compare plain with drafted decoding."""
     model_options, options = split_options(given)
-    if not find_spec("gradio"):
-        raise OptionError('The demo needs Gradio. In the checkout, run: pip install -e ".[demo]"')
+    require_extra("demo", "The demo", "gradio")
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
     from whisper_spec.pipeline.engine import Engine

@@ -2,19 +2,12 @@
 
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
+from whisper_spec.archive.plan import Input
 from whisper_spec.errors import OptionError
 from whisper_spec.media_types import is_media
 from whisper_spec.writers.formats import FORMATS
-
-
-@dataclass(frozen=True)
-class Input:
-    source: str | BinaryIO
-    output_name: Path  # under the output folder, before the format's suffix
 
 
 def _media_under(folder: Path) -> list[Path]:

@@ -1,5 +1,7 @@
 """The `whisper-spec` program: its commands, and its exit status."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -11,12 +13,13 @@ from whisper_spec.cli.convert import convert
 from whisper_spec.cli.demo import demo
 from whisper_spec.cli.evaluate import evaluate
 from whisper_spec.cli.models import info, models
+from whisper_spec.cli.serve import serve
 from whisper_spec.cli.transcribe import transcribe
 from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarning
 
 
 @click.group(
-    commands=[transcribe, evaluate, demo, convert, models, info],
+    commands=[transcribe, evaluate, demo, serve, convert, models, info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="whisper-spec")
@@ -30,6 +33,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def main(args: list[str] | None = None) -> NoReturn:
+    atexit.register(gc.freeze)  # searching torch's objects for garbage on the way out takes half a second
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its retries would bury our one line
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -17,7 +17,7 @@ def aligned(rows: list[list[str]], justify: Callable[[str, int], str]) -> str:
     )
 
 
-def report_error(error: Exception) -> None:
+def report_error(error: Exception | str) -> None:
     print(f"error: {error}", file=sys.stderr)
 
 

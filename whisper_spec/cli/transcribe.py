@@ -7,11 +7,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from whisper_spec.atomic import check_writable
+from whisper_spec.archive.plan import Input, Plan
+from whisper_spec.cli.extras import require_extra
 from whisper_spec.cli.flags import Command, flags_of, output_flags
-from whisper_spec.cli.inputs import Input, find_inputs, output_formats, refuse_collisions
+from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions
 from whisper_spec.cli.output import report_error
-from whisper_spec.errors import AudioError, WhisperSpecError
+from whisper_spec.errors import AudioError, OptionError
+from whisper_spec.imports import collector_paused
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.writers.formats import render, text_line
 
@@ -19,25 +21,40 @@ from whisper_spec.writers.formats import render, text_line
 @click.command(cls=Command)
 @click.argument("files", nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
 @output_flags
+@click.option("--overwrite", is_flag=True, help="Redo what is done, and replace files that this job did not write.")
+@click.option(
+    "--ray",
+    is_flag=False,
+    flag_value="local",
+    metavar="[ADDRESS]",
+    help="Share the job out on a Ray cluster. With no address, on a new one on this machine.",
+)
 @flags_of(ModelOptions, DecodeOptions, SubtitleOptions)
-def transcribe(files: tuple[str, ...], output_dir: Path | None, output_format: str, **given: Any) -> int:
-    """Transcribe audio or video files, the recordings in a folder, or standard input (-)."""
+def transcribe(
+    files: tuple[str, ...], output_dir: Path | None, output_format: str, overwrite: bool, ray: str | None, **given: Any
+) -> int:
+    """Transcribe audio or video files, the recordings in a folder, or standard input (-).
+
+    With --output-dir, running it again skips what is done and goes on where it stopped."""
     inputs = find_inputs(files)
     formats = output_formats(output_format, output_dir, len(inputs))
     layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs()})
     if click.get_current_context().get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = bool({"srt", "vtt"} & set(formats))
     model_options, options = split_options(given)
+    if ray:
+        if not output_dir or "-" in files:
+            raise OptionError("--ray works from files to --output-dir, on storage that every node can reach.")
+        require_extra("ray", "--ray", "ray", "pyarrow")
     if output_dir:
+        from whisper_spec.cli.folder_job import run_folder_job
+
         refuse_collisions(inputs, output_dir, formats)
+        return run_folder_job(Plan(output_dir, formats, model_options, options, layout, overwrite), inputs, ray)
 
     readable = [given_input for given_input in inputs if _is_readable(given_input, options)]
-    if not readable:
-        return 1
-    if output_dir:
-        check_writable(output_dir)
-    written = _run(readable, model_options, options, output_dir, formats, layout)
-    return int(written < len(inputs))
+    printed = _print(readable, model_options, options, formats[0], layout) if readable else 0
+    return int(printed < len(inputs))
 
 
 def _is_readable(given: Input, options: DecodeOptions) -> bool:
@@ -51,40 +68,27 @@ def _is_readable(given: Input, options: DecodeOptions) -> bool:
     return True
 
 
-def _run(
-    inputs: list[Input],
-    model_options: ModelOptions,
-    options: DecodeOptions,
-    output_dir: Path | None,
-    formats: list[str],
-    layout: SubtitleOptions,
+def _print(
+    inputs: list[Input], model_options: ModelOptions, options: DecodeOptions, suffix: str, layout: SubtitleOptions
 ) -> int:
-    """Returns how many inputs were transcribed and written."""
-    from whisper_spec.cli.progress import ProgressBar, summary
-    from whisper_spec.pipeline.engine import load_engine
+    """Returns how many inputs were transcribed."""
+    with collector_paused():
+        from whisper_spec.cli.progress import ProgressBar, summary
+        from whisper_spec.pipeline.engine import load_engine
 
-    streams_text = output_dir is None and formats == ["txt"]
+    streams_text, printed = suffix == "txt", 0
     updates = load_engine(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
-    names, written = (given.output_name for given in inputs), 0
     with ProgressBar() as bar:
         for job, segments, done in updates:
             bar.show(job.name, job.position_seconds, job.declared_seconds)
             if streams_text and segments:
                 bar.write_output("".join(f"{text_line(segment)}\n" for segment in segments))
-            if not done:
-                continue
-            name, transcript = next(names), job.transcript()
-            try:
-                if job.error:
-                    raise job.error
-                if output_dir:
-                    for suffix in formats:
-                        transcript.save(f"{output_dir / name}.{suffix}", **vars(layout))
-                elif not streams_text:
-                    bar.write_output(render(transcript, formats[0], layout))
-            except WhisperSpecError as error:
-                report_error(error)
-                continue
-            print(summary(job.name, transcript), file=sys.stderr)
-            written += 1
-    return written
+            if done and job.error:
+                report_error(job.error)
+            elif done:
+                transcript = job.transcript()
+                if not streams_text:
+                    bar.write_output(render(transcript, suffix, layout))
+                print(summary(job.name, transcript), file=sys.stderr)
+                printed += 1
+    return printed

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whisper_spec.cache.layers import FullLayer
+from whisper_spec.cache.rows import Slots
 from whisper_spec.cache.timeline import Placement
 
 Array = Any  # a tensor, or for the kernels a numpy array, which is several times as quick to pass to C
@@ -55,7 +55,7 @@ class Backend(Protocol):
     def plan(self, placement: Placement, frames: Mapping[int, int]) -> Any:
         """What one decoder pass's attention needs, worked out once for all layers. frames: by row."""
 
-    def attend_self(self, qkv: Array, layer: FullLayer, plan: Any) -> Array:
+    def attend_self(self, qkv: Array, layer: Slots, plan: Any) -> Array:
         """Stores the new keys and values, then attends. qkv: (tokens, 3 * width)."""
 
     def attend_memory(self, queries: Array, memory: Any, plan: Any) -> Array: ...

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from whisper_spec.cache.layers import FullLayer, zeroed_buffer
+from whisper_spec.cache.rows import Slots, zeroed_buffer
 from whisper_spec.cache.timeline import Placement
 from whisper_spec.kernels import twins
 from whisper_spec.models.backend import LinearWeights
@@ -94,7 +94,7 @@ class FloatBackend:
         rows, slots, tokens, cells, visible = map(self.array, arrays)
         return _Plan(slice(first, last + 1), rows, slots, visible, tokens, cells, n_frames, uneven)
 
-    def attend_self(self, qkv: Tensor, layer: FullLayer, plan: _Plan) -> Tensor:
+    def attend_self(self, qkv: Tensor, layer: Slots, plan: _Plan) -> Tensor:
         queries = twins.store(qkv, layer.keys, layer.values, plan.rows, plan.slots)
         used = (plan.row_range, slice(None), slice(plan.visible_slots.shape[-1]))
         return plan.attend(queries, layer.keys[used], layer.values[used], plan.visible_slots)

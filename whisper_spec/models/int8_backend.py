@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from whisper_spec.cache.layers import FullLayer
+from whisper_spec.cache.rows import Slots
 from whisper_spec.cache.timeline import Placement
 from whisper_spec.kernels.binding import Floats, Kernels, Linear, PackedMemory
 from whisper_spec.kernels.packing import PackedLinear, pack_linear
@@ -68,7 +68,7 @@ class Int8Backend:
             first += count
         return _Plan(placement, np.array(spans, np.int64))
 
-    def attend_self(self, qkv: Floats, layer: FullLayer, plan: _Plan) -> Floats:
+    def attend_self(self, qkv: Floats, layer: Slots, plan: _Plan) -> Floats:
         at = plan.placement
         return self._kernels.self_attend(qkv, *layer.arrays, at.rows, at.slots, at.visible)
 

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from whisper_spec.cache.rollback import RowAccess
+from whisper_spec.cache.rows import RowCache
 from whisper_spec.models.backend import Array, Backend
 
 Prepared = Mapping[str, Mapping[str, Tensor]]  # by the names that `weights.py` gives
@@ -86,19 +86,20 @@ class Decoder:
         self._heads = shape.decoder_attention_heads
         self._head_dim = shape.d_model // self._heads
 
-    def listen(self, encoded: Tensor, cache: RowAccess, row: int) -> None:
+    def listen(self, encoded: Tensor, cache: RowCache, row: int) -> None:
         """Writes a window's cross-attention keys and values into one row. encoded: (frames, width)."""
-        for layer, own, cross in zip(self._layers, cache.self_layers, cache.cross_layers, strict=True):
-            if cross.memory is None:
-                sizes = (len(cache.lengths), self._heads, self._head_dim, self.shape.max_source_positions)
-                cross.memory = self.backend.new_memory(*sizes)
+        if not cache.memories:
+            sizes = (len(cache.lengths), self._heads, self._head_dim, self.shape.max_source_positions)
+            cache.memories = [self.backend.new_memory(*sizes) for _ in self._layers]
+            for own in cache.self_layers:
                 own.allocate(self._heads, self._head_dim, encoded)
-            self.backend.remember(self.backend.linear(self.backend.array(encoded), layer.cross_kv), cross.memory, row)
+        for layer, memory in zip(self._layers, cache.memories, strict=True):
+            self.backend.remember(self.backend.linear(self.backend.array(encoded), layer.cross_kv), memory, row)
 
     def __call__(
         self,
         tokens: Mapping[int, Sequence[int]],
-        cache: RowAccess,
+        cache: RowCache,
         frames: Mapping[int, int],
         cross_queries: list[Tensor] | None = None,
     ) -> Array:
@@ -110,17 +111,17 @@ class Decoder:
         return self.states(ids, positions, cache, self.backend.plan(placement, frames), cross_queries)
 
     def states(
-        self, ids: Array, positions: Array, cache: RowAccess, plan: Any, cross_queries: list[Tensor] | None = None
+        self, ids: Array, positions: Array, cache: RowCache, plan: Any, cross_queries: list[Tensor] | None = None
     ) -> Array:
         """The pass itself, which leaves the cache's lengths alone. ids and positions: (tokens,)."""
         backend, linear = self.backend, self.backend.linear
         x = self._positions[positions] + self._embeddings[ids]
-        for layer, own, cross in zip(self._layers, cache.self_layers, cache.cross_layers, strict=True):
+        for layer, own, memory in zip(self._layers, cache.self_layers, cache.memories, strict=True):
             x = linear(backend.attend_self(linear(x, layer.qkv), own, plan), layer.out, residual=x)
             queries = linear(x, layer.cross_q)
             if cross_queries is not None:
                 cross_queries.append(backend.tensor(queries))
-            x = linear(backend.attend_memory(queries, cross.memory, plan), layer.cross_out, residual=x)
+            x = linear(backend.attend_memory(queries, memory, plan), layer.cross_out, residual=x)
             x = linear(linear(x, layer.fc1, gelu=True), layer.fc2, residual=x)
         return x
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 from torch import Tensor
 
-from whisper_spec.cache.rollback import RollbackCache, RowAccess
+from whisper_spec.cache.rows import RowCache
 from whisper_spec.models.backend import Array
 from whisper_spec.models.network import Decoder
 from whisper_spec.speculation.length import MAX_PROPOSAL
@@ -31,7 +31,7 @@ class WhisperRunner:
             config.layer_types = ["sliding_attention"] * shape.decoder_layers
             config.sliding_window = min(window, shape.max_target_positions)
             config.pinned_positions = shape.max_target_positions // 2 + 4  # the longest prompt
-        self.cache = RowAccess(RollbackCache(config, n_rows, max_rollback=MAX_PROPOSAL))
+        self.cache = RowCache(config, n_rows, None, MAX_PROPOSAL)
 
     def listen(self, index: int, encoded: Tensor) -> None:
         """Gives a row to a new window. encoded: (frames, width)."""
@@ -59,9 +59,7 @@ class WhisperRunner:
         self.decoder({index: prompt + text}, self.cache, self._frames, queries)
         for layer, head in heads:
             own = queries[layer][len(prompt) - 1 :].chunk(self.decoder.shape.decoder_attention_heads, dim=1)[head]
-            scores = self.decoder.backend.scores(
-                own, self.cache.cross_layers[layer].memory, index, head, self._frames[index]
-            )
+            scores = self.decoder.backend.scores(own, self.cache.memories[layer], index, head, self._frames[index])
             yield scores.softmax(1).cpu().numpy()
 
     def choose(

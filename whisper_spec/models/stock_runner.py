@@ -57,9 +57,11 @@ class StockRunner:
         self, rows: Sequence[Row], proposals: Sequence[list[int]], *, last_only: bool = False
     ) -> list[list[Choice]]:
         sequences = {row.index: row.tokens + proposal for row, proposal in zip(rows, proposals, strict=True)}
-        before = list(self._cache.lengths)
+        before = list(self._cache.rows.lengths)
         logits = self._forward([sequences.get(index, [])[length:] for index, length in enumerate(before)])
-        self._cache.shorten({index: len(sequences.get(index, ())) or length for index, length in enumerate(before)})
+        self._cache.rows.shorten(
+            {index: len(sequences.get(index, ())) or length for index, length in enumerate(before)}
+        )
 
         def choice(index: int, length: int) -> Choice:
             prefix = torch.tensor([sequences[index][:length]], device=logits.device)
@@ -77,7 +79,7 @@ class StockRunner:
         ]
 
     def rollback(self, rows: Sequence[Row]) -> None:
-        self._cache.shorten({row.index: len(row.tokens) - 1 for row in rows})
+        self._cache.rows.shorten({row.index: len(row.tokens) - 1 for row in rows})
 
     def _forward(self, new_tokens: list[list[int]]) -> Tensor:
         model, steps = self._model, max(map(len, new_tokens))

@@ -1,6 +1,7 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
 from collections.abc import Generator, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from whisper_spec.audio.source import Audio
@@ -22,7 +23,7 @@ _READ_AHEAD = 4  # windows
 class Engine:
     def __init__(self, lineup: Lineup) -> None:
         self.lineup = lineup
-        self._idle: dict[tuple[int, int | None], Batch] = {}  # the last run's, with its buffers paged in
+        self._idle: dict[tuple[int | None, int | None], Batch] = {}  # the last run's, with its buffers paged in
 
     @classmethod
     def load(cls, model_options: ModelOptions, options: DecodeOptions) -> "Engine":
@@ -42,24 +43,31 @@ class Engine:
         """Checks the options at once. Updates come for one recording after another, in order.
         `eager` decodes the first window alone, for a caller that shows text as it comes.
         `trace` keeps every attempt at every window on its job."""
+        return self._updates(audios, replace(self.prepare(options), sample_rate=sample_rate, trace=trace), eager)
+
+    def prepare(self, options: DecodeOptions) -> Request:
         lineup = self.lineup
         check_request(lineup.checkpoint, options)
         context = fixed_context(options, lineup.vocabulary, lineup.checkpoint.shape.max_target_positions)
         known_text = None
         if options.draft_text:
             known_text = TextIndex(lineup.vocabulary.encode(f" {read_spoken_text(Path(options.draft_text))}"))
-        ahead = _READ_AHEAD if lineup.threads > 1 else 0
-        return self._updates(audios, Request(options, context, known_text, sample_rate, trace, ahead), eager)
+        return Request(options, context, known_text, read_ahead=_READ_AHEAD if lineup.threads > 1 else 0)
+
+    def new_stats(self) -> Stats:
+        backend = self.lineup.backend
+        return Stats(self.lineup.target.label, None, str(backend.device), backend.precision)
+
+    def new_batch(self, options: DecodeOptions) -> Batch:
+        size = options.batch_size or (4 if self.lineup.backend.device.type == "cpu" else 16)
+        return Batch(self.lineup, size, options.draft_window)
 
     def _updates(self, audios: Iterable[Audio], request: Request, eager: bool) -> Generator[Update, None, None]:
-        lineup, backend, options = self.lineup, self.lineup.backend, request.options
-        form = (options.batch_size or (4 if backend.device.type == "cpu" else 16), options.draft_window)
-        batch = self._idle.pop(form, None)  # a run that overlaps this one finds none, and makes its own
-        if batch is None:
-            batch = Batch(lineup, *form)
-        label, device = lineup.target.label, str(backend.device)
-        jobs = (Job(audio, request, Stats(label, None, device, backend.precision)) for audio in audios)
-        yield from Scheduler(batch, jobs, 1 if eager else batch.size).run(lineup.threads)
+        form = (request.options.batch_size, request.options.draft_window)
+        # A run that overlaps this one finds none, and makes its own.
+        batch = self._idle.pop(form, None) or self.new_batch(request.options)
+        jobs = (Job(audio, request, self.new_stats()) for audio in audios)
+        yield from Scheduler(batch, jobs, 1 if eager else batch.size).run(self.lineup.threads)
         self._idle = {form: batch}
 
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import NamedTuple
 
-from whisper_spec.audio.ahead import read_ahead
+from whisper_spec.audio.ahead import ReadAhead
 from whisper_spec.audio.source import Audio, name_of, open_audio
 from whisper_spec.audio.window import Window
 from whisper_spec.audio.windows import WindowStream
 from whisper_spec.drafts.text import TextIndex
 from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions
-from whisper_spec.pipeline.ordering import SegmentOrder
+from whisper_spec.pipeline.ordering import SegmentOrder, family_passages
+from whisper_spec.pipeline.resuming import Journal, Resumable, Settled
 from whisper_spec.pipeline.task import Task
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript import Segment, Stats, Transcript
@@ -42,6 +43,9 @@ class Traced(NamedTuple):
 
 class Job:
     def __init__(self, audio: Audio, request: Request, stats: Stats) -> None:
+        self._journal: Journal | None = None
+        if isinstance(audio, Resumable):
+            audio, self._journal = audio
         self.name = name_of(audio)
         self.request = request
         self.options = request.options
@@ -61,7 +65,7 @@ class Job:
         self._ahead: deque[tuple[Task, float]] = deque()  # read, not yet handed out
         self._n_windows = self._n_taken = 0
         self._reader_notices: list[str] = []
-        self._source = read_ahead(self._read(audio), request.read_ahead) if request.read_ahead else self._read(audio)
+        self._source = ReadAhead(self._read(audio), request.read_ahead)
         self._fully_read = False
 
     @property
@@ -77,18 +81,42 @@ class Job:
         """One window, with the VAD and the fallback off: the case that equals transformers' greedy decoding."""
         return not self.options.vad and not self.options.fallback and self._fully_read and self._n_windows == 1
 
+    @property
+    def _waits_for_text(self) -> bool:
+        return self.options.condition_on_previous_text and bool(self._open)
+
+    def look_ahead(self) -> None:
+        """Takes the next window, or the end, if the reading thread has it. Never waits."""
+        if not self._ahead and not self._fully_read and self._source.is_ready():
+            self._read_one()
+
+    def has_window_ready(self) -> bool:
+        self.look_ahead()
+        return bool(self._ahead) and not self._waits_for_text
+
     def next_task(self) -> Task | None:
         """None at the end, and while the next window has to wait for the text before it."""
-        if self.options.condition_on_previous_text and self._open:
-            return None
-        with self.timed("read_seconds"):
-            wanted = 2 if not self._n_windows and not self.options.vad else 1  # for `is_verbatim`
-            while len(self._ahead) < wanted and not self._fully_read:
-                self._read_one()
-        if not self._ahead:
-            return None
-        self._open.append(self._ahead.popleft())
-        return self._open[-1][0]
+        while not self._waits_for_text:
+            with self.timed("read_seconds"):
+                wanted = 2 if self._n_windows == len(self._ahead) and not self.options.vad else 1  # for `is_verbatim`
+                while len(self._ahead) < wanted and not self._fully_read:
+                    self._read_one()
+            if not self._ahead:
+                break
+            self._open.append(self._ahead.popleft())
+            if not self._restore(task := self._open[-1][0]):
+                return task
+            self.collect()
+        return None
+
+    def _restore(self, task: Task) -> bool:
+        """Finishes a window from the journal, if it is there."""
+        if not self._journal or not (settled := self._journal.find(task.window)):
+            return False
+        task.decoded, task.restored = True, settled
+        if settled.fixed_language:
+            self.languages.setdefault(task.window.channel, settled.fixed_language)
+        return True
 
     def context_for(self, task: Task, limit: int) -> list[int]:
         fixed = self.request.context
@@ -99,8 +127,11 @@ class Job:
         """Turns the finished windows at the front into segments, and lets go of their audio."""
         while self._open and self._open[0][0].done:
             task, settled_seconds = self._open.popleft()
-            self._remember_text(task)
-            self._order.add(task)
+            settled = task.restored or self._settle(task)
+            self._previous_tokens[task.window.channel] = settled.previous_tokens
+            for notice in settled.warnings:
+                self.warn(notice)
+            self._order.add(task.window, settled.passages)
             self._segments += self._order.release(settled_seconds)
             self.position_seconds = max(self.position_seconds, min(task.window.end_seconds, settled_seconds))
 
@@ -143,31 +174,40 @@ class Job:
         self.spend("verify_seconds", row.work.verify_seconds)
 
     def close(self) -> None:
+        self._fully_read = True
         self._source.close()
 
     def _read_one(self) -> None:
         try:
-            self._ahead.append(next(self._source))
-            self._n_windows += 1
-        except StopIteration:
-            self._fully_read = True
+            window = self._source.take()
         except WhisperSpecError as error:
-            self._fully_read, self.error = True, error
+            window, self.error = None, error
+        if window:
+            self._ahead.append(window)
+            self._n_windows += 1
+        else:
+            self.close()
         for notice in self._reader_notices:
             self.warn(notice)
 
     def _read(self, audio: Audio) -> Generator[tuple[Task, float], None, None]:
         with open_audio(audio, self.request.sample_rate, self.options.audio_track) as reader:
             self.declared_seconds, self._reader_notices = reader.declared_seconds, reader.notices
-            stream = WindowStream(reader, self.options)
+            stream = WindowStream(reader, self.options, lambda: not self._fully_read)
             for window in stream:
                 yield Task(window), stream.settled_seconds
             self._duration = stream.duration
 
-    def _remember_text(self, task: Task) -> None:
-        if self.options.condition_on_previous_text:
-            passages = sorted((p for member in task.family() for p in member.passages), key=lambda p: p.start)
-            tokens = self._previous_tokens.get(task.window.channel, [])[-512:]
-            tokens += [token for passage in passages for token in passage.tokens]
-            doubtful = any(passage.scores.temperature > 0.5 for passage in passages)  # would mislead the next
-            self._previous_tokens[task.window.channel] = [] if doubtful else tokens
+    def _settle(self, task: Task) -> Settled:
+        previous_tokens = self._text_so_far(task) if self.options.condition_on_previous_text else []
+        settled = Settled(family_passages(task), task.fixed_language, previous_tokens, list(self._notices))
+        if self._journal:
+            self._journal.add(task.window, settled)
+        return settled
+
+    def _text_so_far(self, task: Task) -> list[int]:
+        passages = sorted((p for member in task.family() for p in member.passages), key=lambda p: p.start)
+        if any(passage.scores.temperature > 0.5 for passage in passages):  # doubtful text would mislead the next
+            return []
+        earlier = self._previous_tokens.get(task.window.channel, [])[-512:]
+        return earlier + [token for passage in passages for token in passage.tokens]

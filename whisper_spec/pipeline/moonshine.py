@@ -79,10 +79,11 @@ class MoonshineEngine:
     ) -> Generator[Update, None, None]:
         _check(options)
         request = Request(options, [], sample_rate=sample_rate)
-        jobs = (
-            Job(audio, request, Stats(self._name.label, None, str(self._device), self._precision)) for audio in audios
-        )
+        jobs = (Job(audio, request, self.new_stats()) for audio in audios)
         return Scheduler(self, jobs, 1).run(self._threads)
+
+    def new_stats(self) -> Stats:
+        return Stats(self._name.label, None, str(self._device), self._precision)
 
     def admit(self, waiting: Sequence[tuple[Job, Task]]) -> None:
         ((job, task),) = waiting

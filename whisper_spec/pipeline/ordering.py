@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from whisper_spec.audio.window import Window
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.pipeline.task import Task
 from whisper_spec.transcript import Segment, Word
@@ -35,9 +36,8 @@ class SegmentOrder:
         self._last_start = 0.0
         self._count = 0
 
-    def add(self, task: Task) -> None:
-        window, channel = task.window, task.window.channel
-        passages = family_passages(task)
+    def add(self, window: Window, passages: list[Passage]) -> None:
+        channel = window.channel
         self._held[channel] = stitch(self._held[channel], passages, window.start_seconds, self._heard_until[channel])
         self._heard_until[channel] = window.end_seconds
 

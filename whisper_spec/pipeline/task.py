@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from whisper_spec.audio.window import Window
+from whisper_spec.pipeline.resuming import Settled
 from whisper_spec.whisper.passages import Passage
 
 
@@ -16,6 +17,7 @@ class Task:
     decoded: bool = False
     passages: list[Passage] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)  # of the passages' tokens
+    restored: Settled | None = None  # from a journal, in place of decoding
     children: list["Task"] = field(default_factory=list)
 
     @property

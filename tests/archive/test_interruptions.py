@@ -1,0 +1,81 @@
+import json
+import random
+import subprocess
+import time
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from tests.support.jobs import PROGRAM, copy_clips, outputs, write_talk
+from whisper_spec.archive.journal import FileJournal
+
+ALL = ("--model", "tiny", "-f", "all")
+
+
+def interrupt_after(monkeypatch, owner, name, n_calls):
+    original, calls = getattr(owner, name), count(1)
+
+    def interrupted(*arguments):
+        original(*arguments)
+        if next(calls) == n_calls:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(owner, name, interrupted)
+
+
+@pytest.mark.parametrize(("channels", "flags"), [(1, ["--condition-on-previous-text"]), (2, ["--split-channels"])])
+def test_a_recording_is_taken_up_at_its_last_finished_window(cli, tmp_path, monkeypatch, channels, flags):
+    """The third clip is German, so the language that the first window fixed must come back too."""
+    talk = write_talk(tmp_path / "talk.wav", 3, channels)
+    flags = [*flags, "--no-fallback", *ALL]
+    assert cli("transcribe", talk, "-o", tmp_path / "whole", *flags)[0] == 0
+    interrupt_after(monkeypatch, FileJournal, "add", 2 * channels)
+    assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 130
+    (journal,) = (tmp_path / "out").rglob("*.jsonl")
+    journal.write_bytes(journal.read_bytes() + b'\n{"window": "torn')
+    assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 0
+
+    assert outputs(tmp_path / "out") == outputs(tmp_path / "whole")
+    resumed, whole = (json.loads((tmp_path / name / "talk.wav.json").read_bytes()) for name in ("out", "whole"))
+    assert 0 < resumed["stats"]["windows"] <= whole["stats"]["windows"] - 2 * channels
+    assert not journal.exists()
+
+
+def test_windows_made_with_other_settings_are_not_taken_up(cli, tmp_path, monkeypatch):
+    arguments = ["transcribe", write_talk(tmp_path / "talk.wav", 2), "-o", tmp_path, "--model", "tiny", "-f", "json"]
+    interrupt_after(monkeypatch, FileJournal, "add", 1)
+    assert (cli(*arguments)[0], cli(*arguments, "--no-timestamps")[0]) == (130, 0)
+    assert json.loads((tmp_path / "talk.wav.json").read_bytes())["stats"]["windows"] == 2
+
+
+@pytest.mark.parametrize("n_files", [1, 3, 6])
+def test_outputs_that_were_half_replaced_are_still_known_as_ours(cli, tmp_path, monkeypatch, n_files):
+    arguments = ["transcribe", copy_clips(tmp_path / "in", ["a.wav"]), "-o", tmp_path / "out", *ALL]
+    assert cli(*arguments)[0] == 0
+    expected = outputs(tmp_path / "out")
+    interrupt_after(monkeypatch, Path, "replace", n_files)
+    assert (cli(*arguments, "--clip-timestamps", "2")[0], cli(*arguments)[0]) == (130, 0)
+    assert outputs(tmp_path / "out") == expected
+
+
+def test_runs_that_are_killed_or_overlap_end_as_one_unbroken_run_does(cli, tmp_path):
+    archive = copy_clips(tmp_path / "in", ["a.wav", "x/b.wav", "z/d.wav", "z/e.wav"])
+    write_talk(archive / "y/talk.wav", 5)
+    flags = [*ALL, "--no-fallback", "--threads", "1", "--batch-size", "1"]
+    assert cli("transcribe", archive, "-o", tmp_path / "whole", *flags)[0] == 0
+
+    def start():
+        command = [*PROGRAM, "transcribe", archive, "-o", tmp_path / "out", *flags]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+    with start() as killed:
+        assert "a.wav" in killed.stderr.readline()
+        time.sleep(random.Random(0).random())
+        killed.kill()
+    n_done = sum(len(json.loads(path.read_bytes())["outputs"]) == 5 for path in (tmp_path / "out").glob(".*/*/*.json"))
+    with start() as first, start() as second:
+        totals = [run.communicate()[1].splitlines()[-1].split() for run in (first, second)]
+    assert (first.returncode, second.returncode) == (0, 0)
+    assert 0 < n_done == 5 - sum(int(total[0]) for total in totals) < 5  # none was written twice
+    assert outputs(tmp_path / "out") == outputs(tmp_path / "whole")

@@ -1,0 +1,99 @@
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.support.jobs import copy_clips, output_files, outputs
+from tests.support.speech import ROOT, SAMPLES
+
+
+@pytest.fixture
+def job(cli, tmp_path):
+    copy_clips(tmp_path / "in", ["a.wav", "x/b.wav"])
+
+    def run(*flags):
+        status, _, err = cli("transcribe", tmp_path / "in", "-o", tmp_path / "out", "--model", "tiny", *flags)
+        return status, err.splitlines()[-1]
+
+    assert run() == (0, "2 transcribed, 0 already done, 0 failed.")
+    return run
+
+
+def test_what_is_done_is_skipped_without_a_model(job, tmp_path, monkeypatch):
+    monkeypatch.setattr("whisper_spec.archive.worker.load_engine", None)
+    written = [path.stat().st_mtime_ns for path in output_files(tmp_path / "out")]
+    os.utime(tmp_path / "in/a.wav", (0, 0))
+    (tmp_path / "out/x/b.wav.txt").chmod(0o444)
+    speed_only = ("--draft", "none", "--batch-size", 2, "--threads", 1, "--max-line-width", 20)
+    assert job(*speed_only) == (0, "0 transcribed, 2 already done, 0 failed.")
+    monkeypatch.setattr("whisper_spec.archive.record._file_digest", None)  # the new times are on record now
+    assert job("--model", "openai/whisper-tiny")[1].startswith("0 transcribed")
+    assert [path.stat().st_mtime_ns for path in output_files(tmp_path / "out")] == written
+
+
+def test_what_changed_is_redone(job, tmp_path):
+    recording = tmp_path / "in/a.wav"
+    before, data = recording.stat(), recording.read_bytes()
+    recording.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    os.utime(recording, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert job()[1].startswith("1 transcribed, 1 already")
+    assert len(outputs(tmp_path / "out")["a.wav.txt"]) < len(outputs(tmp_path / "out")["x/b.wav.txt"])
+    (tmp_path / "out/x/b.wav.txt").unlink()
+    assert job()[1].startswith("1 transcribed, 1 already")
+
+    shutil.rmtree(tmp_path / "in/x")
+    for terms in ("model", "guesses"):
+        (tmp_path / "terms.txt").write_text(terms)
+        assert "x real time" in job("--glossary", tmp_path / "terms.txt")[1]
+    assert job("--glossary", tmp_path / "terms.txt")[1].startswith("0 transcribed")
+    assert "x real time" in job("--glossary", tmp_path / "terms.txt", "--overwrite")[1]
+
+
+def test_a_file_that_is_not_as_we_wrote_it_is_kept_unless_told(job, tmp_path):
+    edited, foreign = tmp_path / "out/a.wav.txt", tmp_path / "out/c.wav.txt"
+    edited.write_text("corrected"), foreign.write_text("notes")
+    copy_clips(tmp_path / "in", ["c.wav"])
+    assert job()[1].startswith("0 transcribed, 2 already done, 1 failed.")
+    status, last = job("--language", "en")
+    assert status == 1 and last.startswith("1 transcribed, 0 already done, 2 failed.")
+    assert (edited.read_text(), foreign.read_text()) == ("corrected", "notes")
+
+    listing = tmp_path / "out/.whisper-spec/failures.json"
+    failures = json.loads(listing.read_bytes())["failures"]
+    assert str(listing) in last and [failure["name"] for failure in failures] == ["a.wav", "c.wav"]
+    assert all("--overwrite" in failure["error"] for failure in failures)
+    assert job("--overwrite") == (0, "3 transcribed, 0 already done, 0 failed.")
+    assert edited.read_text() == foreign.read_text() != "notes"
+    assert json.loads(listing.read_bytes())["failures"] == []
+
+
+def test_an_output_that_cannot_be_written_stops_no_other(job, tmp_path):
+    copy_clips(tmp_path / "in", ["y/c.wav", "z" * 251 + ".wav", os.fsdecode(b"caf\xe9.wav")])
+    (tmp_path / "out/y").write_text("a file where a folder is needed")
+    assert job()[1].startswith("1 transcribed, 2 already done, 2 failed.")
+
+
+def test_job_state_of_format_1_is_still_understood(cli, tmp_path):
+    """One input is done. The other has its only window in the journal, with a word that is not in the audio."""
+    out = shutil.copytree(ROOT / "tests/stored/job-1", tmp_path / "out")
+    status, _, err = cli(
+        "transcribe",
+        SAMPLES / "hello.wav",
+        SAMPLES / "weather.flac",
+        "-o",
+        out,
+        "--model",
+        "tiny",
+        "--device",
+        "cpu",
+        "--no-vad",
+    )
+    assert (status, err.splitlines()[-1]) == (0, "1 transcribed, 1 already done, 0 failed.")
+    assert (out / "weather.flac.txt").read_text().startswith("Yesterday")
+
+
+def test_job_state_from_a_later_release_is_left_alone(job, tmp_path):
+    for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
+        path.write_text(json.dumps({"format_version": 2}))
+    assert job("--overwrite")[1].startswith("0 transcribed, 0 already done, 2 failed.")

@@ -1,0 +1,207 @@
+"""The running program, on loopback, through OpenAI's own client."""
+
+import io
+import os
+import re
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+import openai
+import pytest
+import soundfile
+
+from tests.support.jobs import PROGRAM, write_talk
+from tests.support.media import write_media
+from tests.support.speech import RATE, SAMPLES, sample, silence
+from whisper_spec.options import SubtitleOptions
+from whisper_spec.writers.formats import render
+
+KEY, HELLO, PLACES = "sesame", SAMPLES / "hello.wav", 4
+AUTHORISED = {"Authorization": f"Bearer {KEY}"}
+
+
+@contextmanager
+def serving(*flags):
+    command = [*PROGRAM, "serve", "--port", "0", "--model", "tiny", "--device", "cpu", *map(str, flags)]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"WHISPER_SPEC_API_KEY": KEY}
+    ) as run:
+        try:
+            (url,) = re.findall(r"http://127\.0\.0\.1:\d+/v1", run.stderr.readline())
+            yield run, openai.OpenAI(base_url=url, api_key=KEY, max_retries=0)
+        finally:
+            run.kill()
+
+
+@pytest.fixture(scope="module")
+def client():
+    with serving("--max-upload-mb", 12, "--max-minutes", 6, "--max-requests", PLACES, "--batch-size", 2) as (_, client):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def long_talk(tmp_path_factory):
+    return write_talk(tmp_path_factory.mktemp("talk") / "talk.flac", 27)
+
+
+def transcribe(client, file=HELLO, **fields):
+    return client.audio.transcriptions.create(file=file, **{"model": "whisper-1"} | fields)
+
+
+def metric(client, name):
+    found = re.search(
+        rf"^whisper_spec_{re.escape(name)} (.*)", httpx.get(str(client.base_url.join("/metrics"))).text, re.M
+    )
+    return float(found[1]) if found else 0
+
+
+def wait_until_idle(client):
+    while metric(client, "active_requests"):
+        time.sleep(0.02)
+
+
+def test_every_format_holds_the_apis_transcript(client, tiny):
+    expected = tiny.transcribe(HELLO, word_timestamps=True)
+    answer = transcribe(client)
+    assert (answer.text, answer.usage.seconds) == (expected.text, 6)
+    assert transcribe(client, response_format="text") == expected.text + "\n"
+    for name in ("srt", "vtt"):
+        assert transcribe(client, response_format=name) == render(expected, name, SubtitleOptions())
+
+    both = transcribe(client, response_format="verbose_json", timestamp_granularities=["word", "segment"])
+    openai.types.audio.TranscriptionVerbose.model_validate(both.model_dump())
+    assert (both.language, both.duration, both.text) == ("english", expected.duration, expected.text)
+    assert [(s.start, s.end, s.tokens) for s in both.segments] == [
+        (s.start, s.end, s.tokens) for s in expected.segments
+    ]
+    words = [word for segment in expected.segments for word in segment.words]
+    assert [(w.word, w.start, w.end) for w in both.words] == [(w.word.strip(), w.start, w.end) for w in words]
+    assert transcribe(client, response_format="verbose_json").words is None
+
+
+def test_language_prompt_and_temperature_reach_the_model(client, tiny):
+    found = transcribe(client, response_format="verbose_json", language="en", prompt="Small talk.", temperature=0.4)
+    expected = tiny.transcribe(HELLO, language="en", initial_prompt="Small talk.", temperature=0.4)
+    assert [(s.temperature, s.avg_logprob) for s in found.segments] == [(0.4, s.avg_logprob) for s in expected.segments]
+
+
+def test_translation(client, tiny):
+    found = client.audio.translations.create(file=SAMPLES / "german.flac", model="tiny", response_format="verbose_json")
+    assert (found.language, found.text) == ("english", tiny.transcribe(SAMPLES / "german.flac", task="translate").text)
+
+
+def test_a_streams_deltas_add_up_to_the_text(client, tiny, tmp_path):
+    talk = write_talk(tmp_path / "talk.wav", 2)
+    *deltas, done = transcribe(client, talk, stream=True)
+    assert len(deltas) > 1 and {delta.type for delta in deltas} == {"transcript.text.delta"}
+    assert done.type == "transcript.text.done"
+    assert "".join(delta.delta for delta in deltas) == done.text == tiny.transcribe(talk).text
+
+
+def test_split_channels(client, tmp_path):
+    call = write_talk(tmp_path / "call.wav", 1, channels=2)
+    found = transcribe(client, call, response_format="verbose_json", extra_body={"split_channels": True})
+    assert {segment.channel for segment in found.segments} == {0, 1}
+
+
+def test_silence_is_an_empty_transcript(client):
+    soundfile.write(file := io.BytesIO(), silence(2), RATE, format="WAV")
+    assert transcribe(client, file.getvalue(), response_format="verbose_json").segments == []
+
+
+def test_models_health_and_the_key(client):
+    assert [model.id for model in client.models.list()] == ["whisper-1", "tiny"]
+    assert client.models.retrieve("whisper-1").object == "model"
+    assert httpx.get(str(client.base_url.join("/health"))).json() == {"status": "ok"}
+    stranger = client.with_options(api_key="wrong")
+    for call in (stranger.models.list, lambda: transcribe(stranger)):
+        with pytest.raises(openai.AuthenticationError) as caught:
+            call()
+        assert caught.value.code == "invalid_api_key"
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "param"),
+    [
+        ({"file": b"not audio"}, 400, "file"),
+        ({"file": b""}, 400, "file"),
+        ({"file": f"#EXTM3U\n#EXTINF:5,\n{HELLO}\n#EXT-X-ENDLIST\n".encode()}, 400, "file"),
+        ({"file": bytes(13 * 2**20)}, 413, "file"),
+        ({"model": "base"}, 404, "model"),
+        ({"language": "Klingon"}, 400, "language"),
+        ({"temperature": 7}, 400, "temperature"),
+        ({"response_format": "diarized_json"}, 400, "response_format"),
+        ({"timestamp_granularities": ["word"]}, 400, "timestamp_granularities"),
+        ({"response_format": "srt", "stream": True}, 400, "stream"),
+    ],
+)
+def test_a_bad_request_gets_openais_error_body(client, fields, status, param):
+    with pytest.raises(openai.APIStatusError) as caught:
+        transcribe(client, **fields)
+    assert (caught.value.status_code, caught.value.param, caught.value.type) == (status, param, "invalid_request_error")
+    assert metric(client, "active_requests") == 0
+
+
+def test_a_path_is_not_taken_for_a_file(client):
+    url = f"{client.base_url}audio/transcriptions"
+    for body in ({"files": {"file": (None, str(HELLO))}}, {"json": {"file": str(HELLO)}}):
+        assert httpx.post(url, headers=AUTHORISED, **body).json()["error"]["param"] == "file"
+
+
+def test_limits_hold_when_no_header_states_the_size_or_the_length(client, tmp_path):
+    start = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+    headers = AUTHORISED | {"Content-Type": "multipart/form-data; boundary=x"}
+    chunks = iter([start, *[bytes(2**20)] * 13])
+    assert httpx.post(f"{client.base_url}audio/transcriptions", content=chunks, headers=headers).status_code == 413
+    with pytest.raises(openai.APIStatusError, match="audio_too_long"):
+        transcribe(client, write_media(tmp_path / "long.aac", [[(0, silence(365))]], "aac"))
+
+
+def test_clients_at_once_each_get_their_own_transcript(client, tiny):
+    files = [SAMPLES / name for name in ("hello.wav", "weather.flac", "german.flac", "yes.wav")]
+    with ThreadPoolExecutor(PLACES) as pool:
+        found = list(pool.map(lambda file: transcribe(client, file, response_format="verbose_json"), files))
+    for answer, expected in zip(found, tiny.transcribe_many(files), strict=True):
+        assert [(s.text, s.avg_logprob) for s in answer.segments] == [
+            (s.text, s.avg_logprob) for s in expected.segments
+        ]
+
+
+def test_long_uploads_fill_the_queue_but_starve_nobody_and_a_hang_up_frees_their_places(client, long_talk):
+    windows, hang_ups = metric(client, "windows_total"), metric(client, 'requests_total{status="499"}')
+    streams = [transcribe(client, long_talk, stream=True) for _ in range(PLACES - 1)]
+    assert "model" in transcribe(client).text
+    assert metric(client, "active_requests") == PLACES - 1  # it overtook them all
+
+    streams.append(transcribe(client, long_talk, stream=True))
+    with pytest.raises(openai.RateLimitError) as caught:
+        transcribe(client)
+    assert int(caught.value.response.headers["Retry-After"]) > 0
+    for stream in streams:
+        stream.close()
+    wait_until_idle(client)
+    with pytest.raises(openai.APITimeoutError):
+        transcribe(client.with_options(timeout=openai.Timeout(60, read=0.5)), long_talk)
+    wait_until_idle(client)
+    assert metric(client, 'requests_total{status="499"}') == hang_ups + PLACES + 1
+    assert metric(client, "windows_total") == windows + 1
+
+
+def test_sigterm_finishes_what_is_under_way_and_no_text_is_logged(tiny):
+    soundfile.write(file := io.BytesIO(), np.tile(sample("lighthouse.mp3"), 2), RATE, format="WAV")
+    with serving() as (run, client):
+        stream = transcribe(client, file.getvalue(), stream=True)
+        run.send_signal(signal.SIGTERM)
+        *_, done = stream
+        assert done.text.count("museum") == 2
+        assert (run.wait(), run.stderr.read()) == (0, "")
+
+
+def test_a_port_in_use_is_one_line(client, cli):
+    status, _, err = cli("serve", "--port", client.base_url.port)
+    assert (status, len(err.splitlines())) == (2, 1) and "--port" in err

@@ -1,0 +1,136 @@
+"""The same job on Ray Data: a pool of actors, each of which loads the model once."""
+
+import logging
+import os
+import pickle
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from whisper_spec.archive.plan import Input, Outcome, Plan
+from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarning, first_line
+
+_CPU_THREADS = 4  # an actor's, unless told; more actors scale better than more threads
+_GROUP = 16  # files in a task at most, so that short ones share batches
+_RETRIES = 3
+
+
+def _set_environment(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+@contextmanager
+def without_reporting() -> Iterator[dict[str, str | None]]:
+    """For starting Ray. Even with reports off, its head asks cloud metadata services where it runs; with a proxy
+    that has no host, that request is never made. Yields the proxy settings that workers must get back."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    before = {name: os.environ.get(name) for name in ("http_proxy", "no_proxy")}
+    _set_environment({"http_proxy": "http://", "no_proxy": "localhost"})
+    try:
+        yield before
+    finally:
+        _set_environment(before)
+
+
+class _Actor:
+    def __init__(self, plan: Plan, environment: Mapping[str, str | None]) -> None:
+        _set_environment(environment)
+        warnings.simplefilter("ignore", WhisperSpecWarning)  # a recording's go back with its outcome
+        self._plan = plan
+        self._worker: Any = None
+
+    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+        """Rows are pickled, since Arrow takes no file name that is not valid UTF-8."""
+        from whisper_spec.archive.worker import Worker
+
+        try:
+            self._worker = self._worker or Worker(self._plan)
+            return {"result": pickle.dumps(list(self._worker.run(pickle.loads(row["inputs"]))))}
+        except WhisperSpecError as error:  # the model's or an option's, so every task would meet it
+            return {"result": pickle.dumps(error)}
+
+
+def run_on_ray(plan: Plan, inputs: list[Input], address: str) -> Iterator[Outcome]:
+    environment = _connect(address)
+    try:
+        threads, resources, n_actors = _pool(plan)
+        shared = _with_whole_paths(replace(plan, model_options=replace(plan.model_options, threads=threads)))
+        left = {given.output_name: given for given in inputs}
+        # A file that kills its worker at every try takes its group along, so what is left then goes one by one.
+        for size in (min(max(len(inputs) // (4 * n_actors), 1), _GROUP), 1):
+            todo = [replace(given, source=str(Path(str(given.source)).absolute())) for given in left.values()]
+            groups = [todo[start : start + size] for start in range(0, len(todo), size)]
+            for outcome in _map(groups, (shared, environment), resources, n_actors) if groups else ():
+                yield outcome._replace(given=left.pop(outcome.given.output_name))
+        for given in left.values():
+            yield Outcome(given, "failed", f"{given.source}: its worker failed at every try. See Ray's logs.")
+    finally:
+        ray.shutdown()
+
+
+def _connect(address: str) -> dict[str, str | None]:
+    is_local = address == "local"
+    try:
+        with without_reporting() as environment:
+            own: dict[str, Any] = {"include_dashboard": False} if is_local else {}
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise OptionError(f"Cannot reach Ray at {address}: {first_line(error)}.") from error
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.max_errored_blocks = context.execution_no_progress_timeout_s = -1  # one recording may take hours
+    context.max_consecutive_actor_init_deaths = _RETRIES
+    return environment if is_local else {}
+
+
+def _pool(plan: Plan) -> tuple[int, dict[str, int], int]:
+    """An actor's threads and resources, and how many such the cluster holds."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+    options = plan.model_options
+    may_use_gpu = str(options.device).lower() != "cpu" and options.precision != "int8"
+    with_gpu = [node for node in nodes if may_use_gpu and node.get("GPU", 0) >= 1]
+    shares = [node["CPU"] // node["GPU"] for node in with_gpu] or [node["CPU"] for node in nodes]
+    threads = options.threads or max(int(min([_CPU_THREADS, *shares])), 1)
+    count = sum(min(node["CPU"] // threads, node["GPU"] if with_gpu else node["CPU"]) for node in with_gpu or nodes)
+    if not count:
+        raise OptionError(f"No node of this Ray cluster has {threads} CPUs. Add one, or give fewer --threads.")
+    return threads, {"num_cpus": threads, "num_gpus": int(bool(with_gpu))}, int(count)
+
+
+def _with_whole_paths(plan: Plan) -> Plan:
+    """An actor's working folder is not ours."""
+
+    def whole(options: Any, *names: str) -> Any:
+        paths = {name: Path(value).expanduser() for name in names if (value := getattr(options, name))}
+        is_path = {name: path.exists() or name == "model_dir" for name, path in paths.items()}
+        return replace(options, **{name: str(path.absolute()) for name, path in paths.items() if is_path[name]})
+
+    return replace(
+        plan,
+        output_dir=plan.output_dir.absolute(),
+        model_options=whole(plan.model_options, "model", "draft", "model_dir"),
+        options=whole(plan.options, "glossary", "draft_text"),
+    )
+
+
+def _map(groups: list[list[Input]], arguments: tuple, resources: dict[str, Any], n_actors: int) -> Iterator[Outcome]:
+    size = min(n_actors, len(groups))
+    pool = ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=1)
+    tasks = ray.data.from_items([{"inputs": pickle.dumps(group)} for group in groups], override_num_blocks=len(groups))
+    actor: Any = _Actor
+    results = tasks.map(actor, compute=pool, fn_constructor_args=arguments, max_task_retries=_RETRIES, **resources)
+    for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
+        for result in map(pickle.loads, batch["result"]):
+            if isinstance(result, WhisperSpecError):
+                raise result
+            yield from result

@@ -1,0 +1,79 @@
+"""What a folder job is asked to do, and how each of its inputs ends."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple
+
+from whisper_spec.catalog import ModelName, parse_model_name
+from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions
+from whisper_spec.text_file import read_text
+from whisper_spec.transcript import Transcript
+
+FORMAT_VERSION = 1  # of everything in the state folder
+_SPEED_ONLY = {"speculate", "draft_text", "draft_window", "batch_size", "beam_size"}
+
+
+@dataclass(frozen=True)
+class Input:
+    source: str | BinaryIO
+    output_name: Path  # under the output folder, before the format's suffix
+
+
+class Outcome(NamedTuple):
+    given: Input
+    status: Literal["transcribed", "already done", "failed"]
+    error: str | None = None
+    transcript: Transcript | None = None  # for its statistics and warnings; it has no segments
+
+
+@dataclass(frozen=True)
+class Plan:
+    output_dir: Path
+    formats: list[str]
+    model_options: ModelOptions
+    options: DecodeOptions
+    layout: SubtitleOptions
+    overwrite: bool
+    run: str = field(default_factory=lambda: secrets.token_hex(8))  # so that a retried task knows its own work
+    release: str = field(default_factory=lambda: version("whisper-spec"))
+
+    @property
+    def state_dir(self) -> Path:
+        return self.output_dir / ".whisper-spec"
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Those that can change the transcript. A file counts by what is in it, not by where it is."""
+        options, model = self.options, self.model_options.model
+        glossary = options.glossary and hashlib.sha256(read_text(Path(options.glossary)).encode()).hexdigest()
+        return {
+            **{name: value for name, value in vars(options).items() if name not in _SPEED_ONLY},
+            "language": ",".join(options.languages) or None,
+            "initial_prompt": options.initial_prompt and str(options.initial_prompt),
+            "glossary": glossary,
+            "model": "auto" if model == "auto" else _model_identity(parse_model_name(model)),
+            "device": str(self.model_options.device).lower().partition(":")[0],
+            "precision": self.model_options.precision,
+        }
+
+    def settings_for(self, suffix: str) -> dict[str, Any]:
+        return self.settings | vars(self.layout) if suffix in ("srt", "vtt") else self.settings
+
+    def agrees_with(self, stored: dict[str, Any], suffix: str = "") -> bool:
+        """An option that an earlier release did not have was at its default there."""
+        return all(stored.get(name, _DEFAULTS[name]) == value for name, value in self.settings_for(suffix).items())
+
+
+_DEFAULTS = vars(ModelOptions()) | vars(DecodeOptions()) | vars(SubtitleOptions())
+
+
+def _model_identity(name: ModelName) -> str | dict[str, list[int]]:
+    """A folder goes by its files' sizes and times: a model that is trained further in place is another model."""
+    if name.folder is None:
+        return str(name.hub_id)
+    files = (path for path in name.folder.iterdir() if path.suffix in (".safetensors", ".bin", ".json"))
+    return {path.name: [path.stat().st_size, path.stat().st_mtime_ns] for path in files}

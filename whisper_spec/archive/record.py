@@ -1,0 +1,146 @@
+"""One input's outputs, and the stored record of what made them."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from whisper_spec.archive.plan import FORMAT_VERSION, Input, Plan
+from whisper_spec.atomic import atomic_file
+from whisper_spec.errors import FileError, first_line
+from whisper_spec.transcript import Transcript
+from whisper_spec.writers.formats import render
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Record:
+    """Anyone may read it. Only the holder of its lock writes it, the outputs or the journal."""
+
+    def __init__(self, plan: Plan, given: Input) -> None:
+        self.plan, self.given = plan, given
+        self._key = hashlib.sha256(os.fsencode(given.output_name.as_posix())).hexdigest()[:32]
+        self._path = plan.state_dir / self._key[:2] / f"{self._key}.json"
+        self.journal_path = self._path.with_suffix(".windows.jsonl")
+        self._stored = self._read()
+        self._stamp = None  # a pipe has none, and is never done
+        with suppress(OSError, ValueError):  # reading it will say what is wrong
+            if isinstance(given.source, str) and Path(given.source).is_file():
+                status = Path(given.source).stat()
+                self._stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+    def _read(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError, KeyError, TypeError):  # with none, no output is ours to replace
+            stored = json.loads(self._path.read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise FileError(f"{self.plan.output_dir} was written by a newer whisper-spec. Upgrade to go on there.")
+            return {name: dict(stored[name]) for name in ("input", "outputs", "replacing")}
+        return {"input": {}, "outputs": {}, "replacing": {}}
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether the input's size or times are not those on record, so that it must be read to be known."""
+        return self._stamp != self._stored["input"].get("stamp")
+
+    @cached_property
+    def input_digest(self) -> str | None:
+        if self._stamp is None:
+            return None
+        try:
+            return _file_digest(Path(str(self.given.source))) if self.has_moved else self._stored["input"]["sha256"]
+        except OSError as error:
+            raise FileError(f"Cannot read {self.given.source}: {first_line(error)}.") from error
+
+    @property
+    def is_this_runs(self) -> bool:
+        return any(made["run"] == self.plan.run for made in self._stored["outputs"].values())
+
+    def missing(self) -> list[str]:
+        """The formats still to be written. Raises if that would replace a file that is not as we wrote it."""
+        missing = [suffix for suffix in self.plan.formats if not self._is_done(suffix)]
+        for suffix in () if self.plan.overwrite else missing:
+            if os.path.lexists(path := self._output(suffix)) and not self._is_ours(suffix):
+                raise FileError(
+                    f"{path} was not written by this job, or was edited since. Move it, or use --overwrite."
+                )
+        return missing
+
+    def _output(self, suffix: str) -> Path:
+        return Path(f"{self.plan.output_dir / self.given.output_name}.{suffix}")
+
+    def _is_done(self, suffix: str) -> bool:
+        made = self._stored["outputs"].get(suffix)
+        return bool(
+            made
+            and (made["run"] == self.plan.run or not self.plan.overwrite)
+            and self.plan.agrees_with(made["settings"], suffix)
+            and os.path.isfile(self._output(suffix))  # noqa: PTH113 (Path's raises on a name that is too long)
+            and self.input_digest
+            and made["input_sha256"] == self.input_digest
+        )
+
+    def _our_digests(self, suffix: str) -> list[str]:
+        made = self._stored["outputs"].get(suffix)
+        return [made["sha256"]] if made else list(self._stored["replacing"].get(suffix, ()))
+
+    def _is_ours(self, suffix: str) -> bool:
+        with suppress(OSError):
+            return _file_digest(self._output(suffix)) in self._our_digests(suffix)
+        return False
+
+    def claim(self) -> bool:
+        """Takes the lock, unless another run has it. The system frees it when its holder dies."""
+        self._lock = FileLock(self._path.with_suffix(".lock"), blocking=False, thread_local=False)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            return False
+        except OSError as error:
+            raise FileError(f"Cannot lock {self._lock.lock_file}: {first_line(error)}.") from error
+        self._stored = self._read()
+        return True
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def write(self, transcript: Transcript) -> None:
+        """The record names the new contents before they are written, and calls them done after.
+        So wherever this is cut off, what stands there is known to be ours."""
+        plan, outputs, replacing = self.plan, self._stored["outputs"], self._stored["replacing"]
+        contents = {
+            suffix: render(transcript, suffix, plan.layout).encode(errors="replace") for suffix in self.missing()
+        }
+        for suffix, data in contents.items():
+            replacing[suffix] = [*self._our_digests(suffix), hashlib.sha256(data).hexdigest()]
+            outputs.pop(suffix, None)
+        self._save()
+        for suffix, data in contents.items():
+            with atomic_file(self._output(suffix), self._key) as file:
+                file.write(data)
+            outputs[suffix] = {
+                "sha256": replacing.pop(suffix)[-1],
+                "input_sha256": self.input_digest,
+                "settings": plan.settings_for(suffix),
+                "ran_as": {name: getattr(transcript.stats, name) for name in ("model", "device", "precision")},
+                "release": plan.release,
+                "run": plan.run,
+            }
+        self.close_as_done()
+
+    def close_as_done(self) -> None:
+        self._save()
+        self.journal_path.unlink(missing_ok=True)
+
+    def _save(self) -> None:
+        self._stored["input"] = {"stamp": self._stamp, "sha256": self.input_digest}
+        stored = {"format_version": FORMAT_VERSION, "name": self.given.output_name.as_posix(), **self._stored}
+        with atomic_file(self._path, self._key) as file:
+            file.write(json.dumps(stored).encode())

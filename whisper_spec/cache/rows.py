@@ -1,0 +1,101 @@
+"""The cache itself: lengths, layouts and buffers. transformers is slow to import, so its interface is apart."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whisper_spec.cache.layouts import FullLayout, RingLayout
+from whisper_spec.cache.timeline import Layout, Placement, Timeline
+
+
+def zeroed_buffer(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    if device.type == "cpu":  # from numpy, the pages of rows that are never used cost no memory
+        return torch.from_numpy(np.zeros(shape, f"i{dtype.itemsize}")).view(dtype)
+    return torch.zeros(shape, dtype=dtype, device=device)
+
+
+def _first_set(config: Any, *names: str) -> Any:
+    return next((value for name in names if (value := getattr(config, name, None)) is not None), None)
+
+
+class Slots:
+    """One layer's self-attention keys and values, (rows, heads, slots, head_dim), written at explicit positions."""
+
+    keys: Tensor
+    values: Tensor
+
+    def __init__(self, timeline: Timeline, layout: Layout) -> None:
+        super().__init__()
+        self.timeline = timeline
+        self.layout = layout
+
+    def allocate(self, heads: int, head_dim: int, like: Tensor) -> None:
+        shape = (len(self.timeline.lengths), heads, self.layout.n_slots, head_dim)
+        self.keys, self.values = (zeroed_buffer(shape, like.dtype, like.device) for _ in range(2))
+
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The buffers as the kernels take them."""
+        return self.keys.numpy(), self.values.numpy()
+
+
+class RowCache:
+    """Our network runs on this, and stock decoders on a `RollbackCache` around it, whose arguments it takes."""
+
+    def __init__(
+        self,
+        config: Any,
+        n_rows: int,
+        max_length: int | None,
+        max_rollback: int,
+        new_layer: Callable[[Timeline, Layout], Any] = Slots,
+    ) -> None:
+        decoder = getattr(config, "decoder", config)
+        n_layers = _first_set(
+            decoder, "decoder_layers", "num_decoder_layers", "decoder_num_hidden_layers", "num_hidden_layers"
+        )
+        sliding = [kind == "sliding_attention" for kind in _first_set(decoder, "layer_types") or [None] * n_layers]
+        layouts: dict[bool, Layout] = {}
+        if not all(sliding):
+            positions = _first_set(decoder, "max_target_positions", "max_position_embeddings")
+            layouts[False] = FullLayout(max_length or positions or 512)
+        if any(sliding):
+            max_pinned = getattr(decoder, "pinned_positions", 0)
+            layouts[True] = RingLayout(n_rows, decoder.sliding_window, max_rollback, max_pinned)
+
+        self.timeline = Timeline(n_rows, list(layouts.values()))
+        self.self_layers = [new_layer(self.timeline, layouts[slides]) for slides in sliding]
+        self.memories: list[Any] = []  # our network's cross-attention, a layer each, in its back end's form
+        self._layout = layouts[sliding[0]]
+
+    @property
+    def lengths(self) -> list[int]:
+        return self.timeline.lengths
+
+    def shorten(self, lengths: Mapping[int, int]) -> None:
+        """Leaves at most `lengths[row]` tokens in each of those rows."""
+        self.timeline.rollback([min(old, lengths.get(row, old)) for row, old in enumerate(self.lengths)])
+
+    def hold(self, lengths: Mapping[int, int]) -> None:
+        """Records the lengths of rows that a pass wrote at positions of its own choosing. Not for a ring."""
+        for row, length in lengths.items():
+            self.lengths[row] = length
+
+    def restart(self, row: int, prompt_length: int) -> None:
+        """Empties a row for a new prompt, which a ring will keep in view."""
+        self.shorten({row: 0})
+        if isinstance(self._layout, RingLayout):
+            self._layout.pinned[row] = prompt_length
+
+    @property
+    def max_write(self) -> int:
+        """The most tokens that `advance` may add to a row at once."""
+        return self._layout.max_write
+
+    def advance(self, counts: Mapping[int, int]) -> Placement:
+        """For a decoder whose layers are all of one kind."""
+        return self.timeline.advance(counts)[self._layout]

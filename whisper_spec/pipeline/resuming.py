@@ -1,0 +1,32 @@
+"""What it takes to go on with a recording after an interruption. Reading is replayed, and decoding is not."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from whisper_spec.audio.source import Audio
+from whisper_spec.audio.window import Window
+from whisper_spec.whisper.passages import Passage
+
+
+@dataclass(frozen=True)
+class Settled:
+    """All that a finished window, with its children, leaves for the transcript and for later windows."""
+
+    passages: list[Passage]
+    fixed_language: str | None
+    previous_tokens: list[int]  # with condition_on_previous_text
+    warnings: list[str]
+
+
+class Journal(Protocol):
+    def find(self, window: Window) -> Settled | None: ...
+
+    def add(self, window: Window, settled: Settled) -> None:
+        """Must copy what it keeps, since passages change as they are joined."""
+
+
+class Resumable(NamedTuple):
+    """Taken wherever a run takes a recording."""
+
+    audio: Audio
+    journal: Journal

@@ -1,0 +1,56 @@
+"""The server's routes."""
+
+import time
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from whisper_spec.server.admission import Limits, check_key
+from whisper_spec.server.desk import Desk
+from whisper_spec.server.errors import ApiError
+from whisper_spec.server.orders import check_model
+from whisper_spec.server.service import Service
+
+
+def build_app(service: Service, limits: Limits) -> FastAPI:
+    app, desk, started = FastAPI(openapi_url=None), Desk(service, limits), int(time.time())
+
+    def described(name: str) -> dict[str, Any]:
+        return {"id": name, "object": "model", "created": started, "owned_by": "whisper-spec"}
+
+    @app.exception_handler(ApiError)
+    @app.exception_handler(HTTPException)
+    async def refuse(_: Request, error: Exception) -> Response:
+        return ApiError.of(error).response()
+
+    @app.post("/v1/audio/transcriptions")
+    async def transcribe(request: Request) -> Response:
+        return await desk.handle(request, "transcribe")
+
+    @app.post("/v1/audio/translations")
+    async def translate(request: Request) -> Response:
+        return await desk.handle(request, "translate")
+
+    @app.get("/v1/models")
+    async def models(request: Request) -> dict[str, Any]:
+        check_key(request, limits)
+        return {"object": "list", "data": list(map(described, desk.model_names))}
+
+    @app.get("/v1/models/{name}")
+    async def model(request: Request, name: str) -> dict[str, Any]:
+        check_key(request, limits)
+        check_model(name, desk.model_names)
+        return described(name)
+
+    @app.get("/health")
+    async def health() -> Response:
+        return JSONResponse({"status": "ok"}) if service.is_alive else JSONResponse({"status": "failed"}, 503)
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(desk.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app
