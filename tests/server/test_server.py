@@ -87,7 +87,10 @@ def test_every_format_holds_the_apis_transcript(client, tiny):
 def test_language_prompt_and_temperature_reach_the_model(client, tiny):
     found = transcribe(client, response_format="verbose_json", language="en", prompt="Small talk.", temperature=0.4)
     expected = tiny.transcribe(HELLO, language="en", initial_prompt="Small talk.", temperature=0.4)
-    assert [(s.temperature, s.avg_logprob) for s in found.segments] == [(0.4, s.avg_logprob) for s in expected.segments]
+    assert [(s.temperature, s.avg_logprob) for s in found.segments] == [
+        (s.temperature, s.avg_logprob) for s in expected.segments
+    ]
+    assert found.segments[0].temperature >= 0.4
 
 
 def test_translation(client, tiny):
@@ -158,7 +161,7 @@ def test_limits_hold_when_no_header_states_the_size_or_the_length(client, tmp_pa
     headers = AUTHORISED | {"Content-Type": "multipart/form-data; boundary=x"}
     chunks = iter([start, *[bytes(2**20)] * 13])
     assert httpx.post(f"{client.base_url}audio/transcriptions", content=chunks, headers=headers).status_code == 413
-    with pytest.raises(openai.APIStatusError, match="audio_too_long"):
+    with pytest.raises(openai.APIStatusError, match="413.*6 minutes"):
         transcribe(client, write_media(tmp_path / "long.aac", [[(0, silence(365))]], "aac"))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
+import ray.data
 
 from whisper_spec.archive.plan import Input, Outcome, Plan
 from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarning, first_line
@@ -33,8 +34,9 @@ def without_reporting() -> Iterator[dict[str, str | None]]:
     """For starting Ray. Even with reports off, its head asks cloud metadata services where it runs; with a proxy
     that has no host, that request is never made. Yields the proxy settings that workers must get back."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    before = {name: os.environ.get(name) for name in ("http_proxy", "no_proxy")}
-    _set_environment({"http_proxy": "http://", "no_proxy": "localhost"})
+    during = {"http_proxy": "http://", "no_proxy": "localhost", "grpc_proxy": ""}
+    before = {name: os.environ.get(name) for name in during}
+    _set_environment(during)
     try:
         yield before
     finally:
@@ -86,6 +88,7 @@ def _connect(address: str) -> dict[str, str | None]:
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise OptionError(f"Cannot reach Ray at {address}: {first_line(error)}.") from error
     logging.getLogger("ray.data").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # nothing else bounds the retries
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.max_errored_blocks = context.execution_no_progress_timeout_s = -1  # one recording may take hours
