@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from whisper_spec.imports import collector_paused
+from whisper_spec.collector import collector_paused
 
 if TYPE_CHECKING:
     from whisper_spec.cache.rollback import RollbackCache

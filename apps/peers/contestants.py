@@ -50,7 +50,8 @@ def _faster_whisper(setup: Setup, batch_size: int | None = None, beam_size: int 
         transcribe = partial(
             model.transcribe, without_timestamps=not setup.timestamps, condition_on_previous_text=False
         )
-    return lambda path: {"text": "".join(s.text for s in transcribe(path, setup.language, beam_size=beam_size)[0])}
+    search = {"beam_size": beam_size, "best_of": beam_size}  # or its fallback would sample five where we sample one
+    return lambda path: {"text": "".join(s.text for s in transcribe(path, setup.language, **search)[0])}
 
 
 def _transformers(setup: Setup, assisted: bool = False) -> Run:

@@ -2,7 +2,9 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
+import soundfile
 
 from tests.support.jobs import copy_clips, output_files, outputs
 from tests.support.speech import ROOT, SAMPLES
@@ -72,6 +74,28 @@ def test_an_output_that_cannot_be_written_stops_no_other(job, tmp_path):
     copy_clips(tmp_path / "in", ["y/c.wav", "z" * 251 + ".wav", os.fsdecode(b"caf\xe9.wav")])
     (tmp_path / "out/y").write_text("a file where a folder is needed")
     assert job()[1].startswith("1 transcribed, 2 already done, 2 failed.")
+
+
+def test_a_file_that_fails_in_mid_read_or_is_no_file_stops_no_other(job, tmp_path):
+    soundfile.write(tmp_path / "in/crowd.wav", np.zeros((1600, 65)), 16_000)
+    os.mkfifo(tmp_path / "in/pipe.wav")
+    (tmp_path / "in/gone.wav").symlink_to("nowhere")
+    (tmp_path / "in/linked").symlink_to(copy_clips(tmp_path / "elsewhere", ["c.wav"]))
+    (tmp_path / "in/x/circle").symlink_to("..")
+    assert job()[1].startswith("1 transcribed, 2 already done, 2 failed.")
+    assert "linked/c.wav.txt" in outputs(tmp_path / "out")
+
+
+def test_a_folder_that_cannot_be_listed_is_a_failure(job, monkeypatch):
+    scandir = os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: scandir(f"{path}/denied" if str(path).endswith("x") else path))
+    assert job()[1].startswith("0 transcribed, 1 already done, 1 failed.")
+
+
+def test_another_recording_of_the_same_name_replaces_nothing(job, cli, tmp_path):
+    before, other = outputs(tmp_path / "out"), copy_clips(tmp_path / "other", ["a.wav"], "weather.flac")
+    status, _, err = cli("transcribe", other, "-o", tmp_path / "out", "--model", "tiny")
+    assert (status, outputs(tmp_path / "out")) == (1, before) and "belongs to" in err
 
 
 def test_job_state_of_format_1_is_still_understood(cli, tmp_path):

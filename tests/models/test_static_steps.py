@@ -58,6 +58,23 @@ def test_static_rounds_give_the_tokens_of_plain_decoding(pair, options):
             assert own.no_speech_prob == pytest.approx(other.no_speech_prob, abs=1e-4)
 
 
+def test_text_that_offers_more_than_a_round_takes_is_cut_to_fit(lineup, tmp_path):
+    tiny, options = lineup("float32", model="tiny"), {"clips": CLIPS[:1], "timestamps": False}
+    (plain,) = run(tiny, False, speculate="never", **options)
+    (tmp_path / "text.txt").write_text(plain.text)
+    (drafted,) = run(tiny, True, draft_text=tmp_path / "text.txt", **options)
+    assert tokens(drafted) == tokens(plain) and drafted.stats.accepted > 16
+
+
+def test_an_overflow_in_one_window_spoils_no_later_one(lineup):
+    tiny = lineup("float32", model="tiny")
+    runner = StaticRunner(tiny.target.decoder, tiny.vocabulary, Board(1, 448, tiny.vocabulary, CPU))
+    for value in (torch.inf, 0.0):
+        runner.listen(0, torch.full((1500, 384), value))
+        probabilities = runner.probe(0, [tiny.vocabulary.start_of_transcript] * (9 if value else 1))
+        assert bool(probabilities.isnan().any()) == bool(value)
+
+
 def test_a_model_drafting_for_itself_is_always_right_up_to_the_last_position(lineup):
     itself = lineup("float32", model="tiny")
     mel = features_of(sample("weather.flac"), CPU)

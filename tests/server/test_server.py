@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,11 +15,13 @@ import numpy as np
 import openai
 import pytest
 import soundfile
+from starlette.requests import ClientDisconnect
 
 from tests.support.jobs import PROGRAM, write_talk
 from tests.support.media import write_media
 from tests.support.speech import RATE, SAMPLES, sample, silence
 from whisper_spec.options import SubtitleOptions
+from whisper_spec.server.admission import Limits, check_duration
 from whisper_spec.writers.formats import render
 
 KEY, HELLO, PLACES = "sesame", SAMPLES / "hello.wav", 4
@@ -150,6 +153,26 @@ def test_a_bad_request_gets_openais_error_body(client, fields, status, param):
     assert metric(client, "active_requests") == 0
 
 
+def test_damaged_audio_is_refused_or_its_loss_is_told(client):
+    soundfile.write(crowd := io.BytesIO(), np.zeros((1600, 65)), RATE, format="WAV")
+    with pytest.raises(openai.BadRequestError, match="channels"):
+        transcribe(client, crowd.getvalue())
+    (warning,) = transcribe(client, HELLO.read_bytes()[:90_000], response_format="verbose_json").warnings
+    assert "truncated" in warning
+
+
+def test_a_hang_up_stops_the_check_of_an_uploads_length():
+    (hung_up := threading.Event()).set()
+    with HELLO.open("rb") as file, pytest.raises(ClientDisconnect):
+        check_duration(file, False, Limits(2**20, 60, 1), hung_up)
+
+
+def test_an_empty_key_is_refused(cli, monkeypatch):
+    monkeypatch.setenv("WHISPER_SPEC_API_KEY", "")
+    status, _, err = cli("serve", "--port", 0)
+    assert status == 2 and "is empty" in err
+
+
 def test_a_path_is_not_taken_for_a_file(client):
     url = f"{client.base_url}audio/transcriptions"
     for body in ({"files": {"file": (None, str(HELLO))}}, {"json": {"file": str(HELLO)}}):
@@ -161,7 +184,7 @@ def test_limits_hold_when_no_header_states_the_size_or_the_length(client, tmp_pa
     headers = AUTHORISED | {"Content-Type": "multipart/form-data; boundary=x"}
     chunks = iter([start, *[bytes(2**20)] * 13])
     assert httpx.post(f"{client.base_url}audio/transcriptions", content=chunks, headers=headers).status_code == 413
-    with pytest.raises(openai.APIStatusError, match="413.*6 minutes"):
+    with pytest.raises(openai.APIStatusError, match=r"413.*6 minutes"):
         transcribe(client, write_media(tmp_path / "long.aac", [[(0, silence(365))]], "aac"))
 
 

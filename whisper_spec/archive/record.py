@@ -31,11 +31,12 @@ class Record:
         self._path = plan.state_dir / self._key[:2] / f"{self._key}.json"
         self.journal_path = self._path.with_suffix(".windows.jsonl")
         self._stored = self._read()
-        self._stamp = None  # a pipe has none, and is never done
+        self._stamp, self._place = None, None  # a pipe has none, and is never done
         with suppress(OSError, ValueError):  # reading it will say what is wrong
             if isinstance(given.source, str) and Path(given.source).is_file():
                 status = Path(given.source).stat()
                 self._stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+                self._place = os.path.realpath(given.source)
 
     def _read(self) -> dict[str, Any]:
         with suppress(OSError, ValueError, KeyError, TypeError):  # with none, no output is ours to replace
@@ -71,7 +72,19 @@ class Record:
                 raise FileError(
                     f"{path} was not written by this job, or was edited since. Move it, or use --overwrite."
                 )
+        if missing and not self.plan.overwrite and (other := self._other_recording()):
+            raise FileError(
+                f"{self._output(missing[0])} belongs to {other}, not {self.given.source}. "
+                "Use another --output-dir, or --overwrite."
+            )
         return missing
+
+    def _other_recording(self) -> str | None:
+        """Another file, still in its place, that the outputs of this name were made from."""
+        known = self._stored["input"]
+        is_elsewhere = known.get("path") not in (None, self._place) and os.path.isfile(known["path"])  # noqa: PTH113
+        has_outputs = any(os.path.lexists(self._output(suffix)) for suffix in self._stored["outputs"])
+        return known["path"] if is_elsewhere and has_outputs and known["sha256"] != self.input_digest else None
 
     def _output(self, suffix: str) -> Path:
         return Path(f"{self.plan.output_dir / self.given.output_name}.{suffix}")
@@ -140,7 +153,7 @@ class Record:
         self.journal_path.unlink(missing_ok=True)
 
     def _save(self) -> None:
-        self._stored["input"] = {"stamp": self._stamp, "sha256": self.input_digest}
+        self._stored["input"] = {"path": self._place, "stamp": self._stamp, "sha256": self.input_digest}
         stored = {"format_version": FORMAT_VERSION, "name": self.given.output_name.as_posix(), **self._stored}
         with atomic_file(self._path, self._key) as file:
             file.write(json.dumps(stored).encode())

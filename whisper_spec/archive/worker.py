@@ -1,6 +1,7 @@
 """Transcribing a job's inputs in this process."""
 
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,7 +10,7 @@ from whisper_spec.archive.journal import FileJournal
 from whisper_spec.archive.plan import Input, Outcome, Plan
 from whisper_spec.archive.record import Record
 from whisper_spec.audio.source import Audio
-from whisper_spec.errors import FileError
+from whisper_spec.errors import FileError, WhisperSpecWarning
 from whisper_spec.pipeline.engine import load_engine
 from whisper_spec.pipeline.job import Job
 from whisper_spec.pipeline.resuming import Resumable
@@ -24,10 +25,14 @@ class Worker:
 
     def run(self, inputs: list[Input], on_progress: Callable[[Job], None] = lambda _: None) -> Iterator[Outcome]:
         """Inputs that another run holds are left to the end. By then they are done, or their holder has died."""
+        announced = None
         while inputs:
             held: list[Input] = []
             yield from self._run_free(inputs, held, on_progress)
             if inputs := held:
+                if held[0] != announced:
+                    announced = held[0]
+                    warnings.warn(f"Waiting for the run that holds {held[0].source}.", WhisperSpecWarning, stacklevel=2)
                 time.sleep(_RETRY_SECONDS)
 
     def _run_free(

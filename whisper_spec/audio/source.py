@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
+import av
 import numpy as np
 
 from whisper_spec.audio.arrays import ArrayReader
@@ -73,6 +74,9 @@ def open_audio(audio: Audio, sample_rate: int | None = None, track: int | None =
     except FileNotFoundError:
         hint = "Download it first: URLs are not opened" if "://" in name_of(audio) else "Check the path"
         raise AudioError(f"{name_of(audio)}: no such file. {hint}.") from None
+    except av.FFmpegError as error:
+        cause = f"FFmpeg cannot convert its audio ({first_line(error)}). Check its rate and its number of channels"
+        raise AudioError(f"{name_of(audio)}: {cause}.") from error
     except (AudioError, OSError) as error:
         raise AudioError(f"{name_of(audio)}: {first_line(error)}.") from error
 

@@ -11,7 +11,7 @@ from whisper_spec.atomic import check_writable, write_text
 from whisper_spec.audio.source import name_of
 from whisper_spec.cli.output import report_error
 from whisper_spec.cli.progress import ProgressBar, summary
-from whisper_spec.imports import collector_paused
+from whisper_spec.collector import collector_paused
 
 
 def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> int:
@@ -19,24 +19,31 @@ def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> 
     _ = plan.settings  # a wrong model name or glossary is one error, not one a file
     check_writable(plan.output_dir)
     counts: Counter[str] = Counter()
-    failures = []
-    for given, status, error, transcript in _outcomes(plan, inputs, ray_address):
-        counts[status] += 1
-        if error:
-            report_error(error)
-            source = given.source if isinstance(given.source, str) else "-"
-            failures.append({"input": source, "name": given.output_name.as_posix(), "error": error})
-        if transcript:
-            for warning in transcript.warnings if ray_address else ():
-                print(f"warning: {name_of(given.source)}: {warning}", file=sys.stderr)
-            print(summary(name_of(given.source), transcript), file=sys.stderr)
-
-    listing = plan.state_dir / "failures.json"
-    write_text(listing, json.dumps({"format_version": FORMAT_VERSION, "failures": failures}, indent=1) + "\n")
+    listing, failures = plan.state_dir / "failures.json", []
+    try:
+        for outcome in _outcomes(plan, inputs, ray_address):
+            _report(outcome, with_warnings=bool(ray_address))
+            counts[outcome.status] += 1
+            if outcome.error:
+                source = outcome.given.source if isinstance(outcome.given.source, str) else "-"
+                failures.append({"input": source, "name": outcome.given.output_name.as_posix(), "error": outcome.error})
+    finally:
+        write_text(listing, json.dumps({"format_version": FORMAT_VERSION, "failures": failures}, indent=1) + "\n")
     if len(inputs) > 1 or counts["already done"]:
         totals = ", ".join(f"{counts[status]:,} {status}" for status in ("transcribed", "already done", "failed"))
         print(f"{totals}." + f" The failures are listed in {listing}." * bool(failures), file=sys.stderr)
     return int(bool(failures))
+
+
+def _report(outcome: Outcome, with_warnings: bool) -> None:
+    """A worker in this process has shown its warnings already."""
+    name = name_of(outcome.given.source)
+    if outcome.error:
+        report_error(outcome.error)
+    if outcome.transcript:
+        for warning in outcome.transcript.warnings if with_warnings else ():
+            print(f"warning: {name}: {warning}", file=sys.stderr)
+        print(summary(name, outcome.transcript), file=sys.stderr)
 
 
 def _outcomes(plan: Plan, inputs: list[Input], ray_address: str | None) -> Iterator[Outcome]:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from whisper_spec.archive.plan import Input
@@ -10,8 +11,29 @@ from whisper_spec.media_types import is_media
 from whisper_spec.writers.formats import FORMATS
 
 
+def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
+    """Follows links, though not in a circle. A folder that cannot be listed is given too, to fail as an input."""
+    if (real := os.path.realpath(folder)) in above:
+        return
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    except OSError:
+        yield folder
+        return
+    for entry in entries:
+        if os.path.isdir(entry):  # noqa: PTH112 (Path's raises where a link may not be followed)
+            yield from _walk(folder / entry.name, above | {real})
+        elif is_media(Path(entry.name)) and _is_file_or_broken_link(entry):
+            yield folder / entry.name
+
+
+def _is_file_or_broken_link(entry: os.DirEntry[str]) -> bool:
+    """Opening a pipe would wait for ever."""
+    return os.path.isfile(entry) or not os.path.exists(entry)  # noqa: PTH110, PTH113
+
+
 def _media_under(folder: Path) -> list[Path]:
-    found = [path for path in sorted(folder.rglob("*")) if is_media(path.relative_to(folder)) and not path.is_dir()]
+    found = sorted(_walk(folder, frozenset()))
     if not found:
         raise OptionError(f"{folder} holds no audio or video files. Name a file whose suffix is unusual by itself.")
     return found
@@ -39,11 +61,12 @@ def output_formats(chosen: str, output_dir: Path | None, n_inputs: int) -> list[
 
 
 def refuse_collisions(inputs: list[Input], output_dir: Path, formats: list[str]) -> None:
-    """Letter case is ignored, as the file systems of macOS and Windows ignore it."""
+    """On macOS and Windows letter case is ignored, as their file systems ignore it."""
     owners: dict[str, Input] = {}
     sources = {os.path.realpath(given.source) for given in inputs if isinstance(given.source, str)}
     for given in inputs:
-        owner = owners.setdefault(str(given.output_name).casefold(), given)
+        name = str(given.output_name)
+        owner = owners.setdefault(name if sys.platform == "linux" else name.casefold(), given)
         if owner is not given:
             raise OptionError(
                 f"{owner.source} and {given.source} would both be written as {given.output_name}.{formats[0]}. "

@@ -7,6 +7,7 @@ import click
 
 from whisper_spec.cli.extras import require_extra
 from whisper_spec.cli.flags import Command, flags_of
+from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 
 _OF_ONE_RECORDING = {"task", "word_timestamps", "split_channels", "audio_track", "clip_timestamps", "draft_text"}
@@ -24,10 +25,12 @@ _OF_ONE_RECORDING = {"task", "word_timestamps", "split_channels", "audio_track",
 def serve(host: str, port: int, max_upload_mb: int, max_minutes: float, max_requests: int, **given: Any) -> None:
     """Serve OpenAI's audio API. Set WHISPER_SPEC_API_KEY to ask clients for a key."""
     model_options, options = split_options(given)
+    if (api_key := os.environ.get("WHISPER_SPEC_API_KEY")) is not None and not api_key.strip():
+        raise OptionError("WHISPER_SPEC_API_KEY is empty. Give it a key, or unset it to serve without one.")
     require_extra("server", "The server", "fastapi", "uvicorn", "python_multipart", "prometheus_client")
 
     from whisper_spec.server.admission import Limits
     from whisper_spec.server.process import run_server
 
-    limits = Limits(max_upload_mb * 2**20, max_minutes * 60, max_requests, os.environ.get("WHISPER_SPEC_API_KEY"))
+    limits = Limits(max_upload_mb * 2**20, max_minutes * 60, max_requests, api_key and api_key.strip())
     run_server(host, port, model_options, options, limits)

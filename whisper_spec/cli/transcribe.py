@@ -12,8 +12,8 @@ from whisper_spec.cli.extras import require_extra
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions
 from whisper_spec.cli.output import report_error
+from whisper_spec.collector import collector_paused
 from whisper_spec.errors import AudioError, OptionError
-from whisper_spec.imports import collector_paused
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.writers.formats import render, text_line
 

@@ -3,9 +3,10 @@
 import math
 import os
 import re
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import torch
@@ -20,6 +21,7 @@ from whisper_spec.models.network import Shape
 
 # Not cuDNN's, which compiles anew for each length of the cache.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_CAPTURING = threading.RLock()  # no thread may wait for the device while another captures a graph
 
 
 def choose_device(name: str, precision: str) -> torch.device:
@@ -38,8 +40,13 @@ def choose_device(name: str, precision: str) -> torch.device:
     return device
 
 
-def uses_graphs(device: torch.device) -> bool:
-    return device.type == "cuda" and os.environ.get("WHISPER_SPEC_CUDA_GRAPHS") == "1"
+def graphs_are_on() -> bool:
+    return os.environ.get("WHISPER_SPEC_CUDA_GRAPHS") == "1"
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """CUDA's libraries allocate for themselves, and torch passes their failures on as plain errors."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(re.search("ALLOC_FAILED|out of memory", str(error)))
 
 
 def default_threads() -> int:
@@ -62,7 +69,7 @@ def computing(threads: int) -> Iterator[None]:
     if threads != before:
         torch.set_num_threads(threads)
     try:
-        with torch.no_grad(), sdpa_kernel(_ATTENTION_KERNELS):
+        with torch.no_grad(), sdpa_kernel(_ATTENTION_KERNELS), _CAPTURING if graphs_are_on() else nullcontext():
             yield
     finally:
         if threads != before:

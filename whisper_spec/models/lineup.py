@@ -3,8 +3,10 @@
 import copy
 import warnings
 
+import torch
+
 from whisper_spec.catalog import ModelName, parse_model_name
-from whisper_spec.errors import ModelError, WhisperSpecWarning
+from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
 from whisper_spec.models import pairing
 from whisper_spec.models.checkpoint import Checkpoint
 from whisper_spec.models.hardware import (
@@ -12,8 +14,8 @@ from whisper_spec.models.hardware import (
     choose_device,
     computing,
     default_threads,
+    graphs_are_on,
     kernels_take,
-    uses_graphs,
 )
 from whisper_spec.models.loading import Model, load_draft, load_target
 from whisper_spec.options import DecodeOptions, ModelOptions
@@ -39,7 +41,7 @@ class Lineup:
         pairing.check_request(self.checkpoint, request)
         self.threads = options.threads or default_threads()
         self.backend = choose_backend(options.precision, device, self.threads, self.checkpoint.shape)
-        self.static_steps = uses_graphs(device)
+        self.static_steps = device.type == "cuda" and graphs_are_on()
         named = self._checked_draft(draft_name) if draft_name else None
 
         with computing(self.threads):
@@ -70,8 +72,10 @@ class Lineup:
         if name not in self._automatic_drafts:
             try:
                 self._automatic_drafts[name] = self._load_draft(self._checked_draft(parse_model_name(name)))
-            except ModelError as error:
-                warnings.warn(f"Going on without the draft {name}. {error}", WhisperSpecWarning, stacklevel=2)
+            except (ModelError, torch.OutOfMemoryError) as error:
+                warnings.warn(
+                    f"Going on without the draft {name}. {first_line(error)}.", WhisperSpecWarning, stacklevel=2
+                )
                 self._automatic_drafts[name] = None
         return self._automatic_drafts[name]
 

@@ -38,6 +38,9 @@ class WhisperRunner:
         self.cache.restart(index, 0)
         self.decoder.listen(encoded, self.cache, index)
         self._frames[index] = len(encoded)
+        if self.decoder.backend.precision != "int8":  # torch's mask would not hide a NaN that an overflow left here
+            for layer in self.cache.self_layers:
+                layer.keys[index], layer.values[index] = 0, 0
 
     def start(self, row: WhisperRow) -> None:
         """Begins an attempt at the window that the row has listened to."""

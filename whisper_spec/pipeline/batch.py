@@ -1,6 +1,5 @@
 """The windows being decoded together. A finished row gives its place to the next window."""
 
-import gc
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -59,7 +58,6 @@ class Batch:
         """Gives up every window and buffer, and goes on at half the size."""
         self._seats.clear()
         vars(self).pop("_drafting", None)
-        gc.collect()  # the graphs and the runners refer to each other
         self.size //= 2
         self.encodes_together = max(self.encodes_together // 2, 1)
 

@@ -107,9 +107,13 @@ class Drafting:
     def run_round(self, rows: Sequence[WhisperRow]) -> None:
         run_round(self.target, self, rows)
 
+    def _from_text(self, row: WhisperRow) -> list[int]:
+        text = self._drafts[row.index].text
+        return text.propose([row])[0] if text else []
+
     def propose(self, rows: Sequence[WhisperRow]) -> list[list[int]]:
         self._round_started, n_rows = perf_counter(), len(rows)
-        from_text = {row: text.propose([row])[0] for row in rows if (text := self._drafts[row.index].text)}
+        from_text = {row: self._from_text(row) for row in rows}
         groups: dict[tuple[WhisperRunner, DraftCost | None], list[WhisperRow]] = defaultdict(list)
         time_plain = self._plain.needs_timing(n_rows) and all(row.logprobs for row in rows)
         for row in (row for row in rows if not from_text.get(row)):

@@ -66,6 +66,7 @@ class Engine:
         form = (request.options.batch_size, request.options.draft_window)
         # A run that overlaps this one finds none, and makes its own.
         batch = self._idle.pop(form, None) or self.new_batch(request.options)
+        self._idle = {}  # one of another size would only take its memory
         jobs = (Job(audio, request, self.new_stats()) for audio in audios)
         yield from Scheduler(batch, jobs, 1 if eager else batch.size).run(self.lineup.threads)
         self._idle = {form: batch}

@@ -14,7 +14,7 @@ from whisper_spec.audio.source import Audio, name_of, open_audio
 from whisper_spec.audio.window import Window
 from whisper_spec.audio.windows import WindowStream
 from whisper_spec.drafts.text import TextIndex
-from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
+from whisper_spec.errors import AudioError, WhisperSpecError, WhisperSpecWarning, first_line
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.ordering import SegmentOrder, family_passages
 from whisper_spec.pipeline.resuming import Journal, Resumable, Settled
@@ -182,6 +182,9 @@ class Job:
             window = self._source.take()
         except WhisperSpecError as error:
             window, self.error = None, error
+        except Exception as error:  # whatever one file does to a library, the others go on
+            window, self.error = None, AudioError(f"{self.name}: reading it failed: {first_line(error)}.")
+            self.error.__cause__ = error
         if window:
             self._ahead.append(window)
             self._n_windows += 1

@@ -1,6 +1,7 @@
 """What to do with a finished attempt: keep it, try again hotter, split the window, or call it silence."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline import timing
@@ -81,6 +82,8 @@ class Safeguards:
             return None
 
         tokens = self._kept_tokens(best.row)
+        if task.depth < _MAX_DEPTH:
+            tokens = self._without_doubtful_ending(tokens, best.row)
         passages = split_passages(tokens, self._vocabulary, window.start_seconds, best.scores)
         task.logprobs, warning = best.row.logprobs, None
         if best.row.hit_limit:
@@ -106,6 +109,15 @@ class Safeguards:
         are improbable, the speech itself repeats."""
         repetitive, improbable = self._is_repetitive(attempt), self._is_improbable(attempt)
         return not repetitive and not improbable, not attempt.row.looped, attempt.scores.avg_logprob
+
+    def _without_doubtful_ending(self, tokens: list[int], row: WhisperRow) -> list[int]:
+        """A last segment that the model was not allowed to leave empty must be probable by itself.
+        If it is not, it is left open, and a child window judges that sound alone."""
+        first, limit = self._vocabulary.first_timestamp, self._options.logprob_threshold
+        opened = next((i for i in reversed(range(2, len(tokens) - 1)) if min(tokens[i - 1 : i + 1]) >= first), None)
+        if opened is None or limit is None or tokens[opened] >= row.speech_until:
+            return tokens
+        return tokens[: opened + 1] if fmean(row.logprobs[opened + 1 :]) < limit else tokens
 
     def _kept_tokens(self, row: WhisperRow) -> list[int]:
         end_of_text = self._vocabulary.end_of_text

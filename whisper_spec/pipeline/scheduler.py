@@ -6,10 +6,8 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Protocol
 
-import torch
-
 from whisper_spec.errors import ModelError, WhisperSpecWarning
-from whisper_spec.models.hardware import computing
+from whisper_spec.models.hardware import computing, is_out_of_memory
 from whisper_spec.pipeline.job import Job
 from whisper_spec.pipeline.task import Task
 from whisper_spec.transcript import Segment
@@ -86,7 +84,9 @@ class Scheduler:
             if not newcomers:
                 return self._batch.step() if self._seated else []
             self._batch.admit(newcomers)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             return None  # its traceback holds the buffers, so they are freed after this block
         return [(job, task) for job, task in newcomers if task.decoded]
 

@@ -40,7 +40,7 @@ class StaticDrafting(Drafting):
 
     def run_round(self, rows: Sequence[WhisperRow]) -> None:
         n_rows = min(1 << max(row.index for row in rows).bit_length(), self._n_rows)
-        from_text = {row: text.propose([row])[0] if (text := self._drafts[row.index].text) else [] for row in rows}
+        from_text = {row: self._from_text(row)[:MAX_PROPOSAL] for row in rows}
         runners = {
             row: cast(StaticRunner, runner)
             for row in rows
@@ -52,7 +52,8 @@ class StaticDrafting(Drafting):
         longest = max(width, *map(len, from_text.values()))
         steps = 1 + next(fitting for fitting in (*WIDTHS, MAX_PROPOSAL) if fitting >= longest)
 
-        started = perf_counter()
+        started, is_typical = perf_counter(), not any(self.target.lags(row, 1) for row in rows)
+        is_typical &= not any(runner.lags(row, DRAFT_REACH) for row, runner in runners.items())
         for row in rows:
             self.target.catch_up(row, 1)
         self._board.write(from_text, {row: self._number(runner) for row, runner in runners.items()}, steps)
@@ -66,7 +67,7 @@ class StaticDrafting(Drafting):
             right, wrong = right + (row in runners) * accepted, wrong + (row in runners and accepted < proposed)
             row.work.draft_seconds += draft_seconds() / len(rows)
             row.work.verify_seconds += (seconds - draft_seconds()) / len(rows)
-        self._width.record(n_rows, width, seconds, right, wrong)
+        self._width.record(n_rows, width, seconds if is_typical else None, right, wrong)
         self._follow_text(rows)
 
     def _number(self, runner: StaticRunner) -> int:

@@ -3,10 +3,11 @@
 import asyncio
 import secrets
 from dataclasses import dataclass
+from threading import Event
 from typing import BinaryIO
 
 from starlette.datastructures import FormData
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 
 from whisper_spec.audio.features import SAMPLE_RATE
@@ -58,10 +59,12 @@ async def read_form(request: Request, limits: Limits) -> FormData:
     return await Request(request.scope, receive).form(max_files=1, max_fields=64, max_part_size=_FIELD_BYTES)
 
 
-def check_duration(file: BinaryIO, split_channels: bool, limits: Limits) -> None:
+def check_duration(file: BinaryIO, split_channels: bool, limits: Limits, hung_up: Event) -> None:
     """A header may be absent or wrong, so the file is also decoded, for about 1% of the time that it will take."""
 
     def check(seconds: float) -> None:
+        if hung_up.is_set():
+            raise ClientDisconnect
         if seconds > limits.seconds:
             counted = ", counting each channel" * split_channels
             message = f"The recording is over this server's limit of {limits.seconds / 60:g} minutes{counted}."

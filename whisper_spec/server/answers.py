@@ -37,6 +37,8 @@ def _verbose(transcript: Transcript, order: Order) -> dict[str, Any]:
         "duration": transcript.duration,
         "text": transcript.text,
     }
+    if transcript.warnings:
+        body["warnings"] = transcript.warnings
     if "segment" in order.granularities:
         body["segments"] = [
             {key: value for key, value in asdict(segment).items() if key != "words" and value is not None}

@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -26,6 +29,7 @@ class Desk:
     def __init__(self, service: Service, limits: Limits) -> None:
         self._service, self._limits = service, limits
         self._active = 0
+        self._checkers = ThreadPoolExecutor(limits.requests)  # one each, so no short file queues behind long ones
         self._followers: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
         self.metrics = Metrics()
         self.metrics.active.set_function(lambda: self._active)
@@ -58,38 +62,26 @@ class Desk:
             form = await read_form(request, self._limits)
             held.push_async_callback(form.close)
             order = read_order(form, task, self._service.defaults, self.model_names)
+            hung_up = threading.Event()
+            held.callback(asyncio.create_task(_watch_for_hang_up(request, hung_up)).cancel)
             prepared = await asyncio.to_thread(self._service.prepare, order.options)
-            await asyncio.to_thread(check_duration, order.file, order.options.split_channels, self._limits)
+            check = partial(check_duration, order.file, order.options.split_channels, self._limits, hung_up)
+            await asyncio.get_running_loop().run_in_executor(self._checkers, check)
 
-            loop = asyncio.get_running_loop()
             told: asyncio.Queue[Event] = asyncio.Queue()
             to_send: asyncio.Queue[Event] = asyncio.Queue()
-
-            def tell(event: Event) -> None:
-                with suppress(RuntimeError):  # a second Ctrl-C has closed the loop
-                    loop.call_soon_threadsafe(told.put_nowait, event)
-
-            ticket = Ticket(order.file, prepared, tell)
-            follower = asyncio.create_task(self._follow(request, ticket, told, to_send, held.pop_all()))
+            self._service.submit(Ticket(order.file, prepared, _from_any_thread(told), hung_up))
+            follower = asyncio.create_task(self._follow(told, to_send, held.pop_all()))
             self._followers.add(follower)
             follower.add_done_callback(self._followers.discard)
             return order, _until_last(to_send)
 
-    async def _follow(
-        self,
-        request: Request,
-        ticket: Ticket,
-        told: asyncio.Queue[Event],
-        to_send: asyncio.Queue[Event],
-        held: AsyncExitStack,
-    ) -> None:
+    async def _follow(self, told: asyncio.Queue[Event], to_send: asyncio.Queue[Event], held: AsyncExitStack) -> None:
         """Holds the upload and the place until the service is done with them, whatever becomes of the response."""
-        started, watcher = perf_counter(), asyncio.create_task(_cancel_on_hang_up(request, ticket))
+        started = perf_counter()
         async with held:
-            self._service.submit(ticket)
             while isinstance(event := await told.get(), Segment):
                 to_send.put_nowait(event)
-        watcher.cancel()
         if isinstance(event, Transcript):
             self.metrics.count(event, perf_counter() - started)
         else:
@@ -106,10 +98,20 @@ class Desk:
         return failure
 
 
-async def _cancel_on_hang_up(request: Request, ticket: Ticket) -> None:
+def _from_any_thread(events: asyncio.Queue[Event]) -> Callable[[Event], None]:
+    loop = asyncio.get_running_loop()
+
+    def tell(event: Event) -> None:
+        with suppress(RuntimeError):  # a second Ctrl-C has closed the loop
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
+    return tell
+
+
+async def _watch_for_hang_up(request: Request, hung_up: threading.Event) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
-    ticket.is_cancelled = True
+    hung_up.set()
 
 
 async def _until_last(events: asyncio.Queue[Event]) -> AsyncIterator[Event]:

@@ -34,7 +34,7 @@ class Ticket:
     file: BinaryIO  # in use until the last event
     request: Request
     tell: Callable[[Event], None]  # called in the service's thread
-    is_cancelled: bool = False
+    hung_up: threading.Event
 
 
 class Service:
@@ -97,7 +97,7 @@ class Service:
                 self._tickets[job] = ticket
                 scheduler.add(job)
             self._is_stopping = True
-        for job in [job for job, ticket in self._tickets.items() if ticket.is_cancelled]:
+        for job in [job for job, ticket in self._tickets.items() if ticket.hung_up.is_set()]:
             scheduler.drop(job)
             self._tickets.pop(job).tell(CancelledError())
         for job, segments, done in scheduler.step(self.engine.lineup.threads):

@@ -29,9 +29,10 @@ class RoundWidth:
 
         return max(widths, key=speed)
 
-    def record(self, n_rows: int, width: int, seconds: float, right: int, wrong: int) -> None:
-        """A row's guesses count up to its first wrong one."""
-        self._seconds[n_rows, width] = [*self._seconds[n_rows, width][-7:], seconds]
+    def record(self, n_rows: int, width: int, seconds: float | None, right: int, wrong: int) -> None:
+        """A row's guesses count up to its first wrong one. No time for a round that also fed a prompt."""
+        if seconds is not None:
+            self._seconds[n_rows, width] = [*self._seconds[n_rows, width][-7:], seconds]
         self._plain_rounds = 0 if width else self._plain_rounds + 1
         if right + wrong:
             self._right.add(right, right + wrong)

@@ -13,7 +13,7 @@
 #endif
 
 /* Older compilers do not know these instructions, and Microsoft's lacks the assembly that they use. */
-#if defined(__x86_64__) && (__GNUC__ >= 11 || __clang_major__ >= 14)
+#if defined(__x86_64__) && !defined(_MSC_VER) && (__GNUC__ >= 11 || __clang_major__ >= 14)
 #define HAS_VNNI_BODIES 1
 #else
 #define HAS_VNNI_BODIES 0

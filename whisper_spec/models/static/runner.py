@@ -32,9 +32,12 @@ class StaticRunner(WhisperRunner):
         self.cache.restart(index, 0)
         return self._feed(index, prefix, len(prefix))[0].float().log_softmax(0).cpu().exp()
 
+    def lags(self, row: WhisperRow, reach: int) -> bool:
+        return self.cache.lengths[row.index] < len(row.tokens) - reach
+
     def catch_up(self, row: WhisperRow, reach: int) -> None:
         """Leaves at most `reach` of the row's tokens for the next step to feed."""
-        if self.cache.lengths[row.index] < len(row.tokens) - reach:
+        if self.lags(row, reach):
             self._feed(row.index, row.tokens[:-1], row.prompt_length)
 
     def _feed(self, index: int, tokens: Sequence[int], prompt_length: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Importing the parts that need torch."""
+"""Holding the garbage collector off."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """torch and transformers leave no garbage as they load, and the search for it takes a fifth of that time."""
+    """Worth it around importing torch, which leaves no garbage, and spends a fifth of its time looking for some."""
     was_on = gc.isenabled()
     gc.disable()
     try:
