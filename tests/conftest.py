@@ -9,6 +9,7 @@ import whisper_spec
 # Packed weights of the tests' own checkpoints stay out of the user's cache.
 _CACHE = tempfile.TemporaryDirectory()
 os.environ["WHISPER_SPEC_CACHE"] = _CACHE.name
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # two test processes share the cores, so none may spin
 
 
 @pytest.fixture(scope="session")
