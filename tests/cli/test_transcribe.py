@@ -76,6 +76,13 @@ def test_help_imports_no_torch():
     assert "--draft-window" in run.stdout and "click" in run.stderr and "torch" not in run.stderr
 
 
+def test_a_transcript_needs_neither_transformers_nor_librosa():
+    command = [sys.executable, "-X", "importtime", *PROGRAM[1:], "transcribe", HELLO, "--model", "tiny"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split()[-1] for line in run.stderr.splitlines()}
+    assert "torch" in imported and not imported & {"transformers", "librosa"}
+
+
 def test_outputs_mirror_the_tree_and_a_bad_file_stops_nothing(cli, tmp_path):
     names = ["a.wav", "a.mp3", "x/a.wav", "y/-é: b.WAV"]
     for name in [*names, "._a.wav"]:

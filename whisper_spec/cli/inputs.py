@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from whisper_spec.archive.plan import Input
@@ -64,6 +65,7 @@ def refuse_collisions(inputs: list[Input], output_dir: Path, formats: list[str])
     """On macOS and Windows letter case is ignored, as their file systems ignore it."""
     owners: dict[str, Input] = {}
     sources = {os.path.realpath(given.source) for given in inputs if isinstance(given.source, str)}
+    real_folder = cache(os.path.realpath)  # writing replaces a link, so only the folders' links are followed
     for given in inputs:
         name = str(given.output_name)
         owner = owners.setdefault(name if sys.platform == "linux" else name.casefold(), given)
@@ -72,6 +74,7 @@ def refuse_collisions(inputs: list[Input], output_dir: Path, formats: list[str])
                 f"{owner.source} and {given.source} would both be written as {given.output_name}.{formats[0]}. "
                 "Name the folder that holds both, or run them with separate output folders."
             )
-        for path in (f"{output_dir / given.output_name}.{suffix}" for suffix in formats):
-            if os.path.realpath(path) in sources:
+        output = output_dir / given.output_name
+        for path in (f"{real_folder(output.parent)}{os.sep}{output.name}.{suffix}" for suffix in formats):
+            if path in sources:
                 raise OptionError(f"{path} is an input and would be overwritten. Use another --output-dir.")

@@ -11,7 +11,6 @@ from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio
 from whisper_spec.catalog import ModelName, parse_model_name
 from whisper_spec.errors import ModelError, OptionError, first_line
-from whisper_spec.generation import generate_rows
 from whisper_spec.models.files import ModelFiles, read_json
 from whisper_spec.models.hardware import choose_device, default_threads
 from whisper_spec.options import DecodeOptions, ModelOptions
@@ -86,6 +85,8 @@ class MoonshineEngine:
         return Stats(self._name.label, None, str(self._device), self._precision)
 
     def admit(self, waiting: Sequence[tuple[Job, Task]]) -> None:
+        from whisper_spec.generation import generate_rows  # brings transformers, which Whisper's path does without
+
         ((job, task),) = waiting
         window, draft = task.window, None if job.options.speculate == "never" else self._draft
         samples = np.pad(

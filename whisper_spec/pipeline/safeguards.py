@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from statistics import fmean
 
+from whisper_spec.audio.window import Window
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline import timing
 from whisper_spec.pipeline.task import Task
-from whisper_spec.whisper.passages import Scores, compression_ratio, split_passages
+from whisper_spec.whisper.passages import Passage, Scores, compression_ratio, split_passages
 from whisper_spec.whisper.row import WhisperRow, loop_period
 from whisper_spec.whisper.vocabulary import Vocabulary
 
@@ -82,8 +83,6 @@ class Safeguards:
             return None
 
         tokens = self._kept_tokens(best.row)
-        if task.depth < _MAX_DEPTH:
-            tokens = self._without_doubtful_ending(tokens, best.row)
         passages = split_passages(tokens, self._vocabulary, window.start_seconds, best.scores)
         task.logprobs, warning = best.row.logprobs, None
         if best.row.hit_limit:
@@ -97,8 +96,10 @@ class Safeguards:
             untimed = "The model gave no usable timestamps, so some segments have their window's bounds."
             return warning or (untimed if best.row.timestamps else None)
 
-        task.passages = passages
         timing.fit_to_speech(passages, window)
+        if task.depth == 0 and self._ends_doubtfully(best, passages, window):
+            del passages[-1]
+        task.passages = passages
         if not self._verbatim and task.depth < _MAX_DEPTH:
             for part in timing.skipped_parts(passages, window, unfinished=len(passages[-1].closing) > 1):
                 task.add_child(part)
@@ -110,14 +111,17 @@ class Safeguards:
         repetitive, improbable = self._is_repetitive(attempt), self._is_improbable(attempt)
         return not repetitive and not improbable, not attempt.row.looped, attempt.scores.avg_logprob
 
-    def _without_doubtful_ending(self, tokens: list[int], row: WhisperRow) -> list[int]:
-        """A last segment that the model was not allowed to leave empty must be probable by itself.
-        If it is not, it is left open, and a child window judges that sound alone."""
-        first, limit = self._vocabulary.first_timestamp, self._options.logprob_threshold
-        opened = next((i for i in reversed(range(2, len(tokens) - 1)) if min(tokens[i - 1 : i + 1]) >= first), None)
-        if opened is None or limit is None or tokens[opened] >= row.speech_until:
-            return tokens
-        return tokens[: opened + 1] if fmean(row.logprobs[opened + 1 :]) < limit else tokens
+    def _ends_doubtfully(self, attempt: Attempt, passages: list[Passage], window: Window) -> bool:
+        """Whether the last passage, which the model may have been made to write, is improbable and only the
+        rest carries it. Left out, its sound becomes a child window, which is judged alone."""
+        row, last, limit = attempt.row, passages[-1], self._options.logprob_threshold
+        if limit is None or len(passages) < 2 or self._is_improbable(attempt) or row.tokens[-1] not in row.end_tokens:
+            return False
+        was_forced = bool(last.opening) and last.opening[-1] < row.speech_until
+        own = row.logprobs[len(last.opening) - len(last.tokens) - 1 :]  # up to the end of text
+        if not was_forced or fmean(own) >= limit:
+            return False
+        return any(part.end_seconds > last.start + 1 for part in timing.skipped_parts(passages[:-1], window, False))
 
     def _kept_tokens(self, row: WhisperRow) -> list[int]:
         end_of_text = self._vocabulary.end_of_text
