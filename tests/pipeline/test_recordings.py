@@ -239,5 +239,5 @@ def test_a_segment_that_the_model_leaves_open_is_finished_without_another_encode
     in_place = base.transcribe(audio[: 80 * RATE])
     monkeypatch.setattr("whisper_spec.pipeline.batch.last_sure_speech", lambda window: 0)
     as_child = base.transcribe(audio[: 80 * RATE])
-    assert in_place.stats.windows == 3 < as_child.stats.windows
+    assert in_place.stats.windows == 4 < as_child.stats.windows  # the cuts are near 25, 48 and 76 s
     assert wer(as_child.text, in_place.text) < 0.02

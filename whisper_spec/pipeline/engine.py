@@ -43,7 +43,10 @@ class Engine:
         """Checks the options at once. Updates come for one recording after another, in order.
         `eager` decodes the first window alone, for a caller that shows text as it comes.
         `trace` keeps every attempt at every window on its job."""
-        return self._updates(audios, replace(self.prepare(options), sample_rate=sample_rate, trace=trace), eager)
+        request = replace(self.prepare(options), sample_rate=sample_rate, trace=trace)
+        if eager:  # its caller may leave after the first text
+            request = replace(request, read_ahead=min(request.read_ahead, 1))
+        return self._updates(audios, request, eager)
 
     def prepare(self, options: DecodeOptions) -> Request:
         lineup = self.lineup
