@@ -236,8 +236,8 @@ def test_digital_silence_gives_no_text_without_the_vad_either(tiny):
 
 def test_a_segment_that_the_model_leaves_open_is_finished_without_another_encoder_pass(base, monkeypatch):
     audio = read(next(row["audio"] for row in corpus("librispeech-chapters") if "4992" in row["audio"].name))[0]
-    in_place = base.transcribe(audio[: 80 * RATE])
+    in_place = base.transcribe(audio)
     monkeypatch.setattr("whisper_spec.pipeline.batch.last_sure_speech", lambda window: 0)
-    as_child = base.transcribe(audio[: 80 * RATE])
-    assert in_place.stats.windows == 4 < as_child.stats.windows  # the cuts are near 25, 48 and 76 s
+    as_child = base.transcribe(audio)
+    assert in_place.stats.windows == 6 < as_child.stats.windows  # it is cut into six
     assert wer(as_child.text, in_place.text) < 0.02
