@@ -122,13 +122,13 @@ class Batch:
 
     def _encode(self, windows: Sequence[tuple[Job, Window]]) -> list[tuple[Features, Tensor]]:
         """Each window's features, and the target's encoder output."""
-        encoder, device, mels = self._lineup.target.encoder, self._lineup.backend.device, []
+        encoder, device, mels, inputs = self._lineup.target.encoder, self._lineup.backend.device, [], []
         for job, window in windows:
             with job.timed("read_seconds"):
                 mels.append(features_of(window.audible(), device))
-                mels[-1](encoder.shape.num_mel_bins)
+                inputs.append(mels[-1](encoder.shape.num_mel_bins))
         started = perf_counter()
-        encoded = encoder.together([mel(encoder.shape.num_mel_bins) for mel in mels])
+        encoded = encoder.together(inputs)
         wait_for(device)
         share = (perf_counter() - started) / len(windows)
         for job, _ in windows:

@@ -116,7 +116,7 @@ class Drafting:
         from_text = {row: self._from_text(row) for row in rows}
         groups: dict[tuple[WhisperRunner, DraftCost | None], list[WhisperRow]] = defaultdict(list)
         time_plain = self._plain.needs_timing(n_rows) and all(row.logprobs for row in rows)
-        for row in (row for row in rows if not from_text.get(row)):
+        for row in (row for row in rows if not from_text[row]):
             runner, cost = self._drafts[row.index].runner, self._drafts[row.index].cost
             if runner and (cost is None or (not time_plain and cost.should_propose(n_rows))):
                 groups[runner, cost].append(row)
@@ -125,8 +125,8 @@ class Drafting:
         for (runner, cost), group in groups.items():
             draft = ModelDraft(runner, cost.length(n_rows) if cost else DraftLength())
             proposals.update(zip(group, draft.propose(group), strict=True))
-        self._round = {row: (len(row.tokens), len(proposals.get(row, ())), bool(from_text.get(row))) for row in rows}
-        return [proposals.get(row, []) for row in rows]
+        self._round = {row: (len(row.tokens), len(proposals[row]), bool(from_text[row])) for row in rows}
+        return [proposals[row] for row in rows]
 
     def rollback(self, rows: Sequence[WhisperRow]) -> None:
         for runner in self._runners.values():

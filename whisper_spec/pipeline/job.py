@@ -116,6 +116,8 @@ class Job:
         task.decoded, task.restored = True, settled
         if settled.fixed_language:
             self.languages.setdefault(task.window.channel, settled.fixed_language)
+        for notice in settled.warnings:
+            self.warn(notice)
         return True
 
     def context_for(self, task: Task, limit: int) -> list[int]:
@@ -129,8 +131,6 @@ class Job:
             task, settled_seconds = self._open.popleft()
             settled = task.restored or self._settle(task)
             self._previous_tokens[task.window.channel] = settled.previous_tokens
-            for notice in settled.warnings:
-                self.warn(notice)
             self._order.add(task.window, settled.passages)
             self._segments += self._order.release(settled_seconds)
             self.position_seconds = max(self.position_seconds, min(task.window.end_seconds, settled_seconds))

@@ -104,6 +104,10 @@ class Scheduler:
     def _next_task(self) -> tuple[Job, Task] | None:
         if self._waiting:
             return self._waiting.popleft()
+        return self._next_window()
+
+    def _next_window(self) -> tuple[Job, Task] | None:
+        """One that no row has had yet."""
         for job in self._open:
             if job.has_more_windows and (task := job.next_task()):
                 return job, task

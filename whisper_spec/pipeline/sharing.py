@@ -21,9 +21,7 @@ class SharedScheduler(Scheduler):
     def add(self, job: Job) -> None:
         self._open.append(job)
 
-    def _next_task(self) -> tuple[Job, Task] | None:
-        if self._waiting:
-            return self._waiting.popleft()
+    def _next_window(self) -> tuple[Job, Task] | None:
         held = Counter(self._seated.values())
         for job in sorted(self._open, key=held.__getitem__):
             if job.has_window_ready() and (task := job.next_task()):

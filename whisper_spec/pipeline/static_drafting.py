@@ -57,16 +57,15 @@ class StaticDrafting(Drafting):
         for row in rows:
             self.target.catch_up(row, 1)
         self._board.write(from_text, {row: self._number(runner) for row, runner in runners.items()}, steps)
-        draft_seconds = _timed(self._board.tokens.device, lambda: self._propose(runners, n_rows, width))
+        drafting_time = _timed(self._board.tokens.device, lambda: self._propose(runners, n_rows, width))
         results = self._board.graphs.run(self.target.verify_step, n_rows, steps).tolist()  # the round's one wait
-        seconds = perf_counter() - started
+        seconds, draft_seconds = perf_counter() - started, drafting_time()
 
         right = wrong = 0
         for row in rows:
             proposed, accepted = self._commit(row, results[row.index], runners.get(row))
             right, wrong = right + (row in runners) * accepted, wrong + (row in runners and accepted < proposed)
-            row.work.draft_seconds += draft_seconds() / len(rows)
-            row.work.verify_seconds += (seconds - draft_seconds()) / len(rows)
+            row.work.add_round(proposed, draft_seconds, seconds - draft_seconds, len(rows))
         self._width.record(n_rows, width, seconds if is_typical else None, right, wrong)
         self._follow_text(rows)
 
@@ -86,8 +85,6 @@ class StaticDrafting(Drafting):
         choices = list(map(Choice, tokens[: accepted + 1], result[len(result) // 2 + 1 :]))
         fed_to_draft = len(row.tokens) + proposed - 1
         accept(row, tokens[:accepted], choices)
-        row.work.drafted += proposed
-        row.work.target_passes += 1
         self.target.cache.hold({row.index: len(row.tokens) - 1})
         if draft:
             draft.cache.hold({row.index: min(fed_to_draft, len(row.tokens) - 1)})

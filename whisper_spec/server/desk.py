@@ -18,7 +18,7 @@ from whisper_spec.server.answers import answer, server_sent
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.metrics import Metrics
 from whisper_spec.server.orders import Order, read_order
-from whisper_spec.server.service import CancelledError, Event, Service, Ticket
+from whisper_spec.server.service import Event, Service, Ticket
 from whisper_spec.transcript import Segment, Transcript
 
 _HUNG_UP = 499  # as nginx counts it
@@ -92,7 +92,7 @@ class Desk:
         self._active -= 1
 
     def _count_failure(self, error: Exception) -> ApiError:
-        has_left = isinstance(error, CancelledError | ClientDisconnect)
+        has_left = isinstance(error, ClientDisconnect)
         failure = ApiError(_HUNG_UP, "The client hung up.") if has_left else ApiError.of(error)
         self.metrics.requests.labels(failure.status).inc()
         return failure

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import numpy as np
+from starlette.requests import ClientDisconnect
 
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.options import DecodeOptions, ModelOptions
@@ -23,10 +24,6 @@ Event = Segment | Transcript | Exception  # the last of a request's events is no
 _READ_AHEAD = 1  # windows a request; any at all keeps its reading out of this thread
 _READING_SECONDS = 0.005  # between looks, while every request is still being read
 _log = logging.getLogger(__name__)
-
-
-class CancelledError(Exception):
-    """The client hung up."""
 
 
 @dataclass(eq=False)
@@ -80,7 +77,7 @@ class Service:
             except Exception as error:
                 _log.exception("The batch failed, with every request in it.")
                 self._end_all(error)
-        self._end_all(CancelledError())
+        self._end_all(ClientDisconnect())
 
     def _load(self, model_options: ModelOptions) -> None:
         """All that a request could need, so that none loads anything."""
@@ -99,7 +96,7 @@ class Service:
             self._is_stopping = True
         for job in [job for job, ticket in self._tickets.items() if ticket.hung_up.is_set()]:
             scheduler.drop(job)
-            self._tickets.pop(job).tell(CancelledError())
+            self._tickets.pop(job).tell(ClientDisconnect())
         for job, segments, done in scheduler.step(self.engine.lineup.threads):
             for segment in segments:
                 self._tickets[job].tell(segment)

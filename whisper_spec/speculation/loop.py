@@ -53,10 +53,7 @@ def run_round(target: Decoder[RowT], draft: Draft[RowT] | None, rows: Sequence[R
 
     for row, proposal, own in zip(rows, proposals, choices, strict=True):
         accept(row, proposal, own)
-        row.work.drafted += len(proposal)
-        row.work.target_passes += 1
-        row.work.draft_seconds += (drafted - started) / len(rows)
-        row.work.verify_seconds += (verified - drafted) / len(rows)
+        row.work.add_round(len(proposal), drafted - started, verified - drafted, len(rows))
     target.rollback(rows)
     if draft:
         draft.rollback(rows)

@@ -19,6 +19,12 @@ class Work:
     draft_seconds: float = 0.0
     verify_seconds: float = 0.0
 
+    def add_round(self, drafted: int, draft_seconds: float, verify_seconds: float, n_rows: int) -> None:
+        self.drafted += drafted
+        self.target_passes += 1
+        self.draft_seconds += draft_seconds / n_rows
+        self.verify_seconds += verify_seconds / n_rows
+
 
 @dataclass(eq=False)
 class Row:
