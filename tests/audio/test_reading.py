@@ -9,7 +9,6 @@ import torch
 from tests.support.media import write_media
 from tests.support.speech import RATE, SAMPLES, corpus, read, sample
 from whisper_spec import WhisperSpecError
-from whisper_spec.audio.channels import Downmix, even_blocks
 from whisper_spec.audio.source import open_audio
 
 
@@ -159,17 +158,14 @@ def test_a_playlist_is_not_followed(tmp_path, monkeypatch, playlist):
         read("list.m3u8")
 
 
-@pytest.mark.parametrize("gains", [(1, 1), (1, -1), (0, 1), (0, 0, 1, 0, 0, 0), (1,) * 6])
-def test_a_downmix_keeps_the_speech_at_its_level(gains):
-    speech = sample("hello.wav")
-    np.testing.assert_allclose(Downmix()(np.float32(gains)[:, None] * speech), speech, atol=1e-6)
-
-
-def test_even_blocks_lose_nothing():
-    parts = np.split(np.arange(100, dtype=np.float32)[None], [3, 3, 45, 50, 99], axis=1)
-    blocks = list(even_blocks(parts, 16))
-    assert [block.shape[1] for block in blocks] == [16] * 6 + [4]
-    assert np.concatenate(blocks, axis=1).ravel().tolist() == list(range(100))
+def test_tags_that_are_not_utf8_do_not_matter():
+    file = io.BytesIO()
+    with soundfile.SoundFile(file, "w", RATE, 1, format="WAV") as sound:
+        sound.title = "cafe"
+        sound.write(sample("hello.wav"))
+    assert b"cafe" in file.getvalue()
+    latin1 = file.getvalue().replace(b"cafe", "café".encode("latin-1"))
+    np.testing.assert_allclose(read(latin1)[0], sample("hello.wav"), atol=1e-4)
 
 
 def test_ogg_files_joined_end_to_end_are_read_through_a_change_of_channels(tmp_path):

@@ -10,6 +10,8 @@ from whisper_spec.errors import AudioError, first_line
 _UNKNOWN_WAV_SIZES = (0, 0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)  # what programs that write to a pipe leave there
 _OGG_PAGE, _OGG_FIRST_PAGE, _OGG_LAST_PAGE_FLAG = b"OggS\0", b"OggS\0\2", 4
 _MAX_OGG_PAGE = 65_536
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is given this. From 19 on it refuses this.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class _Unnamed:
@@ -33,7 +35,7 @@ def open_container(file: BinaryIO, start: int = 0) -> Any:
     try:
         # With no protocol allowed, a playlist cannot open another file or a connection.
         options = {"protocol_whitelist": "none"}
-        return av.open(_Unnamed(file, start), "r", container_options=options, metadata_errors="ignore")
+        return av.open(_Unnamed(file, start), "r", container_options=options, **_LENIENT_TAGS)
     except av.FFmpegError as error:
         raise AudioError(
             f"it is not audio or video, or its index is missing ({first_line(error)}). "

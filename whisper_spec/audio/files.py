@@ -8,6 +8,7 @@ import av
 import numpy as np
 
 from whisper_spec.audio import containers
+from whisper_spec.audio.clock import clock
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.errors import AudioError
 
@@ -15,11 +16,6 @@ _MIN_GAP_SECONDS = 0.06  # containers round their timestamps; less than this is 
 _MAX_GAP_SECONDS = 3600.0  # more is a broken or restarted clock
 _MAX_DAMAGE_NOTICES = 5
 _BARE_FORMATS = ("aac", "ac3", "eac3", "mp3", "flac")  # frames one after another, in no container
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds, 1), 60)
-    return f"{int(minutes) // 60}:{int(minutes) % 60:02}:{rest:04.1f} ({seconds:.1f} s)"
 
 
 class _Resampler:
