@@ -34,6 +34,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 def main(args: list[str] | None = None) -> NoReturn:
     atexit.register(gc.freeze)  # searching torch's objects for garbage on the way out takes half a second
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read once, when the hub's client is imported
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its retries would bury our one line
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

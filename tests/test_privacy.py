@@ -1,0 +1,66 @@
+"""What the program says to a hub, heard by one of our own."""
+
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support.speech import ROOT, SAMPLES
+
+SWITCHES = ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY")
+
+
+def python(*arguments, **variables):
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in (*SWITCHES, "DISABLE_TELEMETRY", "DO_NOT_TRACK", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_HUB_CACHE")
+    }
+    return subprocess.run(
+        [sys.executable, *arguments], cwd=ROOT, env=inherited | variables, capture_output=True, text=True
+    )
+
+
+@pytest.fixture
+def hub():
+    """Has no models. Keeps each request's path and user agent."""
+    heard = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append((self.path, self.headers["User-Agent"]))
+            self.send_error(404)
+
+        do_HEAD = do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", heard
+        server.shutdown()
+
+
+def test_a_download_asks_for_the_model_and_reports_nothing(hub, tmp_path):
+    url, heard = hub
+    command = ["-m", "whisper_spec", "transcribe", SAMPLES / "yes.wav", "--model", "tiny"]
+    done = python(*command, HF_ENDPOINT=url, HF_HOME=str(tmp_path), no_proxy="127.0.0.1")
+    assert "HTTP 404" in done.stderr
+    assert heard
+    for path, agent in heard:
+        assert "openai/whisper-tiny" in path
+        assert "torch/" not in agent and "agent/" not in agent
+
+
+@pytest.mark.parametrize(
+    ("module", "given", "expected"),
+    [
+        ("whisper_spec", {}, "None None"),
+        ("apps.peers.contestants", {}, "1 1"),
+        ("apps.peers.contestants", dict.fromkeys(SWITCHES, "0"), "0 0"),
+    ],
+)
+def test_the_benchmarks_turn_telemetry_off_unless_told_and_the_import_changes_nothing(module, given, expected):
+    done = python("-c", f"import os, {module}; print(*map(os.environ.get, {SWITCHES}))", **given)
+    assert done.stdout.strip() == expected, done.stderr
