@@ -163,6 +163,16 @@ def test_pick_matches_its_twin(kernels, vocab, gain, sampled):
     torch.testing.assert_close(logprobs, expected_logprobs, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("sampled", [False, True])
+def test_pick_counts_the_bias_in_the_log_probability(kernels, sampled):
+    logits, biases = torch.randn(4, 100), torch.randn(1, 100) * 3
+    allowed = torch.tensor([(0, 0, 100, 100, 100)] * 4)
+    noise = torch.randn_like(logits) if sampled else None
+    tokens, logprobs = kernels.pick(logits, biases, allowed, noise)
+    expected = (logits + biases).log_softmax(1)[range(4), tokens]
+    torch.testing.assert_close(logprobs, expected, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_a_row_has_the_same_bits_alone_or_in_a_crowd_on_any_number_of_threads(instruction_set, threads):
     alone, crowd = Kernels(instruction_set, 1), Kernels(instruction_set, threads)

@@ -31,5 +31,5 @@ static void pick_task(const void *opaque, int64_t index, char *scratch) {
                               ? first_index_of(scores, allowed.time_start, allowed.time_end, best_time)
                               : first_index_of(scores, allowed.text_start, allowed.text_end, best_text);
     job->tokens[index] = token;
-    job->logprobs[index] = logits[token] - shift - logf(total);
+    job->logprobs[index] = logits[token] + bias[token] - shift - logf(total);
 }
