@@ -1,0 +1,106 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from whisper_spec.models import packed_store
+
+WEIGHTS = torch.arange(64, dtype=torch.int8)
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("WHISPER_SPEC_CACHE", str(tmp_path))
+    return tmp_path / "int8"
+
+
+@pytest.fixture
+def load(tmp_path, store):
+    """Loads a made-up checkpoint. Returns its weights, and whether they had to be packed."""
+
+    def load(name, part="encoder"):
+        source = tmp_path / name
+        if not source.exists():
+            source.write_text(name)
+        packs = []
+
+        def pack():
+            packs.append(name)
+            return {"layer": {"weights": WEIGHTS.clone(), "outputs": torch.tensor(8)}}
+
+        prepared = packed_store.load_or_pack([source], part, pack)
+        return prepared["layer"]["weights"], bool(packs)
+
+    return load
+
+
+def test_damage_that_keeps_the_sum_is_found(load, store):
+    load("model")
+    (entry,) = store.glob("*.pt")
+    intact = WEIGHTS.numpy().tobytes()
+    swapped = intact[8:16] + intact[:8] + intact[16:]
+    entry.write_bytes(entry.read_bytes().replace(intact, swapped))
+    weights, was_packed = load("model")
+    assert was_packed and torch.equal(weights, WEIGHTS)
+
+
+@pytest.mark.parametrize("change", [Path.unlink, lambda path: path.write_text("trained further")])
+def test_entries_go_with_their_checkpoint_and_the_others_stay(load, store, tmp_path, change):
+    load("kept")
+    load("kept", "decoder")
+    kept = set(store.iterdir())
+    load("other")
+    mapped, _ = load("other")
+
+    change(tmp_path / "other")
+    _, was_packed = load("kept")
+    assert not was_packed and set(store.iterdir()) == kept
+    assert torch.equal(mapped, WEIGHTS)
+
+
+def test_entries_of_another_layout_go(load, store, monkeypatch):
+    load("old")
+    monkeypatch.setattr(packed_store, "LAYOUT_VERSION", packed_store.LAYOUT_VERSION + 1)
+    load("new")
+    assert len(list(store.glob("*.pt"))) == 1
+
+
+def test_the_first_layouts_entries_are_replaced_or_dropped(load, store):
+    load("model")
+    (entry,) = store.glob("*.pt")
+    entry.with_suffix(".json").unlink()
+    for path in (entry, store / f"{'0' * 24}.pt"):
+        torch.save({"stamp": "[1]", "checksum": 0, "prepared": {}}, path)
+    weights, _ = load("model")
+    assert torch.equal(weights, WEIGHTS) and list(store.glob("*.pt")) == [entry]
+
+
+@pytest.mark.parametrize("record", ["{", "[]", '{"sources": [1], "stamp": ""}'])
+def test_an_entry_with_a_damaged_record_is_packed_again(load, store, record):
+    load("model")
+    next(store.glob("*.json")).write_text(record)
+    assert [load("model")[1] for _ in range(2)] == [True, False]
+
+
+def test_only_abandoned_partial_files_go_and_no_foreign_file(load, store):
+    store.mkdir()
+    abandoned, in_progress, foreign = store / ".aa.partial", store / ".bb.partial", store / "notes.pt"
+    for path in (abandoned, in_progress, foreign):
+        path.touch()
+    os.utime(abandoned, (0, 0))
+    os.utime(foreign, (0, 0))
+    load("model")
+    assert (abandoned.exists(), in_progress.exists(), foreign.exists()) == (False, True, True)
+
+
+def test_a_read_only_store_is_used_as_it_is(load, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    load("kept")
+    load("gone")
+    (tmp_path / "gone").unlink()
+    monkeypatch.setattr(Path, "unlink", refuse)  # permission bits would not stop root
+    monkeypatch.setattr(Path, "mkdir", refuse)
+    assert (load("kept")[1], load("new")[1]) == (False, True)
