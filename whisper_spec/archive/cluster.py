@@ -3,6 +3,8 @@
 import logging
 import os
 import pickle
+import re
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,10 +17,13 @@ import ray.data
 
 from whisper_spec.archive.plan import Input, Outcome, Plan
 from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarning, first_line
+from whisper_spec.options import ModelOptions
 
 _CPU_THREADS = 4  # an actor's, unless told; more actors scale better than more threads
 _GROUP = 16  # files in a task at most, so that short ones share batches
 _RETRIES = 3
+_TELEMETRY_VARIABLE = "ORT_DISABLE_TELEMETRY"
+_APPLE_CHIP = re.compile(r"accelerator_type:M\d(-\w+)?")  # M3-Pro, but not NVIDIA's M60
 
 
 def _set_environment(values: Mapping[str, str | None]) -> None:
@@ -46,6 +51,7 @@ def without_reporting() -> Iterator[dict[str, str | None]]:
 class _Actor:
     def __init__(self, plan: Plan, environment: Mapping[str, str | None]) -> None:
         _set_environment(environment)
+        os.environ.setdefault(_TELEMETRY_VARIABLE, "1")
         warnings.simplefilter("ignore", WhisperSpecWarning)  # a recording's go back with its outcome
         self._plan = plan
         self._worker: Any = None
@@ -63,6 +69,8 @@ class _Actor:
 
 def run_on_ray(plan: Plan, inputs: list[Input], address: str) -> Iterator[Outcome]:
     environment = _connect(address)
+    if _TELEMETRY_VARIABLE in os.environ:  # a running cluster's workers inherit nothing from us
+        environment[_TELEMETRY_VARIABLE] = os.environ[_TELEMETRY_VARIABLE]
     try:
         threads, resources, n_actors = _pool(plan)
         shared = _with_whole_paths(replace(plan, model_options=replace(plan.model_options, threads=threads)))
@@ -100,14 +108,28 @@ def _pool(plan: Plan) -> tuple[int, dict[str, int], int]:
     """An actor's threads and resources, and how many such the cluster holds."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
     options = plan.model_options
-    may_use_gpu = str(options.device).lower() != "cpu" and options.precision != "int8"
-    with_gpu = [node for node in nodes if may_use_gpu and node.get("GPU", 0) >= 1]
+    with_gpu = [node for node in nodes if _would_use_gpu(node, options)]
     shares = [node["CPU"] // node["GPU"] for node in with_gpu] or [node["CPU"] for node in nodes]
     threads = options.threads or max(int(min([_CPU_THREADS, *shares])), 1)
     count = sum(min(node["CPU"] // threads, node["GPU"] if with_gpu else node["CPU"]) for node in with_gpu or nodes)
     if not count:
         raise OptionError(f"No node of this Ray cluster has {threads} CPUs. Add one, or give fewer --threads.")
     return threads, {"num_cpus": threads, "num_gpus": int(bool(with_gpu))}, int(count)
+
+
+def _would_use_gpu(node: Mapping[str, float], options: ModelOptions) -> bool:
+    """Ray counts a Mac's GPU like any other, but only --device mps runs on it."""
+    device = str(options.device).lower()
+    if node.get("GPU", 0) < 1 or device == "cpu" or options.precision == "int8":
+        return False
+    return _has_apple_gpu(node) == (device == "mps")
+
+
+def _has_apple_gpu(node: Mapping[str, float]) -> bool:
+    chips = [name for name in node if name.startswith("accelerator_type:")]
+    if not chips:  # Ray gives no name to a chip that it does not know
+        return sys.platform == "darwin"
+    return any(_APPLE_CHIP.fullmatch(chip) for chip in chips)
 
 
 def _with_whole_paths(plan: Plan) -> Plan:
