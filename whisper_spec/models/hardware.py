@@ -1,5 +1,6 @@
 """Choosing the device, the precision and the number of threads."""
 
+import errno
 import math
 import os
 import re
@@ -10,18 +11,32 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import SDPBackend
 
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import ModelError, OptionError, WhisperSpecError, WhisperSpecWarning
 from whisper_spec.kernels import binding
 from whisper_spec.models.backend import Backend
 from whisper_spec.models.float_backend import FloatBackend
 from whisper_spec.models.int8_backend import Int8Backend
 from whisper_spec.models.network import Shape
+from whisper_spec.models.torch_settings import AttentionKernels, ThreadCount
 
 # Not cuDNN's, which compiles anew for each length of the cache.
-_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_ATTENTION_KERNELS = AttentionKernels([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+_THREAD_COUNT = ThreadCount()
 _CAPTURING = threading.RLock()  # no thread may wait for the device while another captures a graph
+# Before it, attention on MPS misreads strided inputs, and a mask that the heads share. Ours has both.
+_MPS_TORCH = (2, 13)
+_OUT_OF_MEMORY_PHRASES = (
+    "out of memory",  # CUDA, MPS
+    "alloc_failed",  # cuBLAS, cuDNN
+    "can't allocate memory",  # torch on a CPU
+    "not enough memory",  # the same on Windows
+    "cannot allocate memory",  # mapping a file
+    "paging file is too small",  # the same on Windows
+    "failed to allocate memory",  # ONNX Runtime
+    "std::bad_alloc",
+)
 
 
 def choose_device(name: str, precision: str) -> torch.device:
@@ -37,21 +52,52 @@ def choose_device(name: str, precision: str) -> torch.device:
         )
     if precision == "int8" and device.type != "cpu":
         raise OptionError(f"int8 runs only on the CPU. Use --precision float16 on {name}, or --device cpu.")
+    if device.type == "mps" and _torch_release() < _MPS_TORCH:
+        raise OptionError(
+            f"MPS needs torch 2.13 or later: in {torch.__version__} its attention gives wrong results. "
+            "Upgrade torch, or use --device cpu."
+        )
     return device
+
+
+def _torch_release() -> tuple[int, int]:
+    major, minor = torch.__version__.split(".")[:2]
+    return int(major), int(minor)
 
 
 def graphs_are_on() -> bool:
     return os.environ.get("WHISPER_SPEC_CUDA_GRAPHS") == "1"
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """CUDA's libraries allocate for themselves, and torch passes their failures on as plain errors."""
-    return isinstance(error, torch.OutOfMemoryError) or bool(re.search("ALLOC_FAILED|out of memory", str(error)))
+def is_out_of_memory(error: BaseException) -> bool:
+    """On any device. Many allocators' failures arrive as plain errors, which only their text tells apart."""
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    if isinstance(error, WhisperSpecError):  # its text may quote a file's name
+        return False
+    if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+        return True
+    text = getattr(error, "strerror", None) or str(error)
+    return any(phrase in text.lower() for phrase in _OUT_OF_MEMORY_PHRASES)
+
+
+@contextmanager
+def reporting_out_of_memory(label: str, device: torch.device | None = None) -> Iterator[None]:
+    """Around the loading of the model `label`."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        place = "" if device is None else f" on {device}"
+        raise ModelError(
+            f"Memory ran out while loading {label}{place}. Free some, or use a smaller model or precision."
+        ) from error
 
 
 def default_threads() -> int:
     """torch's count, which is the physical cores, within this process's affinity and container quota."""
-    limits = [torch.get_num_threads()]
+    limits = [_THREAD_COUNT.current()]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroups 2 and 1
@@ -65,15 +111,9 @@ def default_threads() -> int:
 @contextmanager
 def computing(threads: int) -> Iterator[None]:
     """Our thread count and torch settings while we compute, and the caller's settings afterwards."""
-    before = torch.get_num_threads()
-    if threads != before:
-        torch.set_num_threads(threads)
-    try:
-        with torch.no_grad(), sdpa_kernel(_ATTENTION_KERNELS), _CAPTURING if graphs_are_on() else nullcontext():
-            yield
-    finally:
-        if threads != before:
-            torch.set_num_threads(before)
+    turn = _CAPTURING if graphs_are_on() else nullcontext()
+    with turn, _THREAD_COUNT.set_to(threads), _ATTENTION_KERNELS.chosen(), torch.no_grad():
+        yield
 
 
 def kernels_take(shape: Shape) -> bool:

@@ -3,8 +3,6 @@
 import copy
 import warnings
 
-import torch
-
 from whisper_spec.catalog import ModelName, parse_model_name
 from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
 from whisper_spec.models import pairing
@@ -16,6 +14,7 @@ from whisper_spec.models.hardware import (
     default_threads,
     graphs_are_on,
     kernels_take,
+    reporting_out_of_memory,
 )
 from whisper_spec.models.loading import Model, load_draft, load_target
 from whisper_spec.options import DecodeOptions, ModelOptions
@@ -44,7 +43,7 @@ class Lineup:
         self.static_steps = device.type == "cuda" and graphs_are_on()
         named = self._checked_draft(draft_name) if draft_name else None
 
-        with computing(self.threads):
+        with computing(self.threads), reporting_out_of_memory(name.label, device):
             self.target = load_target(self.checkpoint, self.backend)
         self._named_draft = self._load_draft(named) if named else None
         self._automatic_drafts: dict[str, Model | None] = {}
@@ -58,7 +57,7 @@ class Lineup:
         return other
 
     def _load_draft(self, checkpoint: Checkpoint) -> Model:
-        with computing(self.threads):
+        with computing(self.threads), reporting_out_of_memory(checkpoint.label, self.backend.device):
             return load_draft(checkpoint, self.checkpoint, self.target, self.backend)
 
     def draft_for(self, language: str, task: str) -> Model | None:
@@ -72,7 +71,7 @@ class Lineup:
         if name not in self._automatic_drafts:
             try:
                 self._automatic_drafts[name] = self._load_draft(self._checked_draft(parse_model_name(name)))
-            except (ModelError, torch.OutOfMemoryError) as error:
+            except ModelError as error:
                 warnings.warn(
                     f"Going on without the draft {name}. {first_line(error)}.", WhisperSpecWarning, stacklevel=2
                 )

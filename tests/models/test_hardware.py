@@ -1,0 +1,81 @@
+import errno
+
+import pytest
+import torch
+
+from tests.support.speech import SAMPLES, sample
+from whisper_spec import Transcriber, WhisperSpecWarning
+from whisper_spec.errors import AudioError, ModelError, OptionError
+from whisper_spec.models.hardware import choose_device, is_out_of_memory
+
+SHORTAGES = [
+    MemoryError(),
+    OSError(errno.ENOMEM, "Nicht genügend Hauptspeicher"),
+    OSError("Cannot allocate memory (os error 12)"),
+    RuntimeError("unable to mmap 151061672 bytes from file <model.safetensors>: Cannot allocate memory (12)"),
+    torch.OutOfMemoryError(),
+    RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    RuntimeError("MPS backend out of memory (MPS allocated: 9.00 GB)"),
+]
+
+
+def raising(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+def allocate_too_much(*_):
+    return torch.empty(2**60, dtype=torch.uint8)
+
+
+@pytest.mark.parametrize("error", SHORTAGES)
+def test_every_allocators_failure_is_recognised(error):
+    assert is_out_of_memory(error)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("shapes cannot be multiplied"),
+        AudioError("Cannot read out of memory.wav."),
+        FileNotFoundError(errno.ENOENT, "No such file", "out of memory.wav"),
+        KeyboardInterrupt(),
+    ],
+)
+def test_other_errors_are_not_taken_for_a_lack_of_memory(error):
+    assert not is_out_of_memory(error)
+
+
+@pytest.mark.parametrize("step", ["checkpoint.safe_open", "loading.prepare_decoder"])
+@pytest.mark.parametrize("fail", [allocate_too_much, raising(MemoryError()), raising(torch.OutOfMemoryError())])
+def test_running_out_of_memory_while_loading_is_one_line(cli, monkeypatch, step, fail):
+    monkeypatch.setattr(f"whisper_spec.models.{step}", fail)
+    flags = ["--model", "tiny", "--device", "cpu", "--precision", "float32"]
+    status, _, err = cli("transcribe", SAMPLES / "hello.wav", *flags)
+    assert status == 1
+    assert "Memory ran out while loading tiny on cpu" in err
+    assert len(err.splitlines()) == 1
+
+
+def test_a_draft_that_does_not_fit_is_an_error_only_when_it_was_named(monkeypatch):
+    monkeypatch.setattr("whisper_spec.models.lineup.load_draft", allocate_too_much)
+    with pytest.raises(ModelError, match="Memory ran out"):
+        Transcriber("tiny", "tiny", device="cpu")
+
+    monkeypatch.setattr("whisper_spec.models.pairing.automatic_drafts", lambda *_: ["tiny"])
+    with pytest.warns(WhisperSpecWarning, match="without the draft tiny. Memory ran out"):
+        assert Transcriber("tiny", device="cpu").transcribe(sample("hello.wav")).text
+
+
+def test_mps_needs_torch_2_13(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    for version in ("2.13.0", "2.13.0a0+git1f", "3.0.0"):
+        monkeypatch.setattr(torch, "__version__", version)
+        assert choose_device("mps", "auto").type == "mps"
+
+    monkeypatch.setattr(torch, "__version__", "2.12.1")
+    assert choose_device("cpu", "auto").type == "cpu"
+    with pytest.raises(OptionError, match=r"MPS needs torch 2\.13"):
+        choose_device("mps", "auto")
