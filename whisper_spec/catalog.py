@@ -25,29 +25,84 @@ class ModelName:
     folder: Path | None = None
 
     @property
+    def stock_name(self) -> str | None:
+        """The short name, for a model that is fetched by one."""
+        return self.label if self.folder is None and self.label in HUB_IDS else None
+
+    @property
     def english_only(self) -> bool | None:
-        """None where only the checkpoint's files can tell."""
-        return self.label.endswith(".en") if self.folder is None and self.label in HUB_IDS else None
+        """Whether the vocabulary is the English-only one. None where only the checkpoint's files can tell."""
+        return None if self.stock_name is None else self.stock_name.endswith(".en")
 
     @property
     def is_turbo(self) -> bool:
         return self.hub_id == HUB_IDS["large-v3-turbo"]
 
 
-_DISTILLED = {
-    "small.en": ["distil-small.en"],
-    "medium.en": ["distil-medium.en"],
-    "large-v2": ["distil-large-v2"],
-    "large-v3": ["distil-large-v3.5", "distil-large-v3"],
+def is_english_model(stock_name: str | None) -> bool:
+    """The distil-large models have the multilingual vocabulary, but were trained on English alone."""
+    return stock_name is not None and (stock_name.endswith(".en") or stock_name.startswith("distil"))
+
+
+def stock_name_in(path: str) -> str | None:
+    """The stock model that a hub id or a folder is named after, as git, --model-dir and the hub's cache name one."""
+    parts = re.split(r"[/\\]", path.lower().rstrip("/\\"))
+    is_snapshot = len(parts) >= 3 and parts[-2] == "snapshots"
+    folder_name = parts[-3] if is_snapshot else parts[-1]
+    repository = folder_name.split("--")[-1]
+    for name, hub_id in HUB_IDS.items():
+        if repository in (name, f"whisper-{name}", hub_id.split("/")[1]):
+            return name
+    return None
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """What decides a target's drafts."""
+
+    width: int
+    decoder_layers: int
+    mel_bins: int = 80
+    multilingual: bool = True
+
+
+TARGETS = {
+    "tiny": Architecture(384, 4),
+    "tiny.en": Architecture(384, 4, multilingual=False),
+    "base": Architecture(512, 6),
+    "base.en": Architecture(512, 6, multilingual=False),
+    "small": Architecture(768, 12),
+    "small.en": Architecture(768, 12, multilingual=False),
+    "medium": Architecture(1024, 24),
+    "medium.en": Architecture(1024, 24, multilingual=False),
+    "large-v1": Architecture(1280, 32),
+    "large-v2": Architecture(1280, 32),
+    "large-v3": Architecture(1280, 32, 128),
+    "large-v3-turbo": Architecture(1280, 4, 128),
+}
+_DISTILLED_FROM = {
+    "distil-small.en": "small.en",
+    "distil-medium.en": "medium.en",
+    "distil-large-v2": "large-v2",
+    "distil-large-v3.5": "large-v3",
+    "distil-large-v3": "large-v3",
 }
 
 
-def drafts_for(target: str, english_transcription: bool) -> list[str]:
-    """Best first. None for a target whose decoder is too cheap for a draft to repay its own encoder."""
-    if target.startswith(("tiny", "base", "distil", "large-v3-turbo")):
+def drafts_for(target: Architecture, origin: str | None, english_transcription: bool) -> list[str]:
+    """Best first. `origin` is the stock model that the target is or was tuned from, where that is known."""
+    is_narrow = target.width <= TARGETS["base"].width
+    is_shallow = target.decoder_layers <= TARGETS["large-v3-turbo"].decoder_layers
+    if is_narrow or is_shallow:  # too cheap for a draft to repay its own encoder
         return []
-    distilled = _DISTILLED.get(target, []) if english_transcription else []
-    return [*distilled, "tiny.en" if target.endswith(".en") else "tiny"]
+    small_draft = "tiny" if target.multilingual else "tiny.en"
+    if not english_transcription:
+        return [small_draft]
+    # A distilled decoder reads only its teacher's encoder, and large-v1 has large-v2's sizes but other weights.
+    relatives = [name for name, architecture in TARGETS.items() if architecture == target]
+    teachers = [origin] if origin in relatives else relatives
+    distilled = [draft for draft, teacher in _DISTILLED_FROM.items() if teacher in teachers]
+    return [*distilled, small_draft]
 
 
 def parse_model_name(given: str | os.PathLike[str]) -> ModelName:

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.checkpoints import copy_checkpoint, distil_layout, large_v3_layout, original
+from tests.support.checkpoints import copy_checkpoint, distil_layout, edit_json, large_v3_layout, original
 from tests.support.speech import sample, sample_text, tokens, wer, without_stats
 from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
-from whisper_spec.catalog import parse_model_name
+from whisper_spec.catalog import HUB_IDS, TARGETS, parse_model_name
 from whisper_spec.models.checkpoint import Checkpoint
 from whisper_spec.models.pairing import automatic_drafts
 
@@ -85,7 +85,33 @@ def test_the_real_distil_small_drafts_for_small_en():
 )
 def test_the_automatic_draft_goes_by_architecture(width, layers, mels, multilingual, english, expected):
     shape = SimpleNamespace(d_model=width, decoder_layers=layers, num_mel_bins=mels)
-    assert automatic_drafts(SimpleNamespace(shape=shape, multilingual=multilingual), english) == expected
+    assert automatic_drafts(SimpleNamespace(shape=shape, multilingual=multilingual, origin=None), english) == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "loaded_from", "expected"),
+    [
+        ("openai--whisper-large", "", ["tiny"]),
+        ("tuned", "openai/whisper-large", ["tiny"]),
+        ("tuned", "openai/whisper-large-v2", ["distil-large-v2", "tiny"]),
+    ],
+)
+def test_large_v1_is_not_paired_with_large_v2s_student(tmp_path, folder, loaded_from, expected):
+    path = copy_checkpoint("tiny", tmp_path / folder, d_model=1280, decoder_layers=32, _name_or_path=loaded_from)
+    assert automatic_drafts(Checkpoint(parse_model_name(path)), english_transcription=True) == expected
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_listing_shows_the_drafts_that_a_target_gets(cli, tmp_path, name):
+    sizes = TARGETS[name]
+    shape = {"d_model": sizes.width, "decoder_layers": sizes.decoder_layers, "num_mel_bins": sizes.mel_bins}
+    folder = copy_checkpoint("tiny", tmp_path / HUB_IDS[name].replace("/", "--"), **shape)
+    edit_json(folder / "generation_config.json", is_multilingual=sizes.multilingual)
+    drafts = automatic_drafts(Checkpoint(parse_model_name(name), tmp_path), english_transcription=True)
+
+    listing = cli("models", "--model-dir", tmp_path)[1].replace("*", "").replace(", ", ",")
+    (row,) = [line.split() for line in listing.splitlines() if line.startswith(f"{name} ")]
+    assert row[1] == (",".join(drafts) or "none")
 
 
 def test_a_draft_that_cannot_be_had_gives_way_to_the_next(monkeypatch, tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from whisper_spec.catalog import HUB_IDS, drafts_for, parse_model_name
+from whisper_spec.catalog import TARGETS, drafts_for, parse_model_name
 from whisper_spec.cli.flags import Command
 from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import ModelError
@@ -25,13 +25,11 @@ def models(context: click.Context, model_dir: Path | None) -> None:
     def marked(names: list[str]) -> str:
         return ", ".join(name + "*" * bool(ModelFiles(parse_model_name(name), model_dir).on_disk()) for name in names)
 
-    targets = [name for name in HUB_IDS if not name.startswith("distil")]
-    rows = [
-        [marked([name]), *(marked(drafts_for(name, english)) or "none" for english in (True, False))]
-        for name in targets
-    ]
-    for row in (row for row in rows if ".en" in row[0]):
-        row[2] = "-"
+    rows = []
+    for name, architecture in TARGETS.items():
+        for_english = marked(drafts_for(architecture, name, english_transcription=True)) or "none"
+        for_others = marked(drafts_for(architecture, name, english_transcription=False)) or "none"
+        rows.append([marked([name]), for_english, for_others if architecture.multilingual else "-"])
     table = aligned([["Target", "Drafts for English, best first", "Other languages"], *rows], str.ljust)
     write_output(f"{table}\n\n* on disk. `whisper-spec models download TARGET` fetches a target with its drafts.\n")
 

@@ -11,14 +11,18 @@ from safetensors import safe_open
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from whisper_spec.catalog import ModelName
+from whisper_spec.catalog import ModelName, is_english_model, stock_name_in
 from whisper_spec.errors import ModelError, first_line
 from whisper_spec.languages import language_code
 from whisper_spec.models.files import ModelFiles, has_tokenizer, read_json, weight_files
+from whisper_spec.models.hardware import is_out_of_memory, reporting_out_of_memory
 from whisper_spec.models.network import Shape
 from whisper_spec.whisper.vocabulary import Vocabulary
 
 _MULTILINGUAL_VOCAB = 51_865
+_SUPPRESSION_LISTS = ("suppress_tokens", "begin_suppress_tokens")
+_LANGUAGE_POSITION = 1  # in the prompt
+_TRAINER_FILES = ("training_args.bin", "trainer_state.json")
 
 
 class StoredTensors(Mapping[str, Tensor]):
@@ -36,6 +40,8 @@ class StoredTensors(Mapping[str, Tensor]):
                 else:
                     found = torch.load(path, "cpu", weights_only=True, mmap=True)
             except Exception as error:  # neither reader has one type for a damaged file
+                if is_out_of_memory(error):
+                    raise
                 raise ModelError(f"Cannot read {path}: {first_line(error)}. Fetch or save the model again.") from error
             self._places |= {name.removeprefix("model."): place for name, place in found.items()}
 
@@ -61,6 +67,7 @@ class StoredTensors(Mapping[str, Tensor]):
 class Checkpoint:
     def __init__(self, name: ModelName, model_dir: Path | None = None) -> None:
         self.label = name.label
+        self._name = name
         self._files = ModelFiles(name, model_dir)
         self.folder = self._files.folder()
         self._config = self._read_config()
@@ -68,8 +75,7 @@ class Checkpoint:
             self.shape = Shape(**{size.name: int(self._config[size.name]) for size in fields(Shape)})
         except KeyError as missing:
             raise ModelError(f"{self.label}'s config.json lacks {missing}. Save it with transformers.") from None
-        generation = self.folder / "generation_config.json"
-        self.generation = read_json(generation) if generation.is_file() else self._config
+        self.generation = self._read_generation()
         self.multilingual = bool(self.generation.get("is_multilingual", self.shape.vocab_size >= _MULTILINGUAL_VOCAB))
 
     def _read_config(self) -> dict[str, Any]:
@@ -87,15 +93,74 @@ class Checkpoint:
             raise ModelError(f"{self.label} is quantised or is not a standard Whisper. Give its float checkpoint.")
         return config
 
+    def _read_generation(self) -> dict[str, Any]:
+        """Older checkpoints keep their generation settings in config.json."""
+        path = self.folder / "generation_config.json"
+        generation = read_json(path) if path.is_file() else self._config | {"_from_model_config": True}
+        for name in _SUPPRESSION_LISTS:
+            if generation.get(name) is None:
+                generation[name] = self._config.get(name)
+            tokens = generation[name] or []
+            if not isinstance(tokens, list) or not all(isinstance(token, int) for token in tokens):
+                raise ModelError(f"{self.label}'s {name} is not a list of token ids. Correct it, or leave it out.")
+        return generation
+
+    @cached_property
+    def origin(self) -> str | None:
+        """The stock model that this is or was tuned from, as far as its name or its config.json tells."""
+        if self._name.stock_name:
+            return self._name.stock_name
+        own_name = self._name.hub_id or str(self.folder.resolve())
+        loaded_from = str(self._config.get("_name_or_path"))
+        return stock_name_in(own_name) or stock_name_in(loaded_from)
+
+    @cached_property
+    def english_only(self) -> bool:
+        """By its vocabulary, or as a distil-Whisper that shows no sign of having been taught another language."""
+        if not self.multilingual:
+            return True
+        if not is_english_model(self.origin):
+            return False
+        is_published_anew = self._name.hub_id is not None and self._name.stock_name is None
+        was_trained = any((self.folder / name).exists() for name in _TRAINER_FILES)
+        return not is_published_anew and not was_trained and self._configured_language in (None, "en")
+
     @property
     def is_turbo(self) -> bool:
         return (self.shape.encoder_layers, self.shape.decoder_layers, self.shape.num_mel_bins) == (32, 4, 128)
 
     @property
     def tuned_language(self) -> str | None:
-        """The language that a fine-tuned model's generation configuration fixes."""
+        """The language to use when none is asked for, in a model with the multilingual vocabulary."""
+        if not self.multilingual:
+            return None
+        return "en" if self.english_only else self._configured_language
+
+    @cached_property
+    def _configured_language(self) -> str | None:
+        """As in transformers, `language` or `task` overrides the older `forced_decoder_ids`."""
         name = self.generation.get("language")
-        return language_code(name.strip("<|>")) if self.multilingual and isinstance(name, str) else None
+        if isinstance(name, str):
+            return language_code(name.strip("<|>"))
+        if self.generation.get("task"):
+            return None
+        forced_ids = self.generation.get("forced_decoder_ids")
+        if forced_ids is not None and not self.generation.get("_from_model_config"):
+            return self._forced_language(forced_ids)
+        language = self._forced_language(forced_ids or self._config.get("forced_decoder_ids"))
+        # The stock models' config.json forces English, and fine-tunes in any language inherit that.
+        return None if language == "en" else language
+
+    def _forced_language(self, forced_ids: Any) -> str | None:
+        try:
+            forced_token = dict(forced_ids or ()).get(_LANGUAGE_POSITION)
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"{self.label}'s forced_decoder_ids is not a list of [position, token] pairs. "
+                "Correct it, or leave it out."
+            ) from None
+        languages = self.vocabulary.languages
+        return next((code for code, token in languages.items() if token == forced_token), None)
 
     @property
     def has_tokenizer(self) -> bool:
@@ -108,6 +173,11 @@ class Checkpoint:
                 f"{self.label} has no tokeniser. Copy tokenizer.json into it from the model that it was "
                 "fine-tuned from, or save the processor there with save_pretrained."
             )
+        with reporting_out_of_memory(self.label):
+            tokenizer = self._read_tokenizer()
+        return Vocabulary(tokenizer, self.generation, self.shape.vocab_size, self.multilingual)
+
+    def _read_tokenizer(self) -> Tokenizer:
         try:
             if (path := self.folder / "tokenizer.json").is_file():
                 tokenizer = Tokenizer.from_file(str(path))
@@ -116,8 +186,10 @@ class Checkpoint:
 
                 tokenizer = WhisperTokenizer.from_pretrained(self.folder).backend_tokenizer
         except Exception as error:  # tokenizers raises a bare Exception
+            if is_out_of_memory(error):
+                raise
             raise ModelError(f"Cannot read {self.label}'s tokeniser: {first_line(error)}. Save it again.") from error
-        return Vocabulary(tokenizer, self.generation, self.shape.vocab_size, self.multilingual)
+        return tokenizer
 
     @cached_property
     def weight_files(self) -> list[Path]:

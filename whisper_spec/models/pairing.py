@@ -1,13 +1,10 @@
 """Which draft can serve which target, and what a target can be asked to do."""
 
-from whisper_spec.catalog import ModelName, drafts_for
+from whisper_spec.catalog import Architecture, ModelName, drafts_for, is_english_model
 from whisper_spec.errors import ModelError, OptionError
 from whisper_spec.models.checkpoint import Checkpoint
 from whisper_spec.models.network import Shape
 from whisper_spec.options import DecodeOptions
-
-_BASE_WIDTH = 512
-_SHALLOW_DECODER = 4  # layers, as in turbo and the distil models
 
 
 def check_vocabularies(draft: str, draft_english: bool | None, target: str, target_english: bool | None) -> None:
@@ -49,14 +46,11 @@ def shares_encoder(draft: Checkpoint, target: Checkpoint) -> bool:
 def automatic_drafts(target: Checkpoint, english_transcription: bool) -> list[str]:
     """By the target's architecture, so that a fine-tuned folder gets its base model's drafts."""
     shape = target.shape
-    if shape.d_model <= _BASE_WIDTH or shape.decoder_layers <= _SHALLOW_DECODER:
-        return []
-    large = "large-v3" if shape.num_mel_bins == 128 else "large-v2"
-    size = {768: "small", 1024: "medium", 1280: large}.get(shape.d_model, "other")
-    return drafts_for(size if target.multilingual else f"{size}.en", english_transcription)
+    architecture = Architecture(shape.d_model, shape.decoder_layers, shape.num_mel_bins, target.multilingual)
+    return drafts_for(architecture, target.origin, english_transcription)
 
 
-def _check_abilities(label: str, english_only: bool | None, turbo: bool, options: DecodeOptions) -> None:
+def _check_abilities(label: str, english_only: bool, turbo: bool, options: DecodeOptions) -> None:
     if options.task == "translate" and (english_only or turbo):
         reason = "knows only English" if english_only else "was not trained to translate"
         raise OptionError(f"{label} {reason}, so it cannot translate. Use --model small, medium or large-v3.")
@@ -67,11 +61,11 @@ def _check_abilities(label: str, english_only: bool | None, turbo: bool, options
 
 
 def check_request_by_name(name: ModelName, options: DecodeOptions) -> None:
-    _check_abilities(name.label, name.english_only, name.is_turbo, options)
+    _check_abilities(name.label, is_english_model(name.stock_name), name.is_turbo, options)
 
 
 def check_request(target: Checkpoint, options: DecodeOptions) -> None:
-    _check_abilities(target.label, not target.multilingual, target.is_turbo, options)
+    _check_abilities(target.label, target.english_only, target.is_turbo, options)
     for code in options.languages if target.multilingual else ():
         if code not in target.vocabulary.languages:
             raise OptionError(f"{target.label} has no token for the language {code}. Use --model large-v3.")

@@ -1,12 +1,13 @@
 """A checkpoint's tokens: text to ids and back, and the special ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tokenizers import Tokenizer
 
 from whisper_spec.errors import ModelError
 from whisper_spec.languages import NAMES
+from whisper_spec.whisper.suppression import non_speech_tokens
 
 SECONDS_PER_TIMESTAMP = 0.02
 
@@ -28,8 +29,8 @@ class Vocabulary:
         self.tasks = {task: self._special(task) for task in ("transcribe", "translate")}
         found = {code: tokenizer.token_to_id(f"<|{code}|>") for code in NAMES}
         self.languages: dict[str, int] = {code: token for code, token in found.items() if token is not None}
-        self.suppressed = [token for token in generation.get("suppress_tokens") or () if 0 <= token < size]
-        self.suppressed_first = [token for token in generation.get("begin_suppress_tokens") or () if 0 <= token < size]
+        self.suppressed = self._listed(generation.get("suppress_tokens"), self._standard_suppressed)
+        self.suppressed_first = self._listed(generation.get("begin_suppress_tokens"), self._standard_suppressed_first)
         self.max_first_timestamp: int | None = generation.get("max_initial_timestamp_index")
         if self.first_timestamp > size:
             raise ModelError("The tokeniser has more tokens than the model. Use the one that it was trained with.")
@@ -39,6 +40,18 @@ class Vocabulary:
         if token is None:
             raise ModelError(f"The tokeniser has no <|{name}|> token. Copy the base Whisper model's tokenizer.json.")
         return int(token)
+
+    def _listed(self, given: Sequence[int] | None, standard: Callable[[], list[int]]) -> list[int]:
+        """An empty list is a choice: a model tuned with one may have learnt to write the symbols."""
+        tokens = standard() if given is None else given
+        return [token for token in tokens if 0 <= token < self.size]
+
+    def _standard_suppressed(self) -> list[int]:
+        controls = range(self.tasks["translate"], self.no_timestamps)  # the tasks, up to no-speech
+        return sorted({*non_speech_tokens(self.encode), self.start_of_transcript, *controls})
+
+    def _standard_suppressed_first(self) -> list[int]:
+        return [*self.encode(" "), self.end_of_text]
 
     def encode(self, text: str) -> list[int]:
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids
