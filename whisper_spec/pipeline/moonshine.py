@@ -1,5 +1,6 @@
-"""Moonshine checkpoints, through `speculative_generate`. English only, and one segment a window."""
+"""Moonshine checkpoints, through `speculative_generate`. One language each, and one segment a window."""
 
+import re
 from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio
 from whisper_spec.catalog import ModelName, parse_model_name
 from whisper_spec.errors import ModelError, OptionError, first_line
+from whisper_spec.languages import NAMES
 from whisper_spec.models.files import ModelFiles, read_json
-from whisper_spec.models.hardware import choose_device, default_threads
+from whisper_spec.models.hardware import choose_device, default_threads, reporting_out_of_memory
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.job import Job, Request
 from whisper_spec.pipeline.scheduler import Scheduler, Update
@@ -34,10 +36,21 @@ def is_moonshine(options: ModelOptions) -> bool:
     return config.is_file() and read_json(config).get("model_type") == "moonshine"
 
 
-def _check(options: DecodeOptions) -> None:
+def _language_of(name: ModelName) -> str:
+    """English, unless named as moonshine-tiny-ja is. The checkpoint's files do not say."""
+    codes = re.findall(r"moonshine-(?:tiny|base)-([a-z]+)", name.label.lower())
+    return codes[-1] if codes and codes[-1] in NAMES else "en"
+
+
+def _check(options: DecodeOptions, language: str) -> None:
     for name in _WHISPER_ONLY.split():
         if getattr(options, name) != getattr(DecodeOptions(), name):
             raise OptionError(f"Moonshine does not support {name}. Leave it out, or use a Whisper model.")
+    if options.languages and language not in options.languages:
+        raise OptionError(
+            f"This Moonshine knows only {NAMES[language].title()}, not {options.language}. "
+            "Use a multilingual model, such as small."
+        )
 
 
 class MoonshineEngine:
@@ -46,13 +59,14 @@ class MoonshineEngine:
     size = encodes_together = 1
 
     def __init__(self, model_options: ModelOptions, options: DecodeOptions) -> None:
-        _check(options)
+        self._name = parse_model_name(model_options.model)
+        self._language = _language_of(self._name)
+        _check(options, self._language)
         if model_options.precision == "int8":
             raise OptionError("The int8 kernels run only Whisper. Use --precision float32 for Moonshine.")
         self._device = choose_device(str(model_options.device), model_options.precision)
         self._precision = model_options.precision.replace("auto", "float32")
         self._threads = model_options.threads or default_threads()
-        self._name = parse_model_name(model_options.model)
         plain = str(model_options.draft).lower() in ("auto", "none")
         self._draft_name = None if plain else parse_model_name(model_options.draft or "")
         self._target, self._tokenizer = self._load(self._name, model_options.model_folder)
@@ -66,8 +80,10 @@ class MoonshineEngine:
             raise ModelError(f"{name.label} cannot draft for Moonshine. Use a smaller Moonshine, or --draft none.")
         folder = files.weights(files.folder())[0].parent
         try:
-            model: Any = transformers.MoonshineForConditionalGeneration.from_pretrained(folder, dtype=self._precision)
-            return model.to(self._device), transformers.AutoTokenizer.from_pretrained(folder)
+            with reporting_out_of_memory(name.label, self._device):
+                model_class: Any = transformers.MoonshineForConditionalGeneration
+                model = model_class.from_pretrained(folder, dtype=self._precision)
+                return model.to(self._device), transformers.AutoTokenizer.from_pretrained(folder)
         except (OSError, ValueError) as error:
             raise ModelError(
                 f"Cannot load {name.label}: {first_line(error)}. Save it again, with its tokeniser."
@@ -76,7 +92,7 @@ class MoonshineEngine:
     def run(
         self, audios: Iterable[Audio], options: DecodeOptions, sample_rate: int | None = None, *, eager: bool = False
     ) -> Generator[Update, None, None]:
-        _check(options)
+        _check(options, self._language)
         request = Request(options, [], sample_rate=sample_rate)
         jobs = (Job(audio, request, self.new_stats()) for audio in audios)
         return Scheduler(self, jobs, 1).run(self._threads)
@@ -110,10 +126,9 @@ class MoonshineEngine:
         text = self._tokenizer.decode(row.generated, skip_special_tokens=True)
         if words := text.split():
             ratio = compression_ratio(text)
-            language = (*job.options.languages, "en")[0]
             scores = Scores(
                 round(window.start_seconds * 100),
-                language,
+                self._language,
                 window.channel,
                 0.0,
                 float(np.mean(row.logprobs)),
