@@ -9,14 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
-import numpy as np
 from starlette.requests import ClientDisconnect
 
-from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.job import Job, Request
 from whisper_spec.pipeline.sharing import SharedScheduler
+from whisper_spec.pipeline.warm_up import warm_up
 from whisper_spec.transcript import Segment, Transcript
 
 Event = Segment | Transcript | Exception  # the last of a request's events is not a segment
@@ -82,9 +81,8 @@ class Service:
     def _load(self, model_options: ModelOptions) -> None:
         """All that a request could need, so that none loads anything."""
         self.engine = Engine.load(model_options, self.defaults)
-        for language in ("en", "de") if self.engine.lineup.checkpoint.multilingual else ("en",):
-            self.engine.lineup.draft_for(language, "transcribe")
-        list(self.engine.run([np.zeros(SAMPLE_RATE, np.float32)], self.defaults))  # the VAD
+        self.engine.prepare(self.defaults)  # a default that cannot work stops the start, not every request
+        warm_up(self.engine)
 
     def _turn(self, scheduler: SharedScheduler) -> None:
         patience = None if not self._tickets else _READING_SECONDS * scheduler.is_waiting_for_audio

@@ -16,6 +16,7 @@ from whisper_spec.evaluation.exactness import first_difference
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.job import Job
+from whisper_spec.pipeline.warm_up import warm_up
 from whisper_spec.transcript import Segment
 from whisper_spec.web import views
 from whisper_spec.writers.formats import FORMATS
@@ -73,8 +74,7 @@ class Actions:
 
     def warm_up(self) -> None:
         """So that neither side of the first comparison pays for loading the draft or touching new memory."""
-        options = DecodeOptions(vad=False, fallback=False, timestamps=False, speculate="always", batch_size=1)
-        list(self._engine.run([[0.0] * 16_000], options))
+        warm_up(self._engine)
 
     @contextmanager
     def _request(

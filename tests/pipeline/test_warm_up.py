@@ -1,0 +1,41 @@
+import pytest
+
+from tests.support.checkpoints import copy_checkpoint
+from whisper_spec.models.network import Decoder
+from whisper_spec.options import DecodeOptions, ModelOptions
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.server.service import Service
+from whisper_spec.web.actions import Actions
+
+
+def start_server(model_options):
+    service = Service(model_options, DecodeOptions())
+    service.stop()
+    return service.engine
+
+
+def start_demo(model_options):
+    engine = Engine.load(model_options, DecodeOptions())
+    Actions(engine, DecodeOptions()).warm_up()
+    return engine
+
+
+@pytest.mark.filterwarnings("error::whisper_spec.WhisperSpecWarning")
+@pytest.mark.parametrize("start", [start_server, start_demo])
+def test_the_warm_up_runs_the_target_and_every_draft(monkeypatch, tmp_path, start):
+    english_draft = str(copy_checkpoint("tiny", tmp_path / "english"))
+    monkeypatch.setattr(
+        "whisper_spec.models.pairing.automatic_drafts", lambda _, english: [english_draft if english else "tiny"]
+    )
+    decoders_run = set()
+    logits = Decoder.logits
+
+    def recorded_logits(decoder, states):
+        decoders_run.add(id(decoder))
+        return logits(decoder, states)
+
+    monkeypatch.setattr(Decoder, "logits", recorded_logits)
+    lineup = start(ModelOptions("tiny", "auto", "cpu")).lineup
+    models = [lineup.target, lineup.draft_for("en", "transcribe"), lineup.draft_for("fr", "transcribe")]
+    assert decoders_run == {id(model.decoder) for model in models}
+    assert len(decoders_run) == 3
