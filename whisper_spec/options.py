@@ -3,6 +3,7 @@
 import difflib
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
@@ -148,6 +149,8 @@ class DecodeOptions(_Options):
         if isinstance(self.clip_timestamps, list | tuple):
             object.__setattr__(self, "clip_timestamps", ",".join(map(str, self.clip_timestamps)))
         super().__post_init__()
+        if re.match(r"\s*,\s*[^\s,]", str(self.clip_timestamps)):  # a first start that is left out
+            object.__setattr__(self, "clip_timestamps", f"0{str(self.clip_timestamps).lstrip()}")
         if (self.beam_size or 1) > 1:
             raise OptionError(
                 "Beam search is not supported: a draft is checked against one greedy path. Leave out --beam-size."
@@ -170,8 +173,9 @@ class DecodeOptions(_Options):
     @property
     def clips(self) -> list[tuple[float, float]]:
         """In seconds. A last start with no end runs to the end of the recording."""
+        texts = str(self.clip_timestamps or "0").rstrip(", ").split(",")
         try:
-            times = [_seconds(text) for text in str(self.clip_timestamps or "0").split(",") if text.strip()]
+            times = [parse_seconds(text) for text in texts]
         except ValueError:
             times = []
         times += [math.inf] * (len(times) % 2)
@@ -182,6 +186,10 @@ class DecodeOptions(_Options):
             )
         return clips
 
+    def seconds_in_clips(self, until_seconds: float) -> float:
+        """How much of a recording, up to that time, is to be transcribed."""
+        return sum(max(min(end, until_seconds) - start, 0) for start, end in self.clips)
+
 
 @dataclass(frozen=True)
 class SubtitleOptions(_Options):
@@ -191,8 +199,12 @@ class SubtitleOptions(_Options):
     highlight_words: bool = _option(False, bool, "Underline each word as it is spoken.")
 
 
-def _seconds(text: str) -> float:
-    return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))
+def parse_seconds(text: str) -> float:
+    """From seconds, m:ss or h:mm:ss. Raises ValueError for anything else."""
+    parts = text.split(":")
+    if len(parts) > 3 or any(part.strip().startswith("-") for part in parts):
+        raise ValueError(f"{text!r} is not a time")
+    return sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))
 
 
 def split_options(given: Mapping[str, Any]) -> tuple[ModelOptions, DecodeOptions]:

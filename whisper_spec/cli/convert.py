@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from whisper_spec.archive.plan import Input
+from whisper_spec.atomic import write_text
 from whisper_spec.cli.flags import Command, flags_of, output_flags
-from whisper_spec.cli.inputs import output_formats, refuse_collisions
+from whisper_spec.cli.inputs import output_formats, refuse_collisions, writable_output_file
 from whisper_spec.cli.output import report_error, write_output
 from whisper_spec.errors import FileError
 from whisper_spec.options import SubtitleOptions
@@ -19,11 +20,19 @@ from whisper_spec.writers.formats import render
 @click.argument("files", nargs=-1, required=True, metavar="TRANSCRIPT.json...")
 @output_flags
 @flags_of(SubtitleOptions)
-def convert(files: tuple[str, ...], output_dir: Path | None, output_format: str, **given: Any) -> int:
+def convert(
+    files: tuple[str, ...],
+    output_dir: Path | None,
+    output_file: Path | None,
+    output_format: tuple[str, ...],
+    **given: Any,
+) -> int:
     """Lay saved JSON transcripts out again, with no model. talk.mp3.json gives talk.mp3.srt."""
     layout = SubtitleOptions(**given)
     inputs = [Input(file, Path(Path(file).stem)) for file in dict.fromkeys(files)]
-    formats = output_formats(output_format, output_dir, len(inputs))
+    formats = output_formats(output_format, output_dir, output_file, len(inputs))
+    if output_file:
+        output_file = writable_output_file(output_file, inputs[0])
     if output_dir:
         refuse_collisions(inputs, output_dir, formats)
     failed = False
@@ -33,6 +42,8 @@ def convert(files: tuple[str, ...], output_dir: Path | None, output_format: str,
             for suffix in formats:
                 if output_dir:
                     transcript.save(f"{output_dir / file.output_name}.{suffix}", **given)
+                elif output_file:
+                    write_text(output_file, render(transcript, suffix, layout))
                 else:
                     write_output(render(transcript, suffix, layout))
         except FileError as error:

@@ -62,8 +62,17 @@ def flags_of(*groups: Any, without: Container[str] = ()) -> Callable[[Function],
 
 
 def output_flags(function: Function) -> Function:
-    formats = click.Choice([*FORMATS, "all"], case_sensitive=False)
-    function = click.option("--output-format", "-f", type=formats, default="txt", show_default=True)(function)
-    return click.option(
+    output_dir = click.option(
         "--output-dir", "-o", type=Path, metavar="FOLDER", help="Write files here, not to standard output."
-    )(function)
+    )
+    output_file = click.option(
+        "--output-file", type=Path, metavar="FILE", help="Write one input to this file, in the format that it ends in."
+    )
+    output_format = click.option(
+        "--output-format",
+        "-f",
+        type=click.Choice([*FORMATS, "all"], case_sensitive=False),
+        multiple=True,
+        help="May be repeated. By default, txt.",
+    )
+    return output_dir(output_file(output_format(function)))

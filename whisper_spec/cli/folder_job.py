@@ -12,6 +12,7 @@ from whisper_spec.audio.source import name_of
 from whisper_spec.cli.output import report_error
 from whisper_spec.cli.progress import ProgressBar, summary
 from whisper_spec.collector import collector_paused
+from whisper_spec.options import DecodeOptions
 
 
 def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> int:
@@ -22,7 +23,7 @@ def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> 
     listing, failures = plan.state_dir / "failures.json", []
     try:
         for outcome in _outcomes(plan, inputs, ray_address):
-            _report(outcome, with_warnings=bool(ray_address))
+            _report(outcome, plan.options, with_warnings=bool(ray_address))
             counts[outcome.status] += 1
             if outcome.error:
                 source = outcome.given.source if isinstance(outcome.given.source, str) else "-"
@@ -35,7 +36,7 @@ def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> 
     return int(bool(failures))
 
 
-def _report(outcome: Outcome, with_warnings: bool) -> None:
+def _report(outcome: Outcome, options: DecodeOptions, with_warnings: bool) -> None:
     """A worker in this process has shown its warnings already."""
     name = name_of(outcome.given.source)
     if outcome.error:
@@ -43,7 +44,7 @@ def _report(outcome: Outcome, with_warnings: bool) -> None:
     if outcome.transcript:
         for warning in outcome.transcript.warnings if with_warnings else ():
             print(f"warning: {name}: {warning}", file=sys.stderr)
-        print(summary(name, outcome.transcript), file=sys.stderr)
+        print(summary(name, outcome.transcript, options), file=sys.stderr)
 
 
 def _outcomes(plan: Plan, inputs: list[Input], ray_address: str | None) -> Iterator[Outcome]:
@@ -62,5 +63,5 @@ def _outcomes(plan: Plan, inputs: list[Input], ray_address: str | None) -> Itera
             from whisper_spec.archive.worker import Worker
 
         worker = Worker(plan)
-        with ProgressBar() as bar:
+        with ProgressBar(plan.options) as bar:
             yield from worker.run(todo, lambda job: bar.show(job.name, job.position_seconds, job.declared_seconds))

@@ -2,12 +2,14 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
 from whisper_spec.archive.plan import Input
-from whisper_spec.errors import OptionError
+from whisper_spec.atomic import check_writable
+from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.media_types import is_media
 from whisper_spec.writers.formats import FORMATS
 
@@ -55,10 +57,56 @@ def find_inputs(arguments: tuple[str, ...]) -> list[Input]:
     return list(dict.fromkeys(inputs))
 
 
-def output_formats(chosen: str, output_dir: Path | None, n_inputs: int) -> list[str]:
-    if not output_dir and (chosen == "all" or (n_inputs > 1 and chosen not in ("txt", "json"))):
-        raise OptionError(f"Standard output cannot hold several files of format {chosen}. Give --output-dir.")
-    return list(FORMATS) if chosen == "all" else [chosen]
+def output_formats(
+    chosen: tuple[str, ...], output_dir: Path | None, output_file: Path | None, n_inputs: int
+) -> list[str]:
+    """The formats to write. Raises if the place that they go to cannot hold them."""
+    formats = list(FORMATS) if "all" in chosen else list(dict.fromkeys(chosen))
+    if output_file:
+        if output_dir:
+            raise OptionError("Give --output-file or --output-dir, not both.")
+        if n_inputs > 1 or len(formats) > 1:
+            raise OptionError("--output-file holds one input in one format. Give --output-dir for several.")
+        return [_format_of_file(output_file, formats[0] if formats else None)]
+
+    formats = formats or ["txt"]
+    if output_dir:
+        if _format_in_name(output_dir):
+            notice = f"-o names a folder, so the files go in {output_dir}{os.sep}. For one file, use --output-file."
+            warnings.warn(notice, WhisperSpecWarning, stacklevel=2)
+    elif len(formats) > 1:
+        raise OptionError(f"Standard output cannot hold several formats ({', '.join(formats)}). Give --output-dir.")
+    elif n_inputs > 1 and formats[0] not in ("txt", "json"):
+        raise OptionError(f"Standard output cannot hold several files of format {formats[0]}. Give --output-dir.")
+    return formats
+
+
+def _format_in_name(path: Path) -> str | None:
+    suffix = path.suffix.removeprefix(".").lower()
+    return suffix if suffix in FORMATS else None
+
+
+def _format_of_file(output_file: Path, chosen: str | None) -> str:
+    named = _format_in_name(output_file)
+    if chosen and named and chosen != named:
+        raise OptionError(f"{output_file} ends in .{named}, but --output-format is {chosen}. Change one of them.")
+    output_format = chosen or named
+    if not output_format:
+        raise OptionError(f"{output_file} ends in none of {', '.join(FORMATS)}. Give --output-format.")
+    return output_format
+
+
+def writable_output_file(output_file: Path, given: Input) -> Path:
+    """Where to write, once links are followed. Better to fail before the work than after it."""
+    if str(output_file) == "-":
+        raise OptionError("Leave out --output-file to write to standard output.")
+    target = Path(os.path.realpath(output_file))
+    if os.path.exists(output_file) and not os.path.isfile(output_file):  # noqa: PTH110, PTH113
+        raise OptionError(f"{output_file} is a folder or a device. Give --output-file the name of a file.")
+    if isinstance(given.source, str) and os.path.realpath(given.source) == str(target):
+        raise OptionError(f"{output_file} is the input and would be overwritten. Use another --output-file.")
+    check_writable(target.parent)
+    return target
 
 
 def refuse_collisions(inputs: list[Input], output_dir: Path, formats: list[str]) -> None:

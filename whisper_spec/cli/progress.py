@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from whisper_spec.cli.output import write_output
+from whisper_spec.options import DecodeOptions
 from whisper_spec.transcript import Transcript
 
 
@@ -15,10 +16,11 @@ def _clock(seconds: float) -> str:
     return f"{int(seconds) // 3600}:{int(seconds) // 60 % 60:02}:{int(seconds) % 60:02}"
 
 
-def summary(name: str, transcript: Transcript) -> str:
+def summary(name: str, transcript: Transcript, options: DecodeOptions) -> str:
     stats = transcript.stats
-    times = transcript.duration / max(stats.seconds, 1e-3)
-    speed = f"{transcript.duration:.1f} s of audio in {stats.seconds:.1f} s ({times:.1f}x real time)"
+    audio_seconds = options.seconds_in_clips(transcript.duration)
+    times = audio_seconds / max(stats.seconds, 1e-3)
+    speed = f"{audio_seconds:.1f} s of audio in {stats.seconds:.1f} s ({times:.1f}x real time)"
     if not stats.windows:
         return f"{name}: {speed}; no speech found"
     drafting = "no tokens drafted"
@@ -31,7 +33,8 @@ def summary(name: str, transcript: Transcript) -> str:
 class ProgressBar:
     """Shown only on a terminal."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: DecodeOptions) -> None:
+        self._options = options
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -65,7 +68,8 @@ class ProgressBar:
             self._task, self._started = self._bar.add_task(name[-40:], total=total_seconds, position=""), perf_counter()
         self._shown = (name, position_seconds)
         position = _clock(position_seconds) + (f" of {_clock(total_seconds)}" if total_seconds else "")
-        speed = f", {position_seconds / (perf_counter() - self._started):.1f}x real time" if position_seconds else ""
+        audio_seconds = self._options.seconds_in_clips(position_seconds)
+        speed = f", {audio_seconds / (perf_counter() - self._started):.1f}x real time" if audio_seconds else ""
         self._bar.update(self._task, completed=position_seconds, position=position + speed)
 
     def write_output(self, text: str) -> None:

@@ -8,9 +8,10 @@ import click
 from click.core import ParameterSource
 
 from whisper_spec.archive.plan import Input, Plan
+from whisper_spec.atomic import write_text
 from whisper_spec.cli.extras import require_extra
 from whisper_spec.cli.flags import Command, flags_of, output_flags
-from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions
+from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions, writable_output_file
 from whisper_spec.cli.output import report_error
 from whisper_spec.collector import collector_paused
 from whisper_spec.errors import AudioError, OptionError
@@ -31,13 +32,19 @@ from whisper_spec.writers.formats import render, text_line
 )
 @flags_of(ModelOptions, DecodeOptions, SubtitleOptions)
 def transcribe(
-    files: tuple[str, ...], output_dir: Path | None, output_format: str, overwrite: bool, ray: str | None, **given: Any
+    files: tuple[str, ...],
+    output_dir: Path | None,
+    output_file: Path | None,
+    output_format: tuple[str, ...],
+    overwrite: bool,
+    ray: str | None,
+    **given: Any,
 ) -> int:
     """Transcribe audio or video files, the recordings in a folder, or standard input (-).
 
     With --output-dir, running it again skips what is done and goes on where it stopped."""
     inputs = find_inputs(files)
-    formats = output_formats(output_format, output_dir, len(inputs))
+    formats = output_formats(output_format, output_dir, output_file, len(inputs))
     layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs()})
     if click.get_current_context().get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = bool({"srt", "vtt"} & set(formats))
@@ -52,9 +59,13 @@ def transcribe(
         refuse_collisions(inputs, output_dir, formats)
         return run_folder_job(Plan(output_dir, formats, model_options, options, layout, overwrite), inputs, ray)
 
+    if output_file:
+        output_file = writable_output_file(output_file, inputs[0])
     readable = [given_input for given_input in inputs if _is_readable(given_input, options)]
-    printed = _print(readable, model_options, options, formats[0], layout) if readable else 0
-    return int(printed < len(inputs))
+    if not readable:
+        return 1
+    n_written = _write(readable, model_options, options, formats[0], layout, output_file)
+    return int(n_written < len(inputs))
 
 
 def _is_readable(given: Input, options: DecodeOptions) -> bool:
@@ -68,17 +79,23 @@ def _is_readable(given: Input, options: DecodeOptions) -> bool:
     return True
 
 
-def _print(
-    inputs: list[Input], model_options: ModelOptions, options: DecodeOptions, suffix: str, layout: SubtitleOptions
+def _write(
+    inputs: list[Input],
+    model_options: ModelOptions,
+    options: DecodeOptions,
+    suffix: str,
+    layout: SubtitleOptions,
+    output_file: Path | None,
 ) -> int:
-    """Returns how many inputs were transcribed."""
+    """To the file, or else to standard output. Returns how many inputs were transcribed."""
     with collector_paused():
         from whisper_spec.cli.progress import ProgressBar, summary
         from whisper_spec.pipeline.engine import load_engine
 
-    streams_text, printed = suffix == "txt", 0
+    streams_text = suffix == "txt" and not output_file
+    n_written = 0
     updates = load_engine(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
-    with ProgressBar() as bar:
+    with ProgressBar(options) as bar:
         for job, segments, done in updates:
             bar.show(job.name, job.position_seconds, job.declared_seconds)
             if streams_text and segments:
@@ -87,8 +104,10 @@ def _print(
                 report_error(job.error)
             elif done:
                 transcript = job.transcript()
-                if not streams_text:
+                if output_file:
+                    write_text(output_file, render(transcript, suffix, layout))
+                elif not streams_text:
                     bar.write_output(render(transcript, suffix, layout))
-                print(summary(job.name, transcript), file=sys.stderr)
-                printed += 1
-    return printed
+                print(summary(job.name, transcript, options), file=sys.stderr)
+                n_written += 1
+    return n_written
