@@ -1,3 +1,6 @@
+import random
+
+import jiwer
 import pytest
 
 from whisper_spec.evaluation.scoring import Scorer, accuracy, bootstrap_interval
@@ -43,3 +46,37 @@ def test_the_corpus_rate_weighs_files_by_their_length():
 
 def test_the_interval_is_the_binomials():
     assert bootstrap_interval([0, 1] * 200, [1] * 400) == pytest.approx([0.451, 0.549], abs=0.008)
+
+
+@pytest.mark.parametrize("normalizer", ["english", "basic", "none"])
+@pytest.mark.parametrize("language", ["de", "ja"])
+@pytest.mark.parametrize("mark", "\u00ad\u200b\u200e\u200f\u061c\u202b\u2067\u2060\ufeff")
+def test_invisible_marks_are_not_errors(normalizer, language, mark):
+    assert Scorer(normalizer)(f"{mark} light{mark}house lamp{mark}", f"lighthouse la{mark}mp", language).errors == 0
+
+
+@pytest.mark.parametrize("fault", ["none", "skipped", "invented", "unrelated"])
+def test_a_long_text_is_aligned_in_pieces_with_the_errors_of_the_whole(monkeypatch, fault):
+    rng, letters = random.Random(0), [chr(0x4E00 + i) for i in range(100)]
+    said = rng.choices(letters, k=60_000)
+    heard = [new for old in said for new in rng.choices([old, "", "山", old + "川"], [90, 3, 4, 3])[0]]
+    if fault == "skipped":
+        del heard[5_000:14_000]
+    elif fault == "invented":
+        heard[5_000:5_000] = rng.choices(letters, k=9_000)
+    elif fault == "unrelated":
+        rng.shuffle(heard)
+    align, sizes = jiwer.process_words, []
+    whole = align(" ".join(said), " ".join(heard))
+
+    def measured(reference, hypothesis):
+        sizes.append(len(reference.split()))
+        return align(reference, hypothesis)
+
+    monkeypatch.setattr(jiwer, "process_words", measured)
+    score = Scorer()("".join(said), "".join(heard), "ja")
+    fewest = whole.substitutions + whole.deletions + whole.insertions
+    chance_matches = 10 if fault in ("skipped", "invented") else 0  # which the whole finds in a long gap
+    assert fewest <= score.errors <= fewest + chance_matches
+    assert "".join(stretch for _, stretch, _ in score.alignment) == "".join(said)
+    assert max(sizes) < len(said) or fault == "unrelated"

@@ -1,7 +1,9 @@
 """Word and character error rates."""
 
+import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,11 @@ from transformers.models.whisper.english_normalizer import BasicTextNormalizer, 
 from whisper_spec.languages import WRITTEN_WITHOUT_SPACES
 
 _RESAMPLES = 2000
+# Soft hyphens, zero-width spaces and direction marks. U+200C and U+200D stay: they are part of some scripts' spelling.
+_INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_WHOLE_UNITS = 30_000  # alignment takes quadratic time, so a longer text is aligned in pieces
+_PIECE_UNITS = 8_000
+_ANCHOR_UNITS = 12  # a run of matches that is too long to be chance
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,41 @@ def _remove_symbols_but_not_marks(s: str) -> str:
     return "".join(" " if unicodedata.category(c)[0] in "SP" else c for c in unicodedata.normalize("NFKC", s))
 
 
+def _chunks(expected: list[str], found: list[str]) -> list[jiwer.AlignmentChunk]:
+    return jiwer.process_words(" ".join(expected), " ".join(found)).alignments[0]
+
+
+def _first_piece(expected: list[str], found: list[str]) -> list[jiwer.AlignmentChunk]:
+    """The alignment up to a long run of matches, or all of it if there is no such run."""
+    size = _PIECE_UNITS
+    while size < min(len(expected), len(found)):
+        chunks = _chunks(expected[:size], found[:size])
+        anchors = [
+            index
+            for index, chunk in enumerate(chunks)
+            if chunk.type == "equal"
+            and chunk.ref_end_idx - chunk.ref_start_idx >= _ANCHOR_UNITS
+            and max(chunk.ref_start_idx, chunk.hyp_start_idx) <= size // 2  # near the end, the cut bends the path
+        ]
+        if anchors:
+            return chunks[: anchors[-1] + 1]
+        size *= 2
+    return _chunks(expected, found)
+
+
+def _align(expected: list[str], found: list[str]) -> Iterator[tuple[str, list[str], list[str]]]:
+    """The kind of each stretch, with its units of the reference and of the hypothesis."""
+    while expected or found:
+        is_long = min(len(expected), len(found)) > _WHOLE_UNITS
+        chunks = _first_piece(expected, found) if is_long else _chunks(expected, found)
+        for chunk in chunks:
+            reference = expected[chunk.ref_start_idx : chunk.ref_end_idx]
+            hypothesis = found[chunk.hyp_start_idx : chunk.hyp_end_idx]
+            yield chunk.type, reference, hypothesis
+        expected = expected[chunks[-1].ref_end_idx :]
+        found = found[chunks[-1].hyp_end_idx :]
+
+
 class Scorer:
     def __init__(self, normalizer: str = "auto", spellings: Mapping[str, str] | None = None) -> None:
         """`spellings`: British to American, from a checkpoint's normalizer.json."""
@@ -42,6 +84,7 @@ class Scorer:
         self._basic.clean = _remove_symbols_but_not_marks
 
     def _units(self, text: str, language: str | None) -> list[str]:
+        text = _INVISIBLE.sub("", text)
         if self._kind == "english" or (self._kind == "auto" and language == "en"):
             text = self._english(text.replace("’", "'"))
         elif self._kind != "none":
@@ -50,14 +93,14 @@ class Scorer:
 
     def __call__(self, reference: str, hypothesis: str, language: str | None) -> Score:
         expected, found = self._units(reference, language), self._units(hypothesis, language)
-        result = jiwer.process_words(" ".join(expected), " ".join(found))
         by_character = language in WRITTEN_WITHOUT_SPACES
         join = ("" if by_character else " ").join
-        alignment = [
-            (c.type, join(expected[c.ref_start_idx : c.ref_end_idx]), join(found[c.hyp_start_idx : c.hyp_end_idx]))
-            for c in result.alignments[0]
-        ]
-        return Score(by_character, len(expected), result.substitutions, result.deletions, result.insertions, alignment)
+        alignment = []
+        counts: Counter[str] = Counter()
+        for kind, said, heard in _align(expected, found):
+            alignment.append((kind, join(said), join(heard)))
+            counts[kind] += max(len(said), len(heard))
+        return Score(by_character, len(expected), counts["substitute"], counts["delete"], counts["insert"], alignment)
 
 
 def error_rate(scores: Sequence[Score]) -> float | None:
