@@ -1,17 +1,23 @@
 """What a transcription returns, and its stored form."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+import reprlib
+from contextlib import suppress
+from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from whisper_spec.atomic import write_text
 from whisper_spec.errors import FileError, first_line
 from whisper_spec.options import StrPath, SubtitleOptions
+from whisper_spec.text_file import parse_json
 from whisper_spec.writers.formats import render
 
 FORMAT_VERSION = 1
+_MAX_SECONDS = 1e9
+# jq and JavaScript write null for a score that is not finite.
+_SCORES = ("probability", "temperature", "avg_logprob", "compression_ratio", "no_speech_prob")
+_TYPE_NAMES = {int: "a whole number", float: "a number", str: "text", list: "a list", dict: "an object"}
 
 
 @dataclass(frozen=True)
@@ -65,17 +71,49 @@ class Stats:
     alignment_seconds: float = 0.0
 
 
-def _known(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
-    return {known.name: stored[known.name] for known in fields(kind) if known.name in stored}
+def _read_value(kind: Any, stored: Any, place: str) -> Any:
+    """A stored value as the type that its field declares. `place` names it in an error: segments[2].start."""
+    if isinstance(kind, UnionType):
+        return None if stored is None else _read_value(get_args(kind)[0], stored, place)
+    if is_dataclass(kind):
+        return _read_fields(kind, _read_value(dict, stored, place), f"{place}.")
+    if get_origin(kind) is list:
+        (item_kind,) = get_args(kind)
+        items = _read_value(list, stored, place)
+        return [_read_value(item_kind, item, f"{place}[{index}]") for index, item in enumerate(items)]
+    if type(stored) is kind:
+        return stored
+    if kind in (int, float) and type(stored) in (int, float, str):  # some editors quote numbers
+        with suppress(ValueError, OverflowError):
+            number = float(stored)
+            if kind is float or number.is_integer():
+                return kind(number)
+    raise ValueError(f"{place} must be {_TYPE_NAMES[kind]}, not {reprlib.repr(stored)}")
 
 
-def _stored_segment(stored: Mapping[str, Any]) -> Segment:
-    words = [Word(**_known(Word, word)) for word in stored.get("words") or ()]
-    segment = replace(Segment(**_known(Segment, stored)), words=words)
-    for text, start, end in [(segment.text, segment.start, segment.end), *((w.word, w.start, w.end) for w in words)]:
-        if not (isinstance(text, str) and 0 <= start <= end < 1e9):
-            raise ValueError(f"{text!r} runs from {start} to {end}")
-    return segment
+def _read_fields(kind: Any, stored: dict[str, Any], prefix: str = "") -> Any:
+    """Keys that a later release added are passed over."""
+    values: dict[str, Any] = {}
+    for known in fields(kind):
+        is_optional = known.default is not MISSING or known.default_factory is not MISSING
+        if is_optional and stored.get(known.name) is None:
+            continue
+        if known.name not in stored:
+            raise ValueError(f"it lacks {prefix}{known.name}")
+        if known.name in _SCORES and stored[known.name] is None:
+            values[known.name] = None
+        else:
+            values[known.name] = _read_value(known.type, stored[known.name], prefix + known.name)
+    return kind(**values)
+
+
+def _check_times(segments: list[Segment]) -> None:
+    for index, segment in enumerate(segments):
+        spans = [(segment.text, segment.start, segment.end)]
+        spans += [(word.word, word.start, word.end) for word in segment.words]
+        for text, start, end in spans:
+            if not 0 <= start <= end < _MAX_SECONDS:
+                raise ValueError(f"in segments[{index}], {reprlib.repr(text)} runs from {start} to {end}")
 
 
 @dataclass(frozen=True)
@@ -105,16 +143,15 @@ class Transcript:
     def load(cls, path: StrPath) -> "Transcript":
         """Reads what `save` wrote as JSON, in this release or an earlier one."""
         try:
-            stored = json.loads(Path(path).read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise FileError(
-                    f"{path} is from a newer whisper-spec (format {stored['format_version']}). Upgrade to read it."
-                )
-            segments = [_stored_segment(segment) for segment in stored["segments"]]
-            stats = Stats(**_known(Stats, stored["stats"]))
-            return cls(stored["language"], stored["duration"], segments, stats, stored.get("warnings", []))
+            stored = _read_value(dict, parse_json(Path(path).read_bytes()), "the whole")
+            version = _read_value(int, stored["format_version"], "format_version")
+            if version > FORMAT_VERSION:
+                raise FileError(f"{path} is from a newer whisper-spec (format {version}). Upgrade to read it.")
+            transcript: Transcript = _read_fields(cls, stored)
+            _check_times(transcript.segments)
+            return transcript
         except OSError as error:
             raise FileError(f"Cannot read {path}: {first_line(error)}.") from error
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
             raise FileError(f"{path} is not a whisper-spec JSON transcript: {cause}.") from error

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from whisper_spec import Segment, Transcript, WhisperSpecError
+from whisper_spec.drafts.text_files import read_spoken_text
 from whisper_spec.transcript import Stats
 
 
@@ -78,3 +79,43 @@ def test_what_a_release_stored_loads_whole(path):
             assert loaded == stored
 
     assert_holds(Transcript.load(path).to_dict(), json.loads(path.read_bytes()))
+
+
+def edited(tmp_path, top=(), segment=()):
+    stored = transcript(" one", start=1, channel=1).to_dict() | dict(top)
+    stored["segments"][0].update(segment)
+    (tmp_path / "a.json").write_text(json.dumps(stored))
+    return tmp_path / "a.json"
+
+
+def test_quoted_numbers_are_read_as_numbers(tmp_path):
+    quoted = edited(tmp_path, {"format_version": "1", "duration": "4000"}, {"start": "1", "end": "1.5", "channel": "1"})
+    assert Transcript.load(quoted) == transcript(" one", start=1, channel=1)
+
+
+def test_a_null_score_does_not_stop_a_transcript_from_loading(tmp_path):
+    assert Transcript.load(edited(tmp_path, segment={"avg_logprob": None})).text == "one"
+
+
+@pytest.mark.parametrize(
+    ("segment", "cause"),
+    [
+        ({"channel": [1]}, "segments[0].channel must be a whole number, not [1]"),
+        ({"channel": True}, "segments[0].channel must be a whole number"),
+        ({"start": "soon"}, "segments[0].start must be a number"),
+        ({"start": "nan"}, "runs from nan to 1.5"),
+        ({"end": 10**400}, "segments[0].end must be a number"),
+        ({"text": None}, "segments[0].text must be text"),
+        ({"words": [{"word": " one"}]}, "lacks segments[0].words[0].start"),
+    ],
+)
+def test_convert_names_a_wrong_value_in_one_line(cli, tmp_path, segment, cause):
+    status, out, err = cli("convert", edited(tmp_path, segment=segment), "-f", "srt")
+    assert (status, out, len(err.splitlines())) == (1, "", 1) and cause in err
+
+
+@pytest.mark.parametrize("read", [Transcript.load, read_spoken_text])
+def test_deeply_nested_json_is_refused(tmp_path, read):
+    (tmp_path / "a.json").write_text("[" * 200_000)
+    with pytest.raises(WhisperSpecError, match="JSON transcript"):
+        read(tmp_path / "a.json")

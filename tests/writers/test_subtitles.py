@@ -1,8 +1,10 @@
 import html
 import random
+import re
 from dataclasses import replace
 from itertools import pairwise
 
+import av
 import pytest
 import srt
 import webvtt
@@ -10,6 +12,7 @@ from rich.cells import cell_len
 
 from tests.support.speech import SAMPLES, corpus
 from whisper_spec import Segment, Transcript, Word
+from whisper_spec.drafts.text_files import read_spoken_text
 from whisper_spec.transcript import Stats
 
 VOCABULARY = [
@@ -128,3 +131,43 @@ def test_text_corrected_by_hand_wins_over_its_old_words(tmp_path):
     edited = replace(transcript_of(spoken("each chip")).segments[0], text=" each ship", end=25)
     ((_, end, text),) = cues_of(Transcript("en", 25, [edited], Stats()), tmp_path)
     assert text == "each ship" and end < 4
+
+
+MARKUP = [
+    "x <3 y> z",
+    "a <> b",
+    "a < b> c",
+    "a {y:i} b",
+    "a {\\an8} b",
+    "a <br> </i> b",
+    "C:\\New\\home",
+    "a --> b & c",
+]
+
+
+def shown_by_ffmpeg(path):
+    """The text of each cue, once FFmpeg's ASS markup is taken out as a player would."""
+    with av.open(str(path)) as container:
+        stream = container.streams.subtitles[0]
+        events = [event for packet in container.demux(stream) if packet.size for event in packet.decode()]
+        texts = [event.ass.decode().split(",", 8)[8] for event in events]
+    texts = [re.sub(r"\{\\[^}]*\}", "", text) for text in texts]
+    texts = [re.sub(r"\\[Nnh]", " ", text) for text in texts]
+    texts = [re.sub(r"\\([{}])(\{\})?", r"\1", text) for text in texts]
+    return [text.replace("\u2060", "") for text in texts]
+
+
+@pytest.mark.parametrize("suffix", ["srt", "vtt"])
+@pytest.mark.parametrize("highlight", [False, True])
+@pytest.mark.parametrize("text", [*MARKUP, "a\0b \0 c"])
+def test_text_that_looks_like_markup_survives_ffmpeg_and_drafts_as_spoken(tmp_path, suffix, highlight, text):
+    path = tmp_path / f"a.{suffix}"
+    transcript_of(spoken(text)).save(path, highlight_words=highlight)
+    expected = " ".join(text.replace("\0", " ").split())
+    assert set(shown_by_ffmpeg(path)) == {expected}
+    assert read_spoken_text(path) == expected
+
+
+def test_a_lone_angle_bracket_in_a_script_does_not_take_the_text_up_to_the_next_tag(tmp_path):
+    (tmp_path / "a.txt").write_text("we <3 the <i>sea</i>")
+    assert read_spoken_text(tmp_path / "a.txt") == "we <3 the sea"

@@ -1,17 +1,17 @@
 """The spoken words in a script, a subtitle file or a saved transcript."""
 
 import html
-import json
 import re
 from itertools import groupby
 from pathlib import Path
 
 from whisper_spec.errors import FileError
-from whisper_spec.text_file import read_text
+from whisper_spec.text_file import parse_json, read_text
 
 _NOT_SPOKEN = re.compile(
     r"""^(?:.*\n)?.*\d\ *-->.*$   # a cue's times, with its number
-    | ^WEBVTT.*$ | </?[a-z\d][^>\n]*> | \u2060
+    | </?[a-z\d][^<>\n]*>         # a tag; it stops at the next <, or each would search the whole line
+    | ^WEBVTT.*$ | \u2060
     | ^start\tend\ttext$ | ^\d+\t\d+\t | \[channel\ \d+\]""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -21,7 +21,7 @@ def read_spoken_text(path: Path) -> str:
     text = read_text(path)
     if path.suffix.lower() == ".json":
         try:
-            text = str(json.loads(text)["text"])
+            text = str(parse_json(text)["text"])
         except (ValueError, KeyError, TypeError):
             raise FileError(f'{path} is not a JSON transcript with a "text" key. Give one, or plain text.') from None
     # Highlighted subtitles repeat each cue once for every word.

@@ -64,8 +64,9 @@ def _shown_words(segment: Segment, width: int) -> Iterator[Shown]:
         slowest_ms = 1000 + 4 * _READING_MS * cell_len(segment.text)
         words = _spread(_UNTIMED_WORD.findall(segment.text), start_ms, min(end_ms, start_ms + slowest_ms))
     for word in words:
-        if parts := chop_cells(" ".join(word.text.split()), width):  # a word wider than a line has to be cut
-            parts[0] = " " * word.text[0].isspace() + parts[0]
+        text = word.text.replace("\0", " ")  # a reader in C would stop there
+        if parts := chop_cells(" ".join(text.split()), width):  # a word wider than a line has to be cut
+            parts[0] = " " * text[0].isspace() + parts[0]
             yield from _spread(parts, word.start_ms, min(word.end_ms, word.start_ms + MAX_CUE_MS))
 
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from whisper_spec.transcript import Transcript
 
 Escape = Callable[[str], str]
+# Every one, since readers differ in what may follow: FFmpeg takes <3 y>, <>, < b>, {y:i} and \N for markup.
+_OPENS_MARKUP = re.compile(r"[<{\\]|--(?=>)")
 
 
 def _clock(milliseconds: int, decimal_mark: str) -> str:
@@ -23,8 +25,8 @@ def _clock(milliseconds: int, decimal_mark: str) -> str:
 
 
 def _escape_srt(text: str) -> str:
-    """SubRip has no escapes. An invisible word joiner keeps players from seeing a tag or a time line."""
-    return re.sub(r"<(?=[A-Za-z/])|\{(?=\\)|--(?=>)", "\\g<0>\u2060", text)
+    """SubRip has no escapes. An invisible word joiner keeps players from seeing markup or a time line."""
+    return _OPENS_MARKUP.sub("\\g<0>\u2060", text)
 
 
 def _line(words: list[Shown], escape: Escape, underlined: Shown | None) -> str:
