@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import soundfile
 
-from whisper_spec.audio.channels import Downmix
+from whisper_spec.audio.channels import read_mono
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import open_audio
 
@@ -47,7 +46,7 @@ def make_clips(
     candidates, clips = _candidates(workload, rows, limit, max_seconds), []
     for index, row in enumerate(random.Random(0).sample(candidates, min(limit, len(candidates)))):
         with open_audio(manifest.parent / row["audio"]) as reader:
-            samples = np.concatenate(list(map(Downmix(), reader.blocks())))
+            samples = read_mono(reader.blocks())
         samples = samples[round(row.get("start", 0) * SAMPLE_RATE) :][: round(row["duration"] * SAMPLE_RATE)]
         soundfile.write(folder / f"{index}.wav", samples, SAMPLE_RATE)
         clips.append(Clip(folder / f"{index}.wav", row["text"], len(samples) / SAMPLE_RATE))

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from whisper_spec.audio.features import WINDOW_SAMPLES, Samples
-from whisper_spec.audio.speech import FRAME, SpeechDetector
-from whisper_spec.audio.window import Window, choose_cut, runs, to_frames
+from whisper_spec.audio.speech import FRAME, SpeechDetector, runs
+from whisper_spec.audio.window import Window, choose_cut, to_frames
 
 _MAX_FRAMES = WINDOW_SAMPLES // FRAME
 _EARLIEST_CUT = to_frames(18)

@@ -1,6 +1,7 @@
 """Which frames of a stream hold speech."""
 
 import importlib.metadata
+import os
 from functools import cache
 from typing import Any
 
@@ -8,18 +9,31 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from whisper_spec.audio.background import has_background, without_sustained_sound
 from whisper_spec.audio.features import Samples
+
+Flags = NDArray[np.bool_]
 
 FRAME = 512  # samples; 32 ms
 _CONTEXT = 64  # samples before each frame, which Silero takes with it
 _GAIN_REACH = 12  # frames either side whose peak sets a frame's gain
 _TARGET_PEAK = 0.3
 _MAX_GAIN = 1000.0
+_HOLD_SHARE = 0.7  # of the threshold: speech that has begun goes on above this
+_HOLD_SHARE_IN_BACKGROUND = 0.3  # Silero is seldom sure of a covered voice, and seldom this unsure of music
+_MIN_SURE_FRAMES = 10  # of a covered voice; a drum can pass for a shorter one
+
+
+def runs(flags: Flags) -> list[tuple[int, int]]:
+    """The start and end of each run of True."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 @cache
-def _silero() -> Any:
+def _silero_session() -> Any:
     """Found by its path: importing silero_vad would set torch to one thread."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime is imported
     import onnxruntime
 
     path = importlib.metadata.distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
@@ -28,29 +42,67 @@ def _silero() -> Any:
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
-class SpeechDetector:
-    """Silero VAD for one channel of one stream. Quiet stretches are amplified for it, or it would miss them."""
+class _Silero:
+    """Silero VAD on one signal. Quiet stretches are amplified for it, or it would miss them."""
 
-    def __init__(self, threshold: float) -> None:
-        self._threshold = threshold
+    def __init__(self) -> None:
         self._state = [np.zeros((1, 1, 128), np.float32)] * 2
         self._context = np.zeros(_CONTEXT, np.float32)
-        self._speaking = False
 
-    def __call__(self, frames: Samples) -> NDArray[np.bool_]:
+    def probabilities(self, frames: Samples) -> Samples:
         """frames: (n, FRAME). Returns (n,)."""
         centred = frames - frames.mean(axis=1, keepdims=True)
         peaks = np.pad(np.abs(centred).max(axis=1), _GAIN_REACH, mode="edge")
-        gains = _TARGET_PEAK / sliding_window_view(peaks, 2 * _GAIN_REACH + 1).max(axis=1).clip(
-            _TARGET_PEAK / _MAX_GAIN
-        )
+        nearby_peaks = sliding_window_view(peaks, 2 * _GAIN_REACH + 1).max(axis=1)
+        gains = _TARGET_PEAK / nearby_peaks.clip(_TARGET_PEAK / _MAX_GAIN)
+
         samples = np.concatenate([self._context, frames.ravel()])
         self._context = samples[-_CONTEXT:]
         inputs = sliding_window_view(samples, _CONTEXT + FRAME)[::FRAME]
         inputs = (inputs - inputs.mean(axis=1, keepdims=True)) * gains.clip(1)[:, None]
-        probabilities, *self._state = _silero().run(None, {"input": inputs, "h": self._state[0], "c": self._state[1]})
+        hidden, cell = self._state
+        probabilities, *self._state = _silero_session().run(None, {"input": inputs, "h": hidden, "c": cell})
+        return probabilities
 
-        speech = np.empty(len(frames), np.bool_)
-        for i, probability in enumerate(probabilities.tolist()):
-            speech[i] = self._speaking = probability >= self._threshold * (0.7 if self._speaking else 1)
+
+class SpeechDetector:
+    """For one channel of one stream. Silero misses a voice under music, so wherever it hears nothing in
+    sound that never falls quiet, it listens again with the sustained sound taken out."""
+
+    def __init__(self, threshold: float) -> None:
+        self._threshold = threshold
+        self._plain = _Silero()
+        self._cleaned = _Silero()
+        self._speaking = False
+        self._sure_frames = 0  # in the run of covered speech that the last frames ended in
+
+    def __call__(self, frames: Samples) -> Flags:
+        """frames: (n, FRAME). Returns (n,)."""
+        probabilities = self._plain.probabilities(frames)
+        speech = self._clear_speech(probabilities)
+        in_doubt = has_background(frames) & ~speech
+        if not in_doubt.any():
+            self._sure_frames = _MIN_SURE_FRAMES if speech[-1] else 0
+            return speech
+        cleaned = self._cleaned.probabilities(without_sustained_sound(frames))
+        return speech | (in_doubt & self._covered_speech(np.maximum(probabilities, cleaned)))
+
+    def _clear_speech(self, probabilities: Samples) -> Flags:
+        speech = np.empty(len(probabilities), np.bool_)
+        for index, probability in enumerate(probabilities.tolist()):
+            needed = self._threshold * (_HOLD_SHARE if self._speaking else 1)
+            speech[index] = self._speaking = probability >= needed
+        return speech
+
+    def _covered_speech(self, probabilities: Samples) -> Flags:
+        """The runs of possible speech that hold enough that is sure."""
+        speech = np.zeros(len(probabilities), np.bool_)
+        carried, self._sure_frames = self._sure_frames, 0
+        for start, end in runs(probabilities >= self._threshold * _HOLD_SHARE_IN_BACKGROUND):
+            sure_frames = int((probabilities[start:end] >= self._threshold).sum())
+            if start == 0:
+                sure_frames += carried
+            if end == len(probabilities):
+                self._sure_frames = sure_frames
+            speech[start:end] = sure_frames >= _MIN_SURE_FRAMES
         return speech

@@ -3,12 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
-from whisper_spec.audio.speech import FRAME
-
-Flags = NDArray[np.bool_]
+from whisper_spec.audio.speech import FRAME, Flags, runs
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
 _MIN_PAUSE = 3  # frames; the closure of a stop consonant is shorter
@@ -22,12 +19,6 @@ OVERLAP = 110  # frames that two windows share where speech has no pause
 
 def to_frames(seconds: float) -> int:
     return round(seconds / FRAME_SECONDS)
-
-
-def runs(flags: Flags) -> list[tuple[int, int]]:
-    """The start and end of each run of True."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def frame_levels(samples: Samples) -> Samples:

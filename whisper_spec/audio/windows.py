@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from whisper_spec.audio.channels import Downmix, even_blocks
+from whisper_spec.audio.channels import BLOCK, downmix, even_blocks
 from whisper_spec.audio.cutter import Cutter
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.source import Reader
-from whisper_spec.audio.speech import FRAME
 from whisper_spec.audio.window import Window
 from whisper_spec.options import DecodeOptions
 
-_BLOCK = 125 * FRAME
 _LONG_PAUSE_SECONDS = 3.0
 _TURN_PAUSE_SECONDS = 1.3  # with split channels, a shorter one already means that the other side spoke
 
@@ -24,7 +22,6 @@ class WindowStream:
         self._reader = reader
         self._options = options
         self._cutters: list[Cutter] = []
-        self._downmix = Downmix()
         self._samples_read = 0
         self.duration = 0.0  # final once the windows are used up
 
@@ -35,11 +32,11 @@ class WindowStream:
 
     def __iter__(self) -> Iterator[Window]:
         clips = [(round(start * SAMPLE_RATE), round(min(end, 1e9) * SAMPLE_RATE)) for start, end in self._options.clips]
-        for block in even_blocks(self._reader.blocks(), _BLOCK):
+        for block in self._blocks():
             if not self._is_wanted():
                 return
             first, last = self._samples_read, self._samples_read + block.shape[1]
-            channels = self._channels(np.nan_to_num(block, nan=0.0, posinf=0.0, neginf=0.0))
+            channels = np.pad(block, ((0, max(len(self._cutters) - len(block), 0)), (0, 0)))
             while clips and clips[0][0] < last:
                 start, end = max(clips[0][0], first), clips[0][1]
                 yield from self._feed(channels[:, start - first : end - first], start)
@@ -55,10 +52,10 @@ class WindowStream:
         if self._options.clip_timestamps and clips and clips[0][0] >= self._samples_read:
             self._reader.notices.append(f"A clip starts after the recording's end, at {self.duration:.1f} s.")
 
-    def _channels(self, block: Samples) -> Samples:
-        if not self._options.split_channels:
-            return self._downmix(block)[None]
-        return np.pad(block, ((0, max(len(self._cutters) - len(block), 0)), (0, 0)))
+    def _blocks(self) -> Iterator[Samples]:
+        if self._options.split_channels:
+            return even_blocks(self._reader.blocks(), BLOCK)
+        return (mixed[None] for mixed in downmix(self._reader.blocks()))
 
     def _feed(self, channels: Samples, first_sample: int) -> Iterator[Window]:
         split = self._options.split_channels

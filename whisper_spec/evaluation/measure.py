@@ -5,9 +5,7 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
-from whisper_spec.audio.channels import Downmix
+from whisper_spec.audio.channels import read_mono
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import open_audio
 from whisper_spec.errors import AudioError, WhisperSpecError
@@ -129,9 +127,9 @@ class Evaluation:
         return outcomes
 
     def _run_baseline(self, item: Item, options: DecodeOptions, plain: Outcome) -> Outcome:
-        started, downmix = perf_counter(), Downmix()
+        started = perf_counter()
         with open_audio(item.audio, track=options.audio_track) as reader:
-            samples = np.concatenate([np.zeros(0, np.float32), *map(downmix, reader.blocks())])
+            samples = read_mono(reader.blocks())
         clips = [samples[round(a * SAMPLE_RATE) : round(min(b * SAMPLE_RATE, len(samples)))] for a, b in options.clips]
         language = options.languages[0] if len(options.languages) == 1 else None
         with computing(self.lineup.threads):

@@ -5,7 +5,8 @@ from itertools import groupby, pairwise
 
 from torch import Tensor
 
-from whisper_spec.audio.window import Window, runs, to_frames
+from whisper_spec.audio.speech import runs
+from whisper_spec.audio.window import Window, to_frames
 from whisper_spec.whisper.vocabulary import Vocabulary
 
 CONFIDENT = 0.5

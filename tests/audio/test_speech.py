@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.audio.test_windows import windows
+from tests.support.sounds import chords, hiss, music, under
+from tests.support.speech import RATE, sample, silence
+
+
+@pytest.mark.parametrize("sound", [chords, music])
+@pytest.mark.parametrize("decibels", [5, 10])
+def test_a_voice_under_music_is_found_and_the_music_around_it_is_not(sound, decibels):
+    voice = sample("weather.flac")
+    speech = np.concatenate([silence(10), voice, silence(10)])
+    (window,) = windows(under(sound(30), speech, decibels + 5))  # the silence lowers the speech's level by 5 dB
+    assert 8.5 < window.start_seconds < 10.1
+    assert -0.3 < window.end_seconds - 10 - len(voice) / RATE < 1.5
+    assert window.speech_seconds() > 0.7 * len(voice) / RATE
+
+
+@pytest.mark.parametrize("sound", [chords, music, hiss, silence])
+def test_sound_without_a_voice_gives_no_window(sound):
+    assert windows(sound(40)) == []
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "None 1"), ("0", "0 0")])
+def test_telemetry_is_turned_off_when_the_vad_loads_unless_the_user_chose(given, expected):
+    """ONNX Runtime's import is stopped, so that it never runs with telemetry on."""
+    program = """
+import os, sys
+import whisper_spec.audio.speech as speech
+before = os.environ.get("ORT_DISABLE_TELEMETRY")
+assert "onnxruntime" not in sys.modules
+sys.modules["onnxruntime"] = None
+try:
+    speech._silero_session()
+except ImportError:
+    print(before, os.environ["ORT_DISABLE_TELEMETRY"])
+"""
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    if given:
+        environment["ORT_DISABLE_TELEMETRY"] = given
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).strip() == expected
