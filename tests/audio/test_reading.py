@@ -6,20 +6,9 @@ import pytest
 import soundfile
 import torch
 
-from tests.support.media import write_media
+from tests.support.media import likeness, read_with_notices, write_media
 from tests.support.speech import RATE, SAMPLES, corpus, read, sample
 from whisper_spec import WhisperSpecError
-from whisper_spec.audio.source import open_audio
-
-
-def read_with_notices(audio, **keywords):
-    with open_audio(audio, **keywords) as reader:
-        return np.concatenate([block[0] for block in reader.blocks()]), reader.notices
-
-
-def likeness(a, b):
-    n = min(len(a), len(b))
-    return np.corrcoef(a[:n], b[:n])[0, 1]
 
 
 def test_every_ordinary_format_is_read_whole_and_as_libsndfile_reads_it():
@@ -184,3 +173,39 @@ def test_a_truncated_container_is_noticed_and_a_late_start_is_not_taken_for_one(
     data = write_media(tmp_path / name, stretches, "libopus", rate=48_000, video_seconds=video_seconds).read_bytes()
     assert read_with_notices(data)[1] == []
     assert any("truncated" in notice for notice in read_with_notices(data[: len(data) // 2])[1])
+
+
+def test_the_track_flagged_default_is_read_unless_another_is_chosen(tmp_path):
+    tracks = [[(0, sample("hello.wav"))], [(0, sample("weather.flac"))]]
+    data = write_media(tmp_path / "a.mkv", tracks, "pcm_s16le").read_bytes()
+    before, flag_off, after = data[:1000].rpartition(b"\x88\x81\x00")  # Matroska's FlagDefault
+    assert flag_off
+    flagged = before + b"\x88\x81\x01" + after + data[1000:]
+
+    audio, notices = read_with_notices(flagged)
+    assert likeness(audio, sample("weather.flac")) > 0.99
+    assert notices == ["There are 2 audio tracks. Using track 1; --audio-track chooses another."]
+    assert likeness(read(flagged, track=0)[0], sample("hello.wav")) > 0.99
+
+
+@pytest.mark.parametrize("start", [5, 12])
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "aac"), ("a.mkv", "flac"), ("a.mp4", "aac"), ("a.nut", "aac")])
+def test_sound_that_starts_late_and_ends_before_the_picture_is_not_truncated(tmp_path, name, codec, start):
+    speech = sample("hello.wav")
+    path = write_media(tmp_path / name, [[(start, speech)]], codec, video_seconds=25)
+    audio, notices = read_with_notices(path)
+    assert notices == []
+    assert len(audio) == pytest.approx(start * RATE + len(speech), abs=0.2 * RATE)
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.mkv", {}), ("a.mp4", {"movflags": "faststart"})])
+def test_truncation_is_noticed_though_the_sound_starts_late(tmp_path, name, options):
+    path = write_media(tmp_path / name, [[(12, sample("hello.wav"))]], "aac", video_seconds=25, options=options)
+    data = path.read_bytes()
+    _, notices = read_with_notices(data[: len(data) // 2])
+    assert any("The file is truncated" in notice for notice in notices)
+
+
+def test_an_array_too_large_for_float32_is_scaled():
+    speech = sample("hello.wav")
+    np.testing.assert_allclose(read(speech.astype(np.float64) * 1e300)[0], speech / np.abs(speech).max(), atol=1e-6)

@@ -1,17 +1,32 @@
-"""Writing media files for tests."""
+"""Writing media files for tests, and reading them back."""
 
 from fractions import Fraction
 
 import av
 import numpy as np
 
+from whisper_spec.audio.source import open_audio
+
 RATE = 16_000
 
 
-def write_media(path, tracks, codec, *, container=None, rate=RATE, layout="mono", video_seconds=0):
-    """tracks: for each audio track, its (start in seconds, 16 kHz mono samples) stretches."""
-    with av.open(str(path), "w", format=container) as output:
-        streams = [output.add_stream(codec, rate=rate, layout=layout) for _ in tracks]
+def read_with_notices(audio, **keywords):
+    """The first channel, and what the reader had to say."""
+    with open_audio(audio, **keywords) as reader:
+        return np.concatenate([block[0] for block in reader.blocks()]), reader.notices
+
+
+def likeness(a, b):
+    n = min(len(a), len(b))
+    return np.corrcoef(a[:n], b[:n])[0, 1]
+
+
+def write_media(path, tracks, codec, *, container=None, rate=RATE, layout="mono", video_seconds=0, options=None):
+    """tracks: for each audio track, its (start in seconds, 16 kHz mono samples) stretches.
+    options: FFmpeg's, for the container and the audio encoder."""
+    target = path if hasattr(path, "write") else str(path)
+    with av.open(target, "w", format=container, container_options=dict(options or {})) as output:
+        streams = [output.add_stream(codec, rate=rate, layout=layout, options=dict(options or {})) for _ in tracks]
         if video_seconds:
             video = output.add_stream("mpeg4", rate=2, width=32, height=32)
             for index in range(2 * video_seconds):

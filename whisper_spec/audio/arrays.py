@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
+from whisper_spec.audio.levels import float_full_scale, integer_full_scale
 from whisper_spec.errors import AudioError
 
 _MAX_CHANNELS = 8
 _BLOCK_SECONDS = 10
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def _as_array(audio: Any) -> np.ndarray:
@@ -48,22 +50,24 @@ class ArrayReader:
         if not np.isfinite([low, high]).all():
             raise AudioError("the samples hold NaN or infinity. Replace those, for example with numpy.nan_to_num")
         self._centre = 2.0 ** (8 * array.itemsize - 1) if array.dtype.kind == "u" else 0.0
-        # Wide types often hold 16-bit samples unscaled, so the values decide the full scale.
-        peak = max(-low, high) if array.dtype.kind != "u" else 0.0
-        if array.dtype.kind == "f" and peak <= 16:
-            self._full_scale = 1.0
-        elif array.dtype.kind != "f" and (array.itemsize <= 2 or self._centre):
+        peak = max(-low, high)
+        if array.dtype.kind == "f":
+            self._full_scale = float_full_scale(peak)
+        elif array.itemsize <= 2 or self._centre:
             self._full_scale = 2.0 ** (8 * array.itemsize - 1)
         else:
-            self._full_scale = next((2.0**bits for bits in (15, 23, 31) if peak <= 2**bits), peak)
+            self._full_scale = integer_full_scale(peak)
 
     def blocks(self) -> Iterator[Samples]:
         """Each block is resampled with a second of its neighbours, so that no seam can be heard."""
         rate, length = self._rate, self._array.shape[1]
         for start in range(0, length, _BLOCK_SECONDS * rate):
             before = min(start, rate)
-            block = self._array[:, start - before : start + (_BLOCK_SECONDS + 1) * rate].astype(np.float32)
-            block = (block - self._centre) / self._full_scale
+            block = self._array[:, start - before : start + (_BLOCK_SECONDS + 1) * rate]
+            if self._full_scale > _MAX_FLOAT32:  # narrowing first would make infinities
+                block = (block / self._full_scale).astype(np.float32)
+            else:
+                block = (block.astype(np.float32) - self._centre) / self._full_scale
             if rate != SAMPLE_RATE:
                 import librosa  # slow to import
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -25,7 +25,7 @@ class Reader(Protocol):
     notices: list[str]  # grows as it reads
 
     def blocks(self) -> Iterator[Samples]:
-        """(channels, samples) at 16 kHz, with no gaps, from the start of the recording's own clock."""
+        """(channels, samples) at 16 kHz, all finite, with no gaps, from the start of the recording's own clock."""
 
 
 def name_of(audio: Audio) -> str:
@@ -70,7 +70,11 @@ def open_audio(audio: Audio, sample_rate: int | None = None, track: int | None =
         raise OptionError(f"sample_rate must be in hertz, from 1,000 to 1,000,000, not {sample_rate!r}.")
     try:
         with ExitStack() as stack:
-            yield FileReader(_seekable_file(audio, stack), track, stack) if is_file else ArrayReader(audio, sample_rate)
+            if is_file:
+                file_reader = FileReader(_seekable_file(audio, stack), track)
+                yield stack.enter_context(closing(file_reader))
+            else:
+                yield ArrayReader(audio, sample_rate)
     except FileNotFoundError:
         hint = "Download it first: URLs are not opened" if "://" in name_of(audio) else "Check the path"
         raise AudioError(f"{name_of(audio)}: no such file. {hint}.") from None

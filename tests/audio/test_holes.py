@@ -1,0 +1,85 @@
+from functools import cache
+
+import numpy as np
+import pytest
+
+from tests.support.media import likeness, read_with_notices, write_media
+from tests.support.speech import RATE, sample
+
+SHIFTED = "Later times may be shifted"
+FILLINGS = {"zeros": bytes(9000), "ones": b"\xff" * 9000, "noise": np.random.default_rng(0).bytes(9000)}
+BIT_RATES = {"constant": {"b": "64000"}, "variable": {"flags": "+qscale", "global_quality": "590"}}
+
+
+@pytest.fixture(scope="module")
+def encode(tmp_path_factory):
+    @cache
+    def encode(bit_rate, has_xing):
+        options = BIT_RATES[bit_rate] | {"write_xing": str(int(has_xing))}
+        speech = [[(0, sample("lighthouse.mp3")[: 20 * RATE])]]
+        path = tmp_path_factory.mktemp("holes") / "a.mp3"
+        return write_media(path, speech, "libmp3lame", rate=44_100, options=options).read_bytes()
+
+    return encode
+
+
+def overwrite(data, share, filling):
+    start = round(share * len(data))
+    return data[:start] + filling + data[start + len(filling) :]
+
+
+def assert_ending_is_on_time(audio, whole):
+    """To a millisecond, where one frame lasts 26."""
+    reference = read_with_notices(whole)[0][17 * RATE : 19 * RATE]
+    assert max(likeness(audio[17 * RATE + lag :], reference) for lag in range(-16, 17)) > 0.7
+
+
+@pytest.mark.parametrize("filling", FILLINGS)
+@pytest.mark.parametrize(("bit_rate", "has_xing"), [("constant", True), ("constant", False), ("variable", True)])
+def test_times_after_a_hole_stay_on_the_players_clock(encode, bit_rate, has_xing, filling):
+    whole = encode(bit_rate, has_xing)
+    audio, notices = read_with_notices(overwrite(whole, 0.475, FILLINGS[filling]))
+    assert_ending_is_on_time(audio, whole)
+    assert len(notices) == 1 and notices[0].startswith("Skipped damaged or truncated audio at 0:00:09")
+
+
+def test_several_holes_at_a_constant_rate_are_each_filled(encode):
+    damaged = whole = encode("constant", has_xing=False)
+    for share, n_bytes in ((0.2, 300), (0.4, 9000), (0.6, 1234)):
+        damaged = overwrite(damaged, share, bytes(n_bytes))
+    audio, notices = read_with_notices(damaged)
+    assert_ending_is_on_time(audio, whole)
+    assert len(notices) == 3
+
+
+@pytest.mark.parametrize("filling", FILLINGS)
+def test_a_hole_whose_length_is_a_guess_says_so(encode, filling):
+    whole = encode("variable", has_xing=False)
+    audio, notices = read_with_notices(overwrite(whole, 0.5, FILLINGS[filling]))
+    assert len(audio) / RATE == pytest.approx(20, abs=0.4)
+    assert len(notices) == 1 and SHIFTED in notices[0]
+
+
+@pytest.mark.parametrize("has_xing", [True, False])
+@pytest.mark.parametrize("bit_rate", ["constant", "variable"])
+def test_removed_bytes_are_said_to_shift_later_times(encode, bit_rate, has_xing):
+    whole = encode(bit_rate, has_xing)
+    middle = len(whole) // 2
+    _, notices = read_with_notices(whole[:middle] + whole[middle + 9100 :])
+    assert SHIFTED in notices[0]
+
+
+def test_a_tag_between_frames_is_not_a_hole(encode):
+    whole = encode("constant", has_xing=False)
+    assert whole.startswith(b"ID3")
+    audio, notices = read_with_notices(whole * 2)
+    assert len(audio) == pytest.approx(2 * len(read_with_notices(whole)[0]), abs=2)
+    assert notices == []
+
+
+@pytest.mark.parametrize("filling", FILLINGS)
+@pytest.mark.parametrize(("codec", "container"), [("aac", "adts"), ("ac3", "ac3")])
+def test_a_hole_in_another_stream_without_times_says_that_they_shift(tmp_path, codec, container, filling):
+    path = write_media(tmp_path / "a", [[(0, sample("weather.flac"))]], codec, container=container, rate=48_000)
+    _, notices = read_with_notices(overwrite(path.read_bytes(), 0.5, FILLINGS[filling]))
+    assert any(SHIFTED in notice for notice in notices)

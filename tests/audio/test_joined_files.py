@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from tests.support.media import read_with_notices, write_media
+from tests.support.speech import RATE, sample
+from whisper_spec.audio.source import open_audio
+
+CODECS = {
+    "wav": "pcm_s16le",
+    "w64": "pcm_s16le",
+    "aiff": "pcm_s16be",
+    "caf": "pcm_s16be",
+    "au": "pcm_s16be",
+    "avi": "pcm_s16le",
+    "m4a": "aac",
+    "flac": "flac",
+    "mp3": "libmp3lame",
+    "mkv": "aac",
+    "webm": "libopus",
+    "ogg": "libopus",
+    "flv": "aac",
+    "nut": "aac",
+    "tta": "tta",
+    "wma": "wmav2",
+}
+OPTIONS = {"b": "48000"}
+
+
+def encode(folder, name, suffix, options=OPTIONS, **keywords):
+    path = folder / f"{name}.{suffix}"
+    return write_media(path, [[(0, sample(name))]], CODECS[suffix], options=options, **keywords).read_bytes()
+
+
+def assert_read_as_if_apart(*files):
+    audio, notices = read_with_notices(b"".join(files))
+    assert np.array_equal(audio, np.concatenate([read_with_notices(file)[0] for file in files]))
+    assert notices == []
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+def test_files_joined_end_to_end_are_all_read(tmp_path, suffix):
+    first = encode(tmp_path, "hello.wav", suffix)
+    second = encode(tmp_path, "weather.flac", suffix, rate=48_000, layout="stereo")
+    assert_read_as_if_apart(first, second, first)
+
+
+@pytest.mark.parametrize("first", ["wav", "m4a", "mkv", "mp3", "flac", "ogg"])
+@pytest.mark.parametrize("second", ["wav", "m4a", "mp3", "flac"])
+def test_the_files_may_differ_in_format(tmp_path, first, second):
+    assert_read_as_if_apart(encode(tmp_path, "yes.wav", first), encode(tmp_path, "hello.wav", second))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options"),
+    [("webm", {"live": "1"}), ("m4a", {"movflags": "frag_keyframe+empty_moov"}), ("mp3", {"id3v2_version": "0"})],
+)
+def test_files_written_live_or_without_tags_are_all_read(tmp_path, suffix, options):
+    assert_read_as_if_apart(*(encode(tmp_path, name, suffix, options) for name in ("hello.wav", "yes.wav")))
+
+
+def test_the_declared_length_is_that_of_all_the_files(tmp_path):
+    with open_audio(encode(tmp_path, "hello.wav", "wav") * 3) as reader:
+        assert reader.declared_seconds == pytest.approx(3 * len(sample("hello.wav")) / RATE)
+
+
+def test_a_file_after_a_truncated_one_is_read(tmp_path):
+    first = encode(tmp_path, "hello.wav", "wav")[:-40_000]
+    audio, notices = read_with_notices(first + encode(tmp_path, "weather.flac", "wav"))
+    np.testing.assert_allclose(audio[len(sample("hello.wav")) - 20_000 :], sample("weather.flac"), atol=1e-4)
+    assert len(notices) == 1 and "One of the files joined in this one is truncated" in notices[0]
+
+
+def test_a_joined_file_that_cannot_be_read_is_reported_with_its_size(tmp_path):
+    whole = encode(tmp_path, "hello.wav", "m4a")
+    audio, notices = read_with_notices(whole + whole[:9000])
+    assert np.array_equal(audio, read_with_notices(whole)[0])
+    assert len(notices) == 1 and "9,000 bytes" in notices[0] and "not transcribed" in notices[0]

@@ -1,0 +1,42 @@
+"""Decoded frames as samples at 16 kHz."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import av
+import numpy as np
+
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
+
+
+class Resampler:
+    """To 16 kHz float, through changes of rate, sample format and channel count."""
+
+    def __init__(self) -> None:
+        self._form: tuple[Any, ...] = ()
+        self._resampler: Any = None
+
+    def feed(self, frame: av.AudioFrame) -> Iterator[Samples]:
+        form = (frame.sample_rate, frame.format.name, frame.layout.name)
+        if form != self._form:
+            yield from self.flush()
+            self._form = form
+            self._resampler = av.AudioResampler("flt", frame.layout, SAMPLE_RATE)
+        frame.pts = None
+        yield from self._arrays(frame)
+
+    def flush(self) -> Iterator[Samples]:
+        if self._form:
+            yield from self._arrays(None)
+        self._form = ()
+
+    def _arrays(self, frame: av.AudioFrame | None) -> Iterator[Samples]:
+        for converted in self._resampler.resample(frame):
+            interleaved = converted.to_ndarray()
+            yield interleaved.reshape(converted.samples, -1).T
+
+
+def silence(seconds: float, n_channels: int) -> Iterator[Samples]:
+    """A second at a time, so that a long gap takes no more memory than a short one."""
+    for n_left in range(round(seconds * SAMPLE_RATE), 0, -SAMPLE_RATE):
+        yield np.zeros((n_channels, min(n_left, SAMPLE_RATE)), np.float32)
