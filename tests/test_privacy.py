@@ -1,10 +1,13 @@
-"""What the program says to a hub, heard by one of our own."""
+"""What can leave the machine."""
 
+import importlib.util
 import os
+import re
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +67,10 @@ def test_a_download_asks_for_the_model_and_reports_nothing(hub, tmp_path):
 def test_the_benchmarks_turn_telemetry_off_unless_told_and_the_import_changes_nothing(module, given, expected):
     done = python("-c", f"import os, {module}; print(*map(os.environ.get, {SWITCHES}))", **given)
     assert done.stdout.strip() == expected, done.stderr
+
+
+def test_gradios_page_loads_nothing_from_another_host():
+    if not (gradio := importlib.util.find_spec("gradio")):
+        pytest.skip("needs the demo extra")
+    page = (Path(gradio.origin).parent / "templates/frontend/index.html").read_text(encoding="utf-8")
+    assert not re.findall(r'(?:src|href)="(?:https?:)?//[^"]*', page)
