@@ -15,10 +15,10 @@ BIT_RATES = {"constant": {"b": "64000"}, "variable": {"flags": "+qscale", "globa
 def encode(tmp_path_factory):
     @cache
     def encode(bit_rate, has_xing):
-        options = BIT_RATES[bit_rate] | {"write_xing": str(int(has_xing))}
+        options = {"encoding": BIT_RATES[bit_rate], "muxing": {"write_xing": str(int(has_xing))}}
         speech = [[(0, sample("lighthouse.mp3")[: 20 * RATE])]]
         path = tmp_path_factory.mktemp("holes") / "a.mp3"
-        return write_media(path, speech, "libmp3lame", rate=44_100, options=options).read_bytes()
+        return write_media(path, speech, "libmp3lame", rate=44_100, **options).read_bytes()
 
     return encode
 

@@ -23,12 +23,12 @@ CODECS = {
     "tta": "tta",
     "wma": "wmav2",
 }
-OPTIONS = {"b": "48000"}
 
 
-def encode(folder, name, suffix, options=OPTIONS, **keywords):
+def encode(folder, name, suffix, muxing=(), **keywords):
     path = folder / f"{name}.{suffix}"
-    return write_media(path, [[(0, sample(name))]], CODECS[suffix], options=options, **keywords).read_bytes()
+    write_media(path, [[(0, sample(name))]], CODECS[suffix], muxing=muxing, encoding={"b": "48000"}, **keywords)
+    return path.read_bytes()
 
 
 def assert_read_as_if_apart(*files):

@@ -72,6 +72,7 @@ def test_an_array_at_another_rate_is_resampled_without_seams(rate):
         (io.StringIO("x"), "text mode"),
         (b"", "empty"),
         (b"Dear diary, this is not a song.\n" * 50, "not audio"),
+        (b"\0\0\0\x20ftypisom", "not audio"),
         ("no/such/file.wav", "no such file"),
     ],
 )
@@ -200,7 +201,7 @@ def test_sound_that_starts_late_and_ends_before_the_picture_is_not_truncated(tmp
 
 @pytest.mark.parametrize(("name", "options"), [("a.mkv", {}), ("a.mp4", {"movflags": "faststart"})])
 def test_truncation_is_noticed_though_the_sound_starts_late(tmp_path, name, options):
-    path = write_media(tmp_path / name, [[(12, sample("hello.wav"))]], "aac", video_seconds=25, options=options)
+    path = write_media(tmp_path / name, [[(12, sample("hello.wav"))]], "aac", video_seconds=25, muxing=options)
     data = path.read_bytes()
     _, notices = read_with_notices(data[: len(data) // 2])
     assert any("The file is truncated" in notice for notice in notices)

@@ -21,12 +21,14 @@ def likeness(a, b):
     return np.corrcoef(a[:n], b[:n])[0, 1]
 
 
-def write_media(path, tracks, codec, *, container=None, rate=RATE, layout="mono", video_seconds=0, options=None):
+def write_media(
+    path, tracks, codec, *, container=None, rate=RATE, layout="mono", video_seconds=0, muxing=(), encoding=()
+):
     """tracks: for each audio track, its (start in seconds, 16 kHz mono samples) stretches.
-    options: FFmpeg's, for the container and the audio encoder."""
+    muxing, encoding: FFmpeg's options for the container, and for the audio encoder."""
     target = path if hasattr(path, "write") else str(path)
-    with av.open(target, "w", format=container, container_options=dict(options or {})) as output:
-        streams = [output.add_stream(codec, rate=rate, layout=layout, options=dict(options or {})) for _ in tracks]
+    with av.open(target, "w", format=container, container_options=dict(muxing)) as output:
+        streams = [output.add_stream(codec, rate=rate, layout=layout, options=dict(encoding)) for _ in tracks]
         if video_seconds:
             video = output.add_stream("mpeg4", rate=2, width=32, height=32)
             for index in range(2 * video_seconds):

@@ -107,7 +107,7 @@ def _decode(container: Any, stream: Any, part: Part) -> Iterator[av.AudioFrame |
     position = 0  # where the last packet ended
     try:
         for packet in container.demux(stream):
-            start = position if packet.pos is None else packet.pos
+            start = packet.pos or position
             while holes and holes[0].position <= start:
                 hole = holes.popleft()
                 yield Damage(hole.seconds, shifts_times=not hole.is_exact)
@@ -130,7 +130,7 @@ def _with_times(decoded: Iterator[av.AudioFrame | Damage | Stop], container: Any
     untimed_seconds = 0.0
     rates = set()
     for item in decoded:
-        if isinstance(item, Damage | Stop):
+        if not isinstance(item, av.AudioFrame):
             yield item
             continue
         time = item.time

@@ -15,12 +15,14 @@ class Resampler:
     def __init__(self) -> None:
         self._form: tuple[Any, ...] = ()
         self._resampler: Any = None
+        self._n_channels = 0
 
     def feed(self, frame: av.AudioFrame) -> Iterator[Samples]:
         form = (frame.sample_rate, frame.format.name, frame.layout.name)
         if form != self._form:
             yield from self.flush()
             self._form = form
+            self._n_channels = len(frame.layout.channels)
             self._resampler = av.AudioResampler("flt", frame.layout, SAMPLE_RATE)
         frame.pts = None
         yield from self._arrays(frame)
@@ -32,8 +34,9 @@ class Resampler:
 
     def _arrays(self, frame: av.AudioFrame | None) -> Iterator[Samples]:
         for converted in self._resampler.resample(frame):
-            interleaved = converted.to_ndarray()
-            yield interleaved.reshape(converted.samples, -1).T
+            n_values = converted.samples * self._n_channels
+            interleaved = np.frombuffer(converted.planes[0], np.float32, n_values)  # to_ndarray is far slower
+            yield interleaved.copy().reshape(-1, self._n_channels).T
 
 
 def silence(seconds: float, n_channels: int) -> Iterator[Samples]:

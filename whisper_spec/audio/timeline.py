@@ -1,6 +1,7 @@
 """Laying decoded frames on the player's clock, with a notice wherever sound is lost."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import av
 import numpy as np
@@ -96,8 +97,9 @@ class Timeline:
 
     def _in_range(self, frame: av.AudioFrame, full_scale: float) -> av.AudioFrame:
         """This comes before resampling, which would spread one bad value over its neighbours."""
-        samples = frame.to_ndarray()
-        limit = min(MAX_OVERSHOOT * full_scale, float(np.finfo(samples.dtype).max))
+        samples: Any = frame.to_ndarray()
+        largest_float = float(np.finfo(samples.dtype).max)
+        limit = min(MAX_OVERSHOOT * full_scale, largest_float)
         is_sound = np.abs(samples) <= limit
         if not is_sound.all():
             share_before = is_sound.all(axis=0).argmin() / samples.shape[1]

@@ -100,7 +100,7 @@ def _mp4_end(file: FileBytes, start: int) -> int | None:
             size = file.number(position + 8, 8, "big")
         if size < 8:  # zero means "to the end"
             return None
-        if position + size > file.size and name != b"mdat":  # trailing junk: no sound is lost
+        if position + size > file.size and name not in (b"ftyp", b"mdat"):  # trailing junk: no sound is lost
             break
         position += size
     return position
