@@ -65,7 +65,7 @@ def prompts(monkeypatch):
 
     def record(batch, seat, temperature):
         seen.append(batch._vocabulary.decode(seat.prompt))
-        attempt(batch, seat, temperature)
+        return attempt(batch, seat, temperature)
 
     monkeypatch.setattr(Batch, "_attempt", record)
     return seen
@@ -74,7 +74,8 @@ def prompts(monkeypatch):
 def test_the_prompt_and_the_glossary_reach_every_window(tiny, tmp_path, prompts):
     (tmp_path / "terms.txt").write_bytes("\ufeffkeeper\r\n\r\n Fresnel lens \r\nkeeper\r\n".encode())
     tiny.transcribe(LIGHTHOUSE, initial_prompt="A story. <|endoftext|>", glossary=tmp_path / "terms.txt")
-    assert len(prompts) >= 2 and set(prompts) == {" A story. <|endoftext|> keeper, Fresnel lens."}
+    assert prompts.count(" A story. <|endoftext|> keeper, Fresnel lens.") >= 2
+    assert len(set(prompts)) == 2 and "" in prompts  # each window is checked without it
 
 
 def test_previous_text_is_shown_only_when_asked(tiny, prompts):
@@ -82,6 +83,12 @@ def test_previous_text_is_shown_only_when_asked(tiny, prompts):
     assert set(prompts) == {""}
     tiny.transcribe(LIGHTHOUSE, condition_on_previous_text=True)
     assert "narrow road" in prompts[-1]
+
+
+def test_a_long_prompt_keeps_its_end(tiny, prompts):
+    with pytest.warns(WhisperSpecWarning, match="leaves out the first"):
+        tiny.transcribe(HELLO, initial_prompt="Beginning. " + "So it goes. " * 100 + "Finis.")
+    assert prompts[0].endswith("Finis.") and "Beginning" not in prompts[0]
 
 
 def test_a_long_glossary_is_capped_with_a_warning(base, tmp_path):

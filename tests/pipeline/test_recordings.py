@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 from tests.support.checkpoints import copy_checkpoint
+from tests.support.sounds import chords, music, tone, under
 from tests.support.speech import (
     RATE,
     assert_times_in_order,
@@ -32,22 +33,13 @@ from whisper_spec.options import DecodeOptions
 HELLO, WEATHER, LIGHTHOUSE = "hello.wav", "weather.flac", "lighthouse.mp3"
 
 
-def tone(hertz, seconds):
-    return np.sin(2 * np.pi * hertz * np.arange(round(seconds * RATE)) / RATE).astype(np.float32)
-
-
-def music(seconds):
-    notes = np.random.default_rng(0).choice([262, 294, 330, 392, 440, 523], 2 * seconds)
-    decay = np.exp(-5 * np.arange(RATE // 2) / RATE)
-    return 0.2 * np.concatenate([(tone(n, 0.5) + tone(2 * n, 0.5) / 2 + tone(1.5 * n, 0.5) / 3) * decay for n in notes])
-
-
 NOT_SPEECH = {
     "silence": silence(35),
     "hiss": np.random.default_rng(0).normal(0, 0.03, 35 * RATE),
     "faint hiss": np.random.default_rng(0).normal(0, 1e-4, 35 * RATE),
     "hum": 0.1 * tone(50, 35) + 0.05 * tone(150, 35),
     "music": music(35),
+    "chords": chords(35),
 }
 
 
@@ -241,3 +233,98 @@ def test_a_segment_that_the_model_leaves_open_is_finished_without_another_encode
     as_child = base.transcribe(audio)
     assert in_place.stats.windows == 6 < as_child.stats.windows  # it is cut into six
     assert wer(as_child.text, in_place.text) < 0.02
+
+
+AWKWARD = [
+    "three-takes.flac",
+    "under-music.flac",
+    "surround.flac",
+    "hiss-on-one-side.flac",
+    "opposite-phase-with-offset.flac",
+    "stale-header.wav",
+    "late-sound.mkv",
+    "default-track-second.mkv",
+]
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_awkward_recording_loses_no_speech(base, name):
+    (row,) = (row for row in corpus("awkward") if row["audio"].name == name)
+    found = errors(row["text"], base.transcribe(row["audio"]).text)
+    assert found.deletions == 0 and found.wer < 0.12
+
+
+@pytest.mark.parametrize("takes", [3, 4, 9])
+def test_every_take_of_a_sentence_is_kept(base, takes):
+    transcript = base.transcribe(np.tile(np.concatenate([sample(HELLO), silence(0.4)]), takes))
+    assert words(transcript.text) == words(sample_text(HELLO)) * takes
+
+
+def test_a_voice_under_music_is_as_good_as_without_the_vad(base):
+    audio = under(chords(9), sample(WEATHER), 5)
+    with_vad, without = (wer(sample_text(WEATHER), base.transcribe(audio, vad=vad).text) for vad in (True, False))
+    assert with_vad <= without + 0.05 < 0.4
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 1}, {"condition_on_previous_text": True}])
+def test_an_introduction_in_english_does_not_decide_a_german_talk(base, options):
+    german = [sample("german.flac"), silence(4)]
+    audio = np.concatenate([sample(HELLO), silence(4), *german, *german])
+    with pytest.warns(WhisperSpecWarning, match=r"in English, first at 0:00:00.*--multilingual"):
+        transcript = base.transcribe(audio, **options)
+        assert list(base.stream(audio, **options)) == transcript.segments
+    assert {segment.language for segment in transcript.segments} == {"de"}
+    assert transcript.stats.encoder_passes == 2 * transcript.stats.windows  # the target's and the draft's, once each
+
+
+def test_a_later_part_in_another_language_gets_one_warning(tiny):
+    german = [silence(4), sample("german.flac")]
+    with pytest.warns(WhisperSpecWarning):
+        transcript = tiny.transcribe(np.concatenate([sample(LIGHTHOUSE), *german, *german]))
+    (warning,) = (warning for warning in transcript.warnings if "--multilingual" in warning)
+    assert transcript.language == "en" and "German, first at 0:00:4" in warning
+
+
+def test_a_prompt_that_repeats_the_speech_loses_none_of_it(base):
+    plain = base.transcribe(sample(LIGHTHOUSE))
+    for prompt in (plain.segments[0].text, plain.text):
+        prompted = base.transcribe(sample(LIGHTHOUSE), initial_prompt=prompt)
+        assert wer(plain.text, prompted.text) < 0.03
+
+
+def chapter(name, seconds):
+    (row,) = (row for row in corpus("librispeech-chapters") if row["audio"].stem == name)
+    return read(row["audio"])[0][: seconds * RATE]
+
+
+def test_a_prompt_is_not_finished_in_the_transcript(base):
+    audio = chapter("61-70968", 58)
+    plain = base.transcribe(audio)
+    prompted = base.transcribe(audio, initial_prompt=plain.segments[0].text)
+    assert prompted.text.startswith("He began a confused") and words(prompted.text).count("curtain") == 1
+
+
+def test_a_glossary_fixes_names_and_leaves_segments_short(base, tmp_path):
+    (tmp_path / "terms.txt").write_text("Terraform\nGrafana\nlisinopril\nValparaiso\n")
+    segments = base.transcribe(chapter("1995-1826", 32), glossary=tmp_path / "terms.txt").segments
+    assert max(segment.end - segment.start for segment in segments) < 8
+    (tmp_path / "terms.txt").write_text("Fitzooth\nNottingham\n")
+    assert "Fitzooth" not in base.transcribe(chapter("61-70968", 58)).text
+    assert "Fitzooth" in base.transcribe(chapter("61-70968", 58), glossary=tmp_path / "terms.txt").text
+
+
+def test_speech_that_gives_no_text_gets_a_warning_with_its_time(tiny):
+    audio = np.concatenate([silence(10), sample(HELLO)])
+    with pytest.warns(WhisperSpecWarning, match=r"speech from 0:00:10.* gave no text"):
+        transcript = tiny.transcribe(audio, no_speech_threshold=0, logprob_threshold=None)
+    assert transcript.segments == []
+
+
+def test_an_overflow_gives_a_warning_and_no_nonsense(tmp_path):
+    def amplify(tensors):
+        name = "model.encoder.layers.0.fc2.weight"
+        return tensors | {name: tensors[name] * 1e5}
+
+    loud = Transcriber(copy_checkpoint("tiny", tmp_path / "loud", amplify), None, device="cpu", precision="float16")
+    with pytest.warns(WhisperSpecWarning, match="overflowed at 0:00:00.*bfloat16"):
+        assert loud.transcribe(sample("yes.wav")).segments == []

@@ -1,14 +1,17 @@
 """A stretch of one channel that the model hears at once, and where such a stretch is best cut."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
+from whisper_spec.audio.background import has_background
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.speech import FRAME, Flags, runs
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
 _MIN_PAUSE = 3  # frames; the closure of a stop consonant is shorter
+_UTTERANCE_PAUSE = 6
 _AMPLE_PAUSE = 16
 _LATENESS_PER_FRAME = 0.04  # a cut one second later is worth a pause 40 ms shorter
 _QUIET_PEAK, _RAISED_PEAK = 0.03, 0.3
@@ -91,6 +94,30 @@ class Window:
         speech = None if self.speech is None else self.speech[first_frame:end_frame]
         samples = self.samples[first_frame * FRAME : end_frame * FRAME]
         return Window(self.first_sample + first_frame * FRAME, samples, speech, self.channel)
+
+    def utterance_bounds(self, min_speech_seconds: float) -> list[int]:
+        """Frames, from 0 to the end, in the longest pauses that leave that much speech between them.
+        Half as much is enough beside a long pause."""
+        bounds = [0, self.n_frames]
+        if self.speech is None:
+            return bounds
+        longest_first = sorted(runs(~self.speech), key=lambda pause: pause[0] - pause[1])
+        for start, end in longest_first:
+            cut = (start + end) // 2
+            spoken = min(self.speech[min(cut, bound) : max(cut, bound)].sum() for bound in bounds)
+            needed = to_frames(min_speech_seconds) * (0.5 if end - start > 4 * _UTTERANCE_PAUSE else 1)
+            if end - start >= _UTTERANCE_PAUSE and spoken >= needed:
+                bounds.append(cut)
+        return sorted(bounds)
+
+    def utterances(self, min_speech_seconds: float) -> list["Window"]:
+        return [self.part(start, end) for start, end in pairwise(self.utterance_bounds(min_speech_seconds))]
+
+    @property
+    def has_background(self) -> bool:
+        """Whether music or noise runs through most of it."""
+        frames = np.pad(self.samples, (0, -len(self.samples) % FRAME), mode="symmetric").reshape(-1, FRAME)
+        return bool(has_background(frames).mean() > 0.5)
 
     def halves(self) -> list["Window"]:
         middle, reach = self.n_frames // 2, self.n_frames // 5

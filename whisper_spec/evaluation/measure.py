@@ -48,10 +48,6 @@ def _options_for(item: Item, options: DecodeOptions) -> DecodeOptions:
     )
 
 
-def _heard_seconds(options: DecodeOptions, duration: float) -> float:
-    return sum(max(min(end, duration) - start, 0) for start, end in options.clips)
-
-
 def _run(engine: Engine, item: Item, options: DecodeOptions) -> tuple[Outcome, list[Traced]]:
     started, first_segment = perf_counter(), None
     for update in engine.run([item.audio], options, eager=True, trace=True):
@@ -61,9 +57,9 @@ def _run(engine: Engine, item: Item, options: DecodeOptions) -> tuple[Outcome, l
     if job.error:
         raise job.error
     transcript = job.transcript()
-    heard = _heard_seconds(options, transcript.duration)
+    heard = options.seconds_in_clips(transcript.duration)
     if item.clip and not heard:
-        raise AudioError(f"{item.name}: the offset is past its end, at {transcript.duration:.1f} s.")
+        raise AudioError(f"{item.name}: its start is past its end, at {transcript.duration:.1f} s.")
     return Outcome(transcript.text, transcript.language, heard, seconds, first_segment, transcript.stats), job.trace
 
 

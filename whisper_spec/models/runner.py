@@ -12,6 +12,7 @@ from whisper_spec.models.backend import Array
 from whisper_spec.models.network import Decoder
 from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.speculation.row import Choice
+from whisper_spec.whisper.prompt import MAX_ADDED_TOKENS, max_context_tokens
 from whisper_spec.whisper.row import WhisperRow
 from whisper_spec.whisper.rules import allowed_after, suppression_biases
 from whisper_spec.whisper.vocabulary import Vocabulary
@@ -30,7 +31,7 @@ class WhisperRunner:
         if window:
             config.layer_types = ["sliding_attention"] * shape.decoder_layers
             config.sliding_window = min(window, shape.max_target_positions)
-            config.pinned_positions = shape.max_target_positions // 2 + 4  # the longest prompt
+            config.pinned_positions = max_context_tokens(shape.max_target_positions) + MAX_ADDED_TOKENS
         self.cache = RowCache(config, n_rows, None, MAX_PROPOSAL)
 
     def listen(self, index: int, encoded: Tensor) -> None:

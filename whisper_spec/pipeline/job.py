@@ -16,6 +16,7 @@ from whisper_spec.audio.windows import WindowStream
 from whisper_spec.drafts.text import TextIndex
 from whisper_spec.errors import AudioError, WhisperSpecError, WhisperSpecWarning, first_line
 from whisper_spec.options import DecodeOptions
+from whisper_spec.pipeline.language_vote import LanguageVote
 from whisper_spec.pipeline.ordering import SegmentOrder, family_passages
 from whisper_spec.pipeline.resuming import Journal, Resumable, Settled
 from whisper_spec.pipeline.task import Task
@@ -51,7 +52,7 @@ class Job:
         self.options = request.options
         self.stats = stats
         self.error: WhisperSpecError | None = None
-        self.languages: dict[int | None, str] = {}  # by channel, once detected with confidence
+        self.vote = LanguageVote()
         self.position_seconds = 0.0
         self.declared_seconds: float | None = None
         self.draft_text_place = 0  # where the latest match was
@@ -70,7 +71,7 @@ class Job:
 
     @property
     def has_more_windows(self) -> bool:
-        return bool(self._ahead) or not self._fully_read
+        return bool(self._ahead or self.vote.waiting or self.vote.released) or not self._fully_read
 
     @property
     def done(self) -> bool:
@@ -83,7 +84,19 @@ class Job:
 
     @property
     def _waits_for_text(self) -> bool:
-        return self.options.condition_on_previous_text and bool(self._open)
+        if not self.options.condition_on_previous_text:
+            return False
+        queued = [*self.vote.waiting, *self.vote.released]
+        return any(not task.done and task not in queued for task, _ in self._open)
+
+    @property
+    def notices(self) -> list[str]:
+        return self._notices
+
+    def _end_vote_with_the_recording(self) -> None:
+        is_last = self.vote.waiting and self._fully_read and not self._ahead
+        if is_last and all(task.encoding or task.language or task.decoded for task, _ in self._open):
+            self.vote.release()
 
     def look_ahead(self) -> None:
         """Takes the next window, or the end, if the reading thread has it. Never waits."""
@@ -92,17 +105,21 @@ class Job:
 
     def has_window_ready(self) -> bool:
         self.look_ahead()
-        return bool(self._ahead) and not self._waits_for_text
+        self._end_vote_with_the_recording()
+        return bool(self._ahead or self.vote.released) and not self._waits_for_text
 
     def next_task(self) -> Task | None:
         """None at the end, and while the next window has to wait for the text before it."""
         while not self._waits_for_text:
+            if self.vote.released:
+                return self.vote.released.popleft()
             with self.timed("read_seconds"):
                 wanted = 2 if self._n_windows == len(self._ahead) and not self.options.vad else 1  # for `is_verbatim`
                 while len(self._ahead) < wanted and not self._fully_read:
                     self._read_one()
+            self._end_vote_with_the_recording()
             if not self._ahead:
-                break
+                return self.vote.released.popleft() if self.vote.released else None
             self._open.append(self._ahead.popleft())
             if not self._restore(task := self._open[-1][0]):
                 return task
@@ -115,15 +132,14 @@ class Job:
             return False
         task.decoded, task.restored = True, settled
         if settled.fixed_language:
-            self.languages.setdefault(task.window.channel, settled.fixed_language)
+            self.vote.decided.setdefault(task.window.channel, settled.fixed_language)
         for notice in settled.warnings:
             self.warn(notice)
         return True
 
-    def context_for(self, task: Task, limit: int) -> list[int]:
-        fixed = self.request.context
-        room, previous = limit - len(fixed), self._previous_tokens.get(task.window.channel, [])
-        return fixed + previous[max(len(previous) - room, 0) :]
+    def previous_tokens(self, task: Task, limit: int) -> list[int]:
+        previous = self._previous_tokens.get(task.window.channel, [])
+        return previous[max(len(previous) - limit, 0) :]
 
     def collect(self) -> None:
         """Turns the finished windows at the front into segments, and lets go of their audio."""
@@ -172,6 +188,13 @@ class Job:
         self.stats.target_passes += row.work.target_passes
         self.spend("draft_seconds", row.work.draft_seconds)
         self.spend("verify_seconds", row.work.verify_seconds)
+
+    def fail(self, error: WhisperSpecError) -> None:
+        self.error = error
+        self.vote = LanguageVote()
+        self._open.clear()
+        self._ahead.clear()
+        self.close()
 
     def close(self) -> None:
         self._fully_read = True

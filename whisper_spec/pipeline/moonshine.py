@@ -145,5 +145,8 @@ class MoonshineEngine:
     def evict(self, job: Job) -> None:
         """No window stays seated."""
 
+    def clear(self) -> None:
+        """No buffer is kept."""
+
     def shrink(self) -> None:
         """One is the smallest batch."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
+from whisper_spec.audio.clock import clock
 from whisper_spec.audio.window import Window
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline import timing
@@ -13,6 +14,16 @@ from whisper_spec.whisper.vocabulary import Vocabulary
 
 _MAX_DEPTH = 8
 _MIN_SPLIT_SECONDS = 4.0
+_MIN_TAKE_SECONDS = 1.0
+_MOMENT_SECONDS = 2.0
+_MIN_MISSED_SECONDS = 0.5  # less is a cough or a drum
+
+
+def _no_text_warning(window: Window) -> str | None:
+    if window.speech is None or window.speech_seconds() < _MIN_MISSED_SECONDS:
+        return None
+    start, end = window.speech_spans[0][0], window.speech_spans[-1][1]
+    return f"What sounds like speech from {clock(start)} to {clock(end)} gave no text."
 
 
 @dataclass(frozen=True)
@@ -54,32 +65,53 @@ class Safeguards:
         limit = self._options.compression_ratio_threshold
         return attempt.row.looped or (limit is not None and attempt.scores.compression_ratio > limit)
 
-    def _is_silence(self, attempt: Attempt) -> bool:
+    def _is_silence(self, attempt: Attempt, window: Window) -> bool:
         limit = self._options.no_speech_threshold
-        improbable = self._options.logprob_threshold is None or self._is_improbable(attempt)
-        return not self._verbatim and limit is not None and attempt.scores.no_speech_prob > limit and improbable
+        if self._verbatim or limit is None or attempt.scores.no_speech_prob <= limit:
+            return False
+        if self._options.logprob_threshold is None or self._is_improbable(attempt):
+            return True
+        # For a moment the VAD may take music for a voice, and the model is then sure of an "Oh".
+        return window.speech is not None and window.speech_seconds() < _MOMENT_SECONDS and window.has_background
 
     def _can_split(self, task: Task) -> bool:
         return not self._verbatim and task.depth < _MAX_DEPTH and task.window.seconds >= _MIN_SPLIT_SECONDS
 
+    def _needs_split(self, task: Task, attempt: Attempt) -> bool:
+        """No temperature makes a text shorter. And only the sound can tell a loop from speech that repeats: heard
+        in parts, repeated speech gives the same text again, where a hotter attempt would pass by dropping some."""
+        repeats = attempt.row.looped or (self._options.fallback and self._is_repetitive(attempt))
+        return (attempt.row.hit_limit or repeats) and self._can_split(task)
+
+    def is_usable(self, attempt: Attempt) -> bool:
+        """Whether it ran to a natural end."""
+        return attempt.row.tokens[-1] in attempt.row.end_tokens
+
     def next_temperature(self, task: Task, attempts: list[Attempt]) -> float | None:
         """None when the window needs no further attempt."""
         last, ladder = attempts[-1], self._options.temperatures
-        overflowed = last.row.hit_limit and self._can_split(task)  # no temperature makes the text shorter
+        if last.row.overflowed or self._needs_split(task, last):
+            return None
         doubtful = self._is_repetitive(last) or self._is_improbable(last)
-        if doubtful and not overflowed and not self._is_silence(last) and len(attempts) < len(ladder):
+        if doubtful and not self._is_silence(last, task.window) and len(attempts) < len(ladder):
             return ladder[len(attempts)]
         return None
 
     def settle(self, task: Task, attempts: list[Attempt]) -> str | None:
         """Gives the task its passages and its children. Returns a warning, if one is due."""
         task.decoded, window = True, task.window
-        if self._is_silence(attempts[-1]):
-            return None
+        if attempts[-1].row.overflowed:
+            return (
+                f"The model's numbers overflowed at {clock(window.start_seconds)}, so {window.seconds:.0f} s have no "
+                "text. Use --precision bfloat16 or float32."
+            )
+        if self._is_silence(attempts[-1], window):
+            return _no_text_warning(window)
         best = max(attempts, key=self._merit)
-        if (best.row.hit_limit or best.row.looped) and self._can_split(task):
-            for half in window.halves():
-                task.add_child(half)
+        if self._needs_split(task, best):
+            utterances = [] if best.row.hit_limit else window.utterances(_MIN_TAKE_SECONDS)
+            for part in utterances if len(utterances) > 1 else window.halves():
+                task.add_child(part)
             return None
 
         tokens = self._kept_tokens(best.row)
@@ -90,11 +122,18 @@ class Safeguards:
                 f"The window at {window.start_seconds:.0f} s reached the token limit, and its text may be cut off."
             )
         if not passages:
-            return warning
+            return warning or _no_text_warning(window)
         if not best.row.timestamps or not timing.has_usable_times(passages, window):
             task.passages = [timing.as_one_passage(passages, window)]
             untimed = "The model gave no usable timestamps, so some segments have their window's bounds."
             return warning or (untimed if best.row.timestamps else None)
+
+        if self._options.fallback and self._can_split(task) and timing.has_too_little_text(passages, window):
+            utterances = window.utterances(_MIN_TAKE_SECONDS)
+            if len(utterances) > 1:
+                for part in utterances:
+                    task.add_child(part)
+                return None
 
         timing.fit_to_speech(passages, window)
         if task.depth == 0 and self._ends_doubtfully(best, passages, window):

@@ -8,7 +8,7 @@ _MAX_PIECES_A_SECOND = 7
 
 
 def _keys(pieces: list[Piece]) -> list[str]:
-    return ["".join(filter(str.isalnum, piece.text.casefold())) for piece in pieces]
+    return [piece.spelling for piece in pieces]
 
 
 def _pieces(passages: list[Passage]) -> list[Piece]:

@@ -9,6 +9,8 @@ from whisper_spec.whisper.passages import Passage
 from whisper_spec.whisper.vocabulary import SECONDS_PER_TIMESTAMP
 
 _MAX_CHARACTERS_A_SECOND = 45  # about twice the fastest speech
+_MIN_BYTES_A_SECOND = 7  # of UTF-8 text, in any script: under half the usual rate
+_MIN_JUDGED_SECONDS = 2.5
 _LEAD_SECONDS = 0.2  # kept around speech when a passage is drawn in to it
 _SKIPPED_SPEECH_SECONDS = 1.5  # less than this outside every passage is the imprecision of timestamps
 _UNFINISHED_SPEECH_SECONDS = 0.25
@@ -26,6 +28,16 @@ def has_usable_times(passages: list[Passage], window: Window) -> bool:
         return False
     spoken = sum(max(min(passage.end, window.end_seconds) - passage.start, 0) for passage in passages)
     return spoken >= min(sum(map(_least_seconds, passages)), window.seconds / 2)
+
+
+def has_too_little_text(passages: list[Passage], window: Window) -> bool:
+    """Whisper often writes a sentence once, with times that cover every take of it."""
+    for passage in passages:
+        spoken_seconds = window.speech_seconds(passage.start, passage.end)
+        n_bytes = len(passage.text.encode())
+        if spoken_seconds >= _MIN_JUDGED_SECONDS and n_bytes < _MIN_BYTES_A_SECOND * spoken_seconds:
+            return True
+    return False
 
 
 def as_one_passage(passages: list[Passage], window: Window) -> Passage:

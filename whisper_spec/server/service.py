@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from starlette.requests import ClientDisconnect
 
+from whisper_spec.errors import ModelError
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.job import Job, Request
@@ -99,6 +100,8 @@ class Service:
             for segment in segments:
                 self._tickets[job].tell(segment)
             if done:
+                if isinstance(job.error, ModelError):
+                    _log.error("A request failed.", exc_info=job.error)
                 result = job.error or job.transcript()
                 self._tickets.pop(job).tell(result)
 

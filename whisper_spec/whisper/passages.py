@@ -27,6 +27,11 @@ class Piece:
     text: str
     timing: Timing | None = None  # with word timestamps
 
+    @property
+    def spelling(self) -> str:
+        """Without case, spaces or punctuation, for comparing two hearings of the same speech."""
+        return "".join(filter(str.isalnum, self.text.casefold()))
+
 
 @dataclass(frozen=True)
 class Scores:

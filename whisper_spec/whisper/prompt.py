@@ -1,12 +1,19 @@
 """The text that the model is shown before each window."""
 
 import warnings
+from itertools import chain
 from pathlib import Path
 
 from whisper_spec.errors import WhisperSpecWarning
 from whisper_spec.options import DecodeOptions
 from whisper_spec.text_file import read_text
+from whisper_spec.whisper.passages import split_pieces
 from whisper_spec.whisper.vocabulary import Vocabulary
+
+MAX_ADDED_TOKENS = 10  # to the context: its timestamps, the token before it, and the four that start a transcript
+_SEGMENT_WORDS = 10
+_SEGMENT_BOUNDS = (0, 2.36, 4.84)  # seconds; after round ones, the model rounds its own
+_EARLIER_SECONDS = 20
 
 
 def read_glossary(options: DecodeOptions) -> list[str]:
@@ -28,7 +35,8 @@ def fixed_context(options: DecodeOptions, vocabulary: Vocabulary, max_length: in
     limit = max_context_tokens(max_length)
     prompt = " ".join(str(options.initial_prompt or "").split())
     tokens = vocabulary.encode(f" {prompt}") if prompt else []
-    losses = [f"the last {len(tokens) - limit} tokens of the initial prompt"] if len(tokens) > limit else []
+    losses = [f"the first {len(tokens) - limit} tokens of the initial prompt"] if len(tokens) > limit else []
+    tokens = tokens[-limit:]  # as Whisper does
     terms = read_glossary(options)
     for index, term in enumerate(terms):
         more = vocabulary.encode(f" {term}{',' if index + 1 < len(terms) else '.'}")
@@ -39,4 +47,24 @@ def fixed_context(options: DecodeOptions, vocabulary: Vocabulary, max_length: in
     if losses:
         message = f"The prompt is capped at {limit} tokens, which leaves out {' and '.join(losses)}."
         warnings.warn(message, WhisperSpecWarning, stacklevel=2)
-    return tokens[:limit]
+    return tokens
+
+
+def as_segments(context: list[int], vocabulary: Vocabulary) -> list[int]:
+    """The text with its end laid out as two short timed segments. Whisper copies the form of what it is shown,
+    and after bare text it may give a whole window as one segment."""
+    words = [piece.tokens for piece in split_pieces(context, vocabulary)]
+    if not words:
+        return []
+    segment_words = min((len(words) + 1) // 2, _SEGMENT_WORDS)
+    earlier = words[: -2 * segment_words]
+    first = words[len(earlier) :][:segment_words]
+    second = words[len(earlier) + segment_words :]
+
+    start_seconds = _EARLIER_SECONDS if earlier else 0
+    start, middle, end = (vocabulary.timestamp(start_seconds + seconds) for seconds in _SEGMENT_BOUNDS)
+    tokens = [*chain(*earlier), start] if earlier else []
+    tokens += [start, *chain(*first), middle]
+    if second:
+        tokens += [middle, *chain(*second), end]
+    return tokens

@@ -1,6 +1,7 @@
 """One attempt at decoding one window."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,13 @@ class WhisperRow(Row):
     noise_key: tuple[int, ...] = ()  # the seed, and the window's first sample and channel
     stop_loops: bool = False
     looped: bool = False
+    opening_to_confirm: list[int] = field(default_factory=list)  # it stops once its text has begun with these
+    confirmed: bool = False
+
+    @property
+    def overflowed(self) -> bool:
+        """float16 has run out of range, and the logits are NaN."""
+        return bool(self.logprobs) and not math.isfinite(self.logprobs[-1])
 
     @property
     def hit_limit(self) -> bool:
@@ -39,7 +47,9 @@ class WhisperRow(Row):
         end_of_text = min(self.end_tokens)
         if self.stop_loops and self.tokens[-1] < end_of_text and len(self.logprobs) >= _LOOP_MIN_TOKENS:
             self.looped = loop_period([token for token in self.generated if token < end_of_text]) is not None
-        return self.looped or super().should_stop()
+        if self.opening_to_confirm and len(self.logprobs) < _LOOP_MIN_TOKENS:
+            self.confirmed = [token for token in self.generated if token < end_of_text] == self.opening_to_confirm
+        return self.looped or self.confirmed or self.overflowed or super().should_stop()
 
     def noise(self, position: int, size: int) -> NDArray[np.float32]:
         """Gumbel noise for one generated position. The best of logits plus noise is a sample at this

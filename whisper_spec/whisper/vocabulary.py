@@ -64,6 +64,12 @@ class Vocabulary:
     def seconds(self, timestamp: int) -> float:
         return (timestamp - self.first_timestamp) * SECONDS_PER_TIMESTAMP
 
+    def timestamp(self, seconds: float) -> int:
+        return min(self.first_timestamp + round(seconds / SECONDS_PER_TIMESTAMP), self.size - 1)
+
+    def text_tokens(self, tokens: Iterable[int]) -> list[int]:
+        return [token for token in tokens if token < self.end_of_text]
+
     def prompt(self, language: str, task: str, timestamps: bool, context: Sequence[int] = ()) -> list[int]:
         tokens = [self.start_of_previous, *context] if context else []
         tokens.append(self.start_of_transcript)
