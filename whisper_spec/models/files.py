@@ -1,6 +1,7 @@
 """Finding a checkpoint's files, on disk if they are there and on the hub if not."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,13 @@ from whisper_spec.catalog import ModelName
 from whisper_spec.errors import ModelError, first_line
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+def _hub() -> Any:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the hub's client is imported
+    import huggingface_hub
+
+    return huggingface_hub
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -52,9 +60,7 @@ class ModelFiles:
             return self.name.folder
         folder = self._own_folder
         if folder is None:
-            from huggingface_hub import try_to_load_from_cache
-
-            config = try_to_load_from_cache(self.name.hub_id, "config.json")
+            config = _hub().try_to_load_from_cache(self.name.hub_id, "config.json")
             folder = Path(config).parent if isinstance(config, str) else None
         return folder if folder and weight_files(folder) and has_tokenizer(folder) else None
 
@@ -75,11 +81,9 @@ class ModelFiles:
         return paths
 
     def _download(self, patterns: list[str]) -> Path:
-        from huggingface_hub import snapshot_download
-
         hub_id = str(self.name.hub_id)
         try:
-            return Path(snapshot_download(hub_id, allow_patterns=patterns, local_dir=self._own_folder))
+            return Path(_hub().snapshot_download(hub_id, allow_patterns=patterns, local_dir=self._own_folder))
         except Exception as error:  # the hub's client lets errors of its HTTP library through
             responses = (getattr(cause, "response", None) for cause in (error, error.__cause__))
             status = next((response.status_code for response in responses if response is not None), None)

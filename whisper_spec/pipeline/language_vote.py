@@ -11,7 +11,7 @@ _DECIDING_SECONDS = 30.0
 # Windows wait with their encoder output, and hold back all text. Past these, they take the leader so far.
 _MAX_WAITING_SECONDS = 150.0
 _MAX_WAITING_WINDOWS = 32
-_PLAIN_SHARE = 0.9
+_PLAIN_SHARE = 0.75
 _PLAIN_SECONDS = 3.0  # Whisper is often sure, and wrong, about less
 
 

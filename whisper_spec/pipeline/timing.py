@@ -80,7 +80,9 @@ def skipped_parts(passages: list[Passage], window: Window, unfinished: bool) -> 
     parts = []
     for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
         asked_for = unfinished and index == len(passages)
-        least = _UNFINISHED_SPEECH_SECONDS if asked_for and window.speech is not None else _SKIPPED_SPEECH_SECONDS
+        least = _SKIPPED_SPEECH_SECONDS
+        if asked_for:
+            least = _SURE_SPEECH_SECONDS if window.speech is None else _UNFINISHED_SPEECH_SECONDS
         if (asked_for or window.speech is not None) and window.speech_seconds(start, end) >= least:
             part = window.part(*(to_frames(time - window.start_seconds) for time in _whole_words(window, start, end)))
             if part.seconds < window.seconds - 0.5:

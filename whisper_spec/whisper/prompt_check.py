@@ -11,6 +11,7 @@ _OPENING_TOKENS = 6
 _ECHO_TOKENS = 4
 _EDGE_LETTERS = 4  # lost or added at the start, where the prompt meets the speech
 _INNER_LETTERS = 14  # elsewhere; a name that the prompt respells differs by less
+_QUOTED_LETTERS = 8  # lost where the prompt's words stand in for speech of twice their length
 _LETTERS_A_DIGIT = 4
 
 
@@ -34,6 +35,9 @@ def was_misled(prompted: list[int], unprompted: list[int], prompt: list[int], vo
         leaked = _spoken_length(from_prompt) - plain_length
         is_opening = plain_start == start == 0 and kind != "replace"
         if max(lost, leaked) >= (_EDGE_LETTERS if is_opening else _INNER_LETTERS):
+            return True
+        is_quotation = len(from_prompt) == end - start
+        if is_quotation and lost >= max(_QUOTED_LETTERS, plain_length / 2):
             return True
     return False
 
