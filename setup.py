@@ -5,7 +5,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-SOURCES = Path("whisper_spec/kernels/csrc")
+SOURCES = Path("whisper_spec/backends/kernels/csrc")
 # On Linux, OpenMP shares torch's thread pool. Elsewhere the kernels use the system's: see csrc/parallel.h.
 OPENMP = ["-fopenmp"] if sys.platform == "linux" else []
 # No contraction: a compiler that fuses a multiply in one copy of a loop and not in another changes bits.
@@ -18,7 +18,7 @@ FLAGS = (
 setup(
     ext_modules=[
         Extension(
-            "whisper_spec.kernels._native",
+            "whisper_spec.backends.kernels._native",
             sources=sorted(path.as_posix() for path in SOURCES.glob("*.c")),
             depends=sorted(path.as_posix() for path in SOURCES.glob("*.h")),
             extra_compile_args=FLAGS + OPENMP,

@@ -17,13 +17,13 @@ from apps.peers import convert
 from apps.peers.contestants import LOADERS, Setup
 from apps.peers.worker import Worker
 from apps.peers.workloads import Clip, make_clips
-from whisper_spec.catalog import parse_model_name
+from whisper_spec.backends.hardware import default_threads
+from whisper_spec.checkpoints.catalog import parse_model_name
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.files import read_json
+from whisper_spec.checkpoints.packed_store import cache_folder
 from whisper_spec.evaluation.machine import processor, versions
 from whisper_spec.evaluation.scoring import Scorer, error_rate
-from whisper_spec.models.checkpoint import Checkpoint
-from whisper_spec.models.files import read_json
-from whisper_spec.models.hardware import default_threads
-from whisper_spec.models.packed_store import cache_folder
 
 Results = dict[str, list[dict[str, Any]]]  # by contestant, one for each clip of each round
 

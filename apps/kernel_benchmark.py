@@ -14,10 +14,10 @@ import click
 import numpy as np
 import torch
 
+from whisper_spec.backends.hardware import default_threads
+from whisper_spec.backends.kernels.binding import INSTRUCTION_SETS, Kernels, Linear, PackedMemory
+from whisper_spec.backends.kernels.packing import pack_linear
 from whisper_spec.evaluation.machine import processor
-from whisper_spec.kernels.binding import INSTRUCTION_SETS, Kernels, Linear, PackedMemory
-from whisper_spec.kernels.packing import pack_linear
-from whisper_spec.models.hardware import default_threads
 
 _FRAMES, _WIDTH, _HEADS = 1500, 768, 12
 

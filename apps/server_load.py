@@ -19,7 +19,7 @@ from urllib.request import urlopen
 import click
 import openai
 
-from whisper_spec.media_types import is_media
+from whisper_spec.audio.media_types import is_media
 
 _PROGRAM = [sys.executable, "-m", "whisper_spec"]
 

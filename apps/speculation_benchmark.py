@@ -16,11 +16,12 @@ from whisper_spec.cli.flags import Command, flags_of
 from whisper_spec.evaluation.dataset import load_items
 from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 from whisper_spec.pipeline.engine import Engine
-from whisper_spec.transcript import Stats, Transcript
+from whisper_spec.transcript.stats import Stats
+from whisper_spec.transcript.transcript import Transcript
 
 
 def _transcribe(engine: Engine, paths: list[Path], options: DecodeOptions) -> list[Transcript]:
-    return [update.job.transcript() for update in engine.run(paths, options) if update.done]
+    return [update.recording.transcript() for update in engine.run(paths, options) if update.done]
 
 
 def _total(runs: list[Stats], *names: str) -> float:
@@ -61,10 +62,10 @@ def benchmark(
     paths = [item.audio for item in items if only in (None, item.language) and is_short(item.audio)]
     paths = paths[:: max(len(paths) // (limit or len(paths)), 1)][:limit]
     plain = Engine.load(replace(model_options, draft=None), options)
-    drafted = plain.lineup.with_draft(str(model_options.draft))
+    drafted = plain.models.with_draft(str(model_options.draft))
     drafted.draft_for("en", options.task)
     engines = {"plain": plain} | {
-        mode: Engine(plain.lineup if mode == "text" else drafted) for mode in modes.split(",")
+        mode: Engine(plain.models if mode == "text" else drafted) for mode in modes.split(",")
     }
     for engine in engines.values():  # pages the buffers in, and teaches the cost model nothing about the draft
         _transcribe(engine, paths[:together], replace(options, speculate="never", clip_timestamps="0,2"))

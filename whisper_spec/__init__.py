@@ -3,16 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from whisper_spec.collector import collector_paused
+from whisper_spec.system.collector import collector_paused
 
 if TYPE_CHECKING:
     from whisper_spec.cache.rollback import RollbackCache
     from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
-    from whisper_spec.generation import speculative_generate
+    from whisper_spec.generation.generate import speculative_generate
+    from whisper_spec.speculation.proposers import Draft
     from whisper_spec.transcriber import Transcriber, transcribe
-    from whisper_spec.transcript import Segment, Transcript, Word
+    from whisper_spec.transcript.segments import Segment, Word
+    from whisper_spec.transcript.transcript import Transcript
 
 __all__ = [
+    "Draft",
     "RollbackCache",
     "Segment",
     "Transcriber",
@@ -26,6 +29,7 @@ __all__ = [
 
 # Imported on first use, so that `whisper-spec --help` does not wait for torch.
 _HOMES = {
+    "Draft": "speculation.proposers",
     "RollbackCache": "cache.rollback",
     "Segment": "transcript",
     "Transcriber": "transcriber",
@@ -33,12 +37,14 @@ _HOMES = {
     "WhisperSpecError": "errors",
     "WhisperSpecWarning": "errors",
     "Word": "transcript",
-    "speculative_generate": "generation",
+    "speculative_generate": "generation.generate",
     "transcribe": "transcriber",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("whisper-spec")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with collector_paused():
@@ -46,4 +52,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, "__version__"})

@@ -17,6 +17,21 @@ class ModelError(WhisperSpecError):
     """A model cannot be found, fetched or loaded."""
 
 
+class UnsupportedError(OptionError, ModelError):
+    """A back end cannot run this checkpoint, precision or device. Another may."""
+
+
+class KernelsUnavailableError(UnsupportedError):
+    """The kernels would have been chosen, so going on without them deserves a warning."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)  # as given, so that it can be pickled
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.cause}. Use --precision float32."
+
+
 class FileError(WhisperSpecError):
     """A file other than audio or a model cannot be read or written."""
 

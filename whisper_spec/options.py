@@ -25,10 +25,15 @@ class Spec:
     high: float = math.inf
     nullable: bool = False
     metavar: str | None = None
+    method: str | None = None  # any object that has it is taken too
 
     def checked(self, name: str, value: Any) -> Any:
         if value is None and self.nullable:
             return None
+        if self.method and hasattr(value, self.method):
+            if isinstance(value, type):
+                raise OptionError(f"{name} is the class {value.__name__}. Give an instance: {value.__name__}().")
+            return value
         if self.choices:
             if str(value).lower() in self.choices:
                 return str(value).lower()
@@ -40,8 +45,11 @@ class Spec:
             bounds = f" from {self.low:g} to {self.high:g}" if self.high < math.inf else f" of {self.low:g} or more"
             number = "a whole number" if self.kind is int else "a number"
             raise OptionError(f"{name} must be {number}{bounds if self.low > -math.inf else ''}, not {value!r}.")
-        if not isinstance(value, bool if self.kind is bool else str | os.PathLike):
-            raise OptionError(f"{name} must be {'True or False' if self.kind is bool else 'text'}, not {value!r}.")
+        if self.kind is bool and not isinstance(value, bool):
+            raise OptionError(f"{name} must be True or False, not {value!r}.")
+        if self.kind is str and not isinstance(value, str | os.PathLike):
+            or_object = f", or an object with a {self.method} method" if self.method else ""
+            raise OptionError(f"{name} must be text{or_object}, not {value!r}.")
         return value
 
 
@@ -74,8 +82,13 @@ class ModelOptions(_Options):
     model: StrPath = _option(
         "auto", str, "Short name, hub id or folder. auto is small on a CPU and large-v3 on CUDA.", metavar="NAME"
     )
-    draft: StrPath | None = _option(
-        "auto", str, "The model that proposes tokens, or none for plain decoding.", nullable=True, metavar="NAME"
+    draft: Any = _option(  # a name, None, or a `Draft`
+        "auto",
+        str,
+        "The model that proposes tokens, or none for plain decoding.",
+        nullable=True,
+        metavar="NAME",
+        method="propose",
     )
     device: str = _option("auto", str, "auto, cpu, cuda, cuda:N or mps.", metavar="NAME")
     precision: str = _option(
@@ -88,6 +101,7 @@ class ModelOptions(_Options):
     model_dir: StrPath | None = _option(
         None, str, "Keep named models in this folder, not in the Hugging Face cache.", metavar="FOLDER"
     )
+    backend: str = _option("auto", str, "What runs the network: auto, kernels, torch or transformers.", metavar="NAME")
 
     @property
     def model_folder(self) -> Path | None:
@@ -143,6 +157,9 @@ class DecodeOptions(_Options):
     draft_window: int | None = _option(None, int, "The draft sees the prompt and this many recent tokens.", low=1)
     batch_size: int | None = _option(
         None, int, "Windows decoded together. By default 4 on a CPU, else 16.", low=1, high=256
+    )
+    draft_length: int | None = _option(
+        None, int, "Tokens to propose in each round. By default, as many as the draft is sure of.", low=1
     )
 
     def __post_init__(self) -> None:

@@ -7,32 +7,36 @@ from typing import Any
 from whisper_spec.audio.source import Audio, check_audio
 from whisper_spec.errors import OptionError, WhisperSpecError
 from whisper_spec.options import StrPath, split_options
-from whisper_spec.pipeline.engine import load_engine
-from whisper_spec.pipeline.scheduler import Update
-from whisper_spec.transcript import Segment, Transcript
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.recording import Update
+from whisper_spec.speculation.proposers import Draft
+from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.transcript import Transcript
 
 
 class Transcriber:
     """Loaded models, for any number of recordings.
 
     Every flag of `whisper-spec transcribe` is a keyword of the same name. A decoding option given here is the
-    default for each call. `audio` is a path, bytes, a binary file, or an array or tensor at `sample_rate`,
+    default for each call. `draft` may also be a `Draft` of your own.
+    `audio` is a path, bytes, a binary file, or an array or tensor at `sample_rate`,
     which is 16,000 unless given.
     """
 
     def __init__(
         self,
         model: StrPath = "auto",
-        draft: StrPath | None = "auto",
+        draft: StrPath | Draft | None = "auto",
         speculate: str = "auto",
         device: str = "auto",
         precision: str = "auto",
         threads: int | None = None,
+        backend: str = "auto",
         **options: Any,
     ) -> None:
         given = {"model": model, "draft": draft, "speculate": speculate, "precision": precision, "threads": threads}
-        model_options, self._defaults = split_options(given | {"device": str(device)} | options)
-        self._engine = load_engine(model_options, self._defaults)
+        model_options, self._defaults = split_options(given | {"device": str(device), "backend": backend} | options)
+        self._engine = Engine.load(model_options, self._defaults)
 
     def transcribe(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Transcript:
         (result,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)
@@ -52,14 +56,14 @@ class Transcriber:
         if isinstance(audios, str | bytes | os.PathLike):
             raise OptionError("transcribe_many takes a list of recordings. For one, use transcribe.")
         updates = self._engine.run(audios, self._defaults.changed(options), sample_rate)
-        return (update.job.error or update.job.transcript() for update in updates if update.done)
+        return (update.recording.error or update.recording.transcript() for update in updates if update.done)
 
 
 def _segments(updates: Iterator[Update]) -> Iterator[Segment]:
     for update in updates:
         yield from update.segments
-        if update.done and update.job.error:
-            raise update.job.error
+        if update.done and update.recording.error:
+            raise update.recording.error
 
 
 def transcribe(audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Transcript:

@@ -4,10 +4,11 @@ import struct
 import subprocess
 from pathlib import Path
 
-from whisper_spec.atomic import atomic_file
 from whisper_spec.audio.features import mel_filters
-from whisper_spec.models.checkpoint import Checkpoint
-from whisper_spec.models.files import read_json
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.files import read_json
+from whisper_spec.checkpoints.shape import Shape
+from whisper_spec.system.atomic import atomic_file
 
 # In order: a later entry may be part of an earlier one.
 _GGML_NAMES = {
@@ -45,7 +46,7 @@ def to_ggml(checkpoint: Checkpoint, folder: Path, whisper_cli: Path) -> None:
         return
     from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-    shape, byte_of = checkpoint.shape, {letter: byte for byte, letter in bytes_to_unicode().items()}
+    shape, byte_of = Shape.of(checkpoint), {letter: byte for byte, letter in bytes_to_unicode().items()}
     vocabulary = read_json(checkpoint.folder / "vocab.json")
     filters = mel_filters(shape.num_mel_bins)
     audio = (shape.max_source_positions, shape.d_model, shape.encoder_attention_heads, shape.encoder_layers)

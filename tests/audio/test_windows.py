@@ -6,13 +6,13 @@ import pytest
 
 from tests.support.speech import RATE, sample, silence
 from whisper_spec.audio.source import open_audio
-from whisper_spec.audio.windows import WindowStream
+from whisper_spec.audio.windows import ExcerptStream
 from whisper_spec.options import DecodeOptions
 
 
 def windows(audio, **options):
     with open_audio(audio) as reader:
-        return list(WindowStream(reader, DecodeOptions(**options)))
+        return list(ExcerptStream(reader, DecodeOptions(**options)))
 
 
 @pytest.mark.parametrize("vad", [True, False])

@@ -8,7 +8,7 @@ from transformers import EncoderDecoderCache, WhisperConfig, WhisperForCondition
 from whisper_spec import RollbackCache, WhisperSpecError
 from whisper_spec.cache.rollback import RowAccess
 from whisper_spec.cache.rows import RowCache
-from whisper_spec.kernels import twins
+from whisper_spec.backends.kernels import twins
 
 WINDOW = 5
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from whisper_spec.kernels import binding, twins
-from whisper_spec.kernels.binding import Linear, PackedMemory
-from whisper_spec.kernels.packing import GROUP_LIMIT, group_peaks, pack_linear, unpack_integers
+from whisper_spec.backends.kernels import binding, twins
+from whisper_spec.backends.kernels.binding import Linear, PackedMemory
+from whisper_spec.backends.kernels.packing import GROUP_LIMIT, group_peaks, pack_linear, unpack_integers
 
 
 class Kernels:

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from tests.support.checkpoints import copy_checkpoint, edit_json, english_only_layout
 from tests.support.speech import SAMPLES, sample, sample_text, tokens, without_stats, words
 from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
-from whisper_spec.kernels import binding
+from whisper_spec.backends.kernels import binding
 
 
 def shard(folder):

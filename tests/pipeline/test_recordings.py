@@ -27,7 +27,7 @@ from whisper_spec import Transcriber, WhisperSpecWarning
 from whisper_spec.audio.source import open_audio
 from whisper_spec.audio.speech import FRAME
 from whisper_spec.audio.window import frame_levels
-from whisper_spec.audio.windows import WindowStream
+from whisper_spec.audio.windows import ExcerptStream
 from whisper_spec.options import DecodeOptions
 
 HELLO, WEATHER, LIGHTHOUSE = "hello.wav", "weather.flac", "lighthouse.mp3"
@@ -70,7 +70,7 @@ def test_speech_with_no_pause_loses_and_doubles_no_word_at_a_cut(small, offset_s
     audio = np.concatenate([silence(offset_seconds), frames[loud].ravel()])
     audio = audio + np.random.default_rng(0).normal(0, 0.012, len(audio))
     with open_audio(audio) as reader:
-        cuts = list(WindowStream(reader, DecodeOptions(vad=False)))
+        cuts = list(ExcerptStream(reader, DecodeOptions(vad=False)))
     assert sum(window.seconds for window in cuts) > len(audio) / RATE + 5  # they overlap: there was no pause
 
     transcript = small.transcribe(audio, language="en", vad=False)

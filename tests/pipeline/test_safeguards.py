@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from whisper_spec.audio.window import Window
+from whisper_spec.audio.window import Excerpt
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.safeguards import Attempt, Safeguards
 from whisper_spec.pipeline.task import Task
@@ -10,7 +10,7 @@ from whisper_spec.speculation.row import Choice
 from whisper_spec.whisper.row import WhisperRow
 from whisper_spec.whisper.rules import allowed_after
 
-WINDOW = Window(0, np.ones(250 * 512, np.float32), np.ones(250, np.bool_))  # 8 s of speech
+WINDOW = Excerpt(0, np.ones(250 * 512, np.float32), np.ones(250, np.bool_))  # 8 s of speech
 
 
 @pytest.mark.parametrize(("seconds", "may_stop"), [(4.0, False), (7.5, True)])

@@ -8,7 +8,7 @@ from transformers.generation import logits_process
 from transformers.models.whisper.tokenization_whisper import LANGUAGES
 
 from whisper_spec.errors import OptionError
-from whisper_spec.kernels import twins
+from whisper_spec.backends.kernels import twins
 from whisper_spec.languages import NAMES, language_codes
 from whisper_spec.whisper.row import WhisperRow, loop_period
 from whisper_spec.whisper.rules import allowed_after, suppression_biases

@@ -7,13 +7,13 @@ from typing import Any
 
 from whisper_spec.archive.plan import FORMAT_VERSION
 from whisper_spec.archive.record import Record
-from whisper_spec.audio.window import Window
-from whisper_spec.pipeline.resuming import Settled
-from whisper_spec.whisper.passages import Passage, Piece, Scores, Timing
+from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.pipeline.resuming import FinishedWindow
+from whisper_spec.transcript.passages import Passage, Piece, Scores, Timing
 
 
-def _key(window: Window) -> str:
-    return f"{window.first_sample}+{len(window.samples)}:{window.channel}"
+def _key(audio: Excerpt) -> str:
+    return f"{audio.first_sample}+{len(audio.samples)}:{audio.channel}"
 
 
 def _passage(stored: dict[str, Any]) -> Passage:
@@ -39,12 +39,12 @@ class FileJournal:
         if not is_usable:
             self._write(origin | {"settings": plan.settings, "release": plan.release, "run": plan.run}, "w")
 
-    def find(self, window: Window) -> Settled | None:
-        line = self._windows.pop(_key(window), None)
-        return None if line is None else replace(Settled(**line), passages=list(map(_passage, line["passages"])))
+    def find(self, audio: Excerpt) -> FinishedWindow | None:
+        line = self._windows.pop(_key(audio), None)
+        return None if line is None else replace(FinishedWindow(**line), passages=list(map(_passage, line["passages"])))
 
-    def add(self, window: Window, settled: Settled) -> None:
-        self._write({"window": _key(window), **asdict(settled)}, "a")
+    def add(self, audio: Excerpt, finished: FinishedWindow) -> None:
+        self._write({"window": _key(audio), **asdict(finished)}, "a")
 
     def _lines(self) -> list[dict[str, Any]]:
         lines = []

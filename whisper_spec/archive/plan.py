@@ -8,13 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
-from whisper_spec.catalog import ModelName, parse_model_name
+from whisper_spec.checkpoints.catalog import ModelName, parse_model_name
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions
-from whisper_spec.text_file import read_text
-from whisper_spec.transcript import Transcript
+from whisper_spec.system.text_file import read_text
+from whisper_spec.transcript.transcript import Transcript
 
 FORMAT_VERSION = 1  # of everything in the state folder
-_SPEED_ONLY = {"speculate", "draft_text", "draft_window", "batch_size", "beam_size"}
+_SPEED_ONLY = {"speculate", "draft_text", "draft_window", "draft_length", "batch_size", "beam_size"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Plan:
             "model": "auto" if model == "auto" else _model_identity(parse_model_name(model)),
             "device": str(self.model_options.device).lower().partition(":")[0],
             "precision": self.model_options.precision,
+            "backend": str(self.model_options.backend).lower(),
         }
 
     def settings_for(self, suffix: str) -> dict[str, Any]:

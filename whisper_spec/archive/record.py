@@ -11,10 +11,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from whisper_spec.archive.plan import FORMAT_VERSION, Input, Plan
-from whisper_spec.atomic import atomic_file
 from whisper_spec.errors import FileError, first_line
-from whisper_spec.transcript import Transcript
-from whisper_spec.writers.formats import render
+from whisper_spec.system.atomic import atomic_file
+from whisper_spec.transcript.formats import render
+from whisper_spec.transcript.transcript import Transcript
 
 
 def _file_digest(path: Path) -> str:

@@ -11,8 +11,8 @@ from whisper_spec.archive.plan import Input, Outcome, Plan
 from whisper_spec.archive.record import Record
 from whisper_spec.audio.source import Audio
 from whisper_spec.errors import FileError, WhisperSpecWarning
-from whisper_spec.pipeline.engine import load_engine
-from whisper_spec.pipeline.job import Job
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.resuming import Resumable
 
 _RETRY_SECONDS = 0.5
@@ -21,9 +21,9 @@ _RETRY_SECONDS = 0.5
 class Worker:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._engine = load_engine(plan.model_options, plan.options)
+        self._engine = Engine.load(plan.model_options, plan.options)
 
-    def run(self, inputs: list[Input], on_progress: Callable[[Job], None] = lambda _: None) -> Iterator[Outcome]:
+    def run(self, inputs: list[Input], on_progress: Callable[[Recording], None] = lambda _: None) -> Iterator[Outcome]:
         """Inputs that another run holds are left to the end. By then they are done, or their holder has died."""
         announced = None
         while inputs:
@@ -36,7 +36,7 @@ class Worker:
                 time.sleep(_RETRY_SECONDS)
 
     def _run_free(
-        self, inputs: list[Input], held: list[Input], on_progress: Callable[[Job], None]
+        self, inputs: list[Input], held: list[Input], on_progress: Callable[[Recording], None]
     ) -> Iterator[Outcome]:
         claimed: deque[Record] = deque()
         unneeded: deque[Outcome] = deque()
@@ -54,10 +54,10 @@ class Worker:
                         yield self._recording(record)
 
         try:
-            for job, _, done in self._engine.run(recordings(), self._plan.options):
-                on_progress(job)
+            for recording, _, done in self._engine.run(recordings(), self._plan.options):
+                on_progress(recording)
                 if done:
-                    outcome = _finish(claimed[0], job)
+                    outcome = _finish(claimed[0], recording)
                     claimed.popleft().release()
                     yield outcome
             yield from unneeded
@@ -89,10 +89,10 @@ class Worker:
         return Resumable(record.given.source, FileJournal(record, [stats.precision, stats.device.partition(":")[0]]))
 
 
-def _finish(record: Record, job: Job) -> Outcome:
-    if job.error:
-        return Outcome(record.given, "failed", str(job.error))
-    transcript = job.transcript()
+def _finish(record: Record, recording: Recording) -> Outcome:
+    if recording.error:
+        return Outcome(record.given, "failed", str(recording.error))
+    transcript = recording.transcript()
     try:
         record.write(transcript)
     except FileError as error:

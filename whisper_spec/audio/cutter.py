@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from whisper_spec.audio.excerpt import Excerpt, choose_cut, to_frames
 from whisper_spec.audio.features import WINDOW_SAMPLES, Samples
 from whisper_spec.audio.speech import FRAME, SpeechDetector, runs
-from whisper_spec.audio.window import Window, choose_cut, to_frames
 
 _MAX_FRAMES = WINDOW_SAMPLES // FRAME
 _EARLIEST_CUT = to_frames(18)
@@ -29,13 +29,13 @@ class Cutter:
         self._samples = np.zeros(0, np.float32)
         self._speech = np.zeros(0, np.bool_)
 
-    def feed(self, samples: Samples) -> Iterator[Window]:
+    def feed(self, samples: Samples) -> Iterator[Excerpt]:
         self._samples = np.concatenate([self._samples, samples])
         self._detect(len(self._samples) // FRAME)
         while len(self._speech) >= _MAX_FRAMES + _LOOKAHEAD:
             yield from self._cut(finishing=False)
 
-    def finish(self) -> Iterator[Window]:
+    def finish(self) -> Iterator[Excerpt]:
         self._detect(-(-len(self._samples) // FRAME))
         while len(self._samples):
             yield from self._cut(finishing=True)
@@ -47,9 +47,9 @@ class Cutter:
             found = self._detector(frames) if self._detector else np.ones(count, np.bool_)
             self._speech = np.concatenate([self._speech, found])
 
-    def _cut(self, finishing: bool) -> Iterator[Window]:
+    def _cut(self, finishing: bool) -> Iterator[Excerpt]:
         """Uses up some of what is held: leading silence, or one window."""
-        held = Window(self.first_sample, self._samples, self._speech if self._detector else None, self._channel)
+        held = Excerpt(self.first_sample, self._samples, self._speech if self._detector else None, self._channel)
         spans = runs(self._speech)
         if not spans or spans[0][0] > 2 * _MARGIN:
             self._drop(spans[0][0] - _MARGIN if spans else held.n_frames - (0 if finishing else _MARGIN))

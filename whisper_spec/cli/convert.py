@@ -6,14 +6,14 @@ from typing import Any
 import click
 
 from whisper_spec.archive.plan import Input
-from whisper_spec.atomic import write_text
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import output_formats, refuse_collisions, writable_output_file
 from whisper_spec.cli.output import report_error, write_output
 from whisper_spec.errors import FileError
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.transcript import Transcript
-from whisper_spec.writers.formats import render
+from whisper_spec.system.atomic import write_text
+from whisper_spec.transcript.formats import render
+from whisper_spec.transcript.transcript import Transcript
 
 
 @click.command(cls=Command)

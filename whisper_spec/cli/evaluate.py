@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from whisper_spec.atomic import check_writable, write_text
-from whisper_spec.catalog import parse_model_name
+from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.cli.flags import Command, flags_of
 from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import AudioError, FileError
 from whisper_spec.evaluation import summary
 from whisper_spec.evaluation.dataset import Item, load_items
 from whisper_spec.options import DecodeOptions, ModelOptions, split_options
+from whisper_spec.system.atomic import check_writable, write_text
 
 
 @click.command("eval", cls=Command)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from whisper_spec.options import Spec
-from whisper_spec.writers.formats import FORMATS
+from whisper_spec.transcript.formats import FORMATS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from whisper_spec.archive.plan import FORMAT_VERSION, Input, Outcome, Plan
 from whisper_spec.archive.sifting import sift
-from whisper_spec.atomic import check_writable, write_text
 from whisper_spec.audio.source import name_of
 from whisper_spec.cli.output import report_error
 from whisper_spec.cli.progress import ProgressBar, summary
-from whisper_spec.collector import collector_paused
 from whisper_spec.options import DecodeOptions
+from whisper_spec.system.atomic import check_writable, write_text
+from whisper_spec.system.collector import collector_paused
 
 
 def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> int:
@@ -64,4 +64,9 @@ def _outcomes(plan: Plan, inputs: list[Input], ray_address: str | None) -> Itera
 
         worker = Worker(plan)
         with ProgressBar(plan.options) as bar:
-            yield from worker.run(todo, lambda job: bar.show(job.name, job.position_seconds, job.declared_seconds))
+            yield from worker.run(
+                todo,
+                lambda recording: bar.show(
+                    recording.name, recording.assembler.position_seconds, recording.source.declared_seconds
+                ),
+            )

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from whisper_spec.archive.plan import Input
-from whisper_spec.atomic import check_writable
+from whisper_spec.audio.media_types import is_media
 from whisper_spec.errors import OptionError, WhisperSpecWarning
-from whisper_spec.media_types import is_media
-from whisper_spec.writers.formats import FORMATS
+from whisper_spec.system.atomic import check_writable
+from whisper_spec.transcript.formats import FORMATS
 
 
 def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:

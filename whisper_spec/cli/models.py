@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from whisper_spec.catalog import TARGETS, drafts_for, parse_model_name
+from whisper_spec.checkpoints.catalog import TARGETS, drafts_for, parse_model_name
+from whisper_spec.checkpoints.files import ModelFiles
 from whisper_spec.cli.flags import Command
 from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import ModelError
-from whisper_spec.models.files import ModelFiles
 
 _model_dir = click.option("--model-dir", type=Path, metavar="FOLDER", help="In place of the Hugging Face cache.")
 
@@ -40,8 +40,8 @@ def models(context: click.Context, model_dir: Path | None) -> None:
 @click.pass_context
 def download(context: click.Context, targets: tuple[str, ...], model_dir: Path | None) -> int:
     """Fetch targets with their drafts, for use with no network."""
-    from whisper_spec.models.checkpoint import Checkpoint
-    from whisper_spec.models.pairing import automatic_drafts
+    from whisper_spec.checkpoints.checkpoint import Checkpoint
+    from whisper_spec.families.family import family_of
 
     model_dir = model_dir or (context.parent.params["model_dir"] if context.parent else None)
     failed = False
@@ -58,7 +58,7 @@ def download(context: click.Context, targets: tuple[str, ...], model_dir: Path |
     for name in targets:
         target = fetch(name, "error")
         failed |= target is None
-        for draft in automatic_drafts(target, english_transcription=True) if target else ():
+        for draft in family_of(target).automatic_drafts("en", "transcribe") if target else ():
             fetch(draft, "warning")
     return int(failed)
 
@@ -68,10 +68,10 @@ def info() -> None:
     """Show the instruction set, threads, device and cache folders in use."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
+    from whisper_spec.backends.hardware import choose_device, default_threads
+    from whisper_spec.backends.kernels.binding import INSTRUCTION_SETS, chosen_instruction_set
+    from whisper_spec.checkpoints.packed_store import cache_folder
     from whisper_spec.evaluation.machine import processor, versions
-    from whisper_spec.kernels.binding import INSTRUCTION_SETS, chosen_instruction_set
-    from whisper_spec.models.hardware import choose_device, default_threads
-    from whisper_spec.models.packed_store import cache_folder
 
     kernels = f"{chosen_instruction_set()} (of {', '.join(INSTRUCTION_SETS)})" if INSTRUCTION_SETS else "not built"
     facts = versions() | {"processor": processor(), "instruction set": kernels, "threads": default_threads()}

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from whisper_spec.cli.output import write_output
 from whisper_spec.options import DecodeOptions
-from whisper_spec.transcript import Transcript
+from whisper_spec.transcript.transcript import Transcript
 
 
 def _clock(seconds: float) -> str:

@@ -8,15 +8,15 @@ import click
 from click.core import ParameterSource
 
 from whisper_spec.archive.plan import Input, Plan
-from whisper_spec.atomic import write_text
 from whisper_spec.cli.extras import require_extra
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions, writable_output_file
 from whisper_spec.cli.output import report_error
-from whisper_spec.collector import collector_paused
 from whisper_spec.errors import AudioError, OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
-from whisper_spec.writers.formats import render, text_line
+from whisper_spec.system.atomic import write_text
+from whisper_spec.system.collector import collector_paused
+from whisper_spec.transcript.formats import render, text_line
 
 
 @click.command(cls=Command)
@@ -90,24 +90,24 @@ def _write(
     """To the file, or else to standard output. Returns how many inputs were transcribed."""
     with collector_paused():
         from whisper_spec.cli.progress import ProgressBar, summary
-        from whisper_spec.pipeline.engine import load_engine
+        from whisper_spec.pipeline.engine import Engine
 
     streams_text = suffix == "txt" and not output_file
     n_written = 0
-    updates = load_engine(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
+    updates = Engine.load(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
     with ProgressBar(options) as bar:
-        for job, segments, done in updates:
-            bar.show(job.name, job.position_seconds, job.declared_seconds)
+        for recording, segments, done in updates:
+            bar.show(recording.name, recording.assembler.position_seconds, recording.source.declared_seconds)
             if streams_text and segments:
                 bar.write_output("".join(f"{text_line(segment)}\n" for segment in segments))
-            if done and job.error:
-                report_error(job.error)
+            if done and recording.error:
+                report_error(recording.error)
             elif done:
-                transcript = job.transcript()
+                transcript = recording.transcript()
                 if output_file:
                     write_text(output_file, render(transcript, suffix, layout))
                 elif not streams_text:
                     bar.write_output(render(transcript, suffix, layout))
-                print(summary(job.name, transcript, options), file=sys.stderr)
+                print(summary(recording.name, transcript, options), file=sys.stderr)
                 n_written += 1
     return n_written

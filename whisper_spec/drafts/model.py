@@ -1,33 +1,119 @@
-"""A smaller model as the draft."""
+"""A smaller model as the draft, used only where it saves time."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Generic
+from dataclasses import dataclass
+from time import perf_counter
 
+from torch import Tensor
+
+from whisper_spec.backends.hardware import wait_for
+from whisper_spec.backends.interface import BatchShape
+from whisper_spec.backends.runner import Runner
+from whisper_spec.drafts.kind import DraftKind
+from whisper_spec.drafts.model_pair import Model, ModelPair
+from whisper_spec.speculation.cost import CostModel, DraftCost
 from whisper_spec.speculation.length import DraftLength
-from whisper_spec.speculation.loop import Decoder, RowT
+from whisper_spec.speculation.loop import Round
+from whisper_spec.speculation.proposers import ModelProposer
+from whisper_spec.speculation.row import Row
+from whisper_spec.transcript.stats import spend
+from whisper_spec.window import Window
 
 
-class ModelDraft(Generic[RowT]):
-    def __init__(self, decoder: Decoder[RowT], length: DraftLength) -> None:
-        self.decoder = decoder
-        self.length = length
+@dataclass(frozen=True)
+class _Assignment:
+    """One row's draft. Rows with equal ones are drafted together."""
 
-    def propose(self, rows: Sequence[RowT]) -> list[list[int]]:
-        proposals: dict[RowT, list[int]] = {row: [] for row in rows}
-        logprob_sums = dict.fromkeys(rows, 0.0)
+    runner: Runner
+    length: DraftLength
+    cost: DraftCost | None  # None with speculate="always"
 
-        def wants_more(row: RowT) -> bool:
-            proposal = proposals[row]
-            ended = bool(proposal) and proposal[-1] in row.end_tokens
-            has_room = len(proposal) < row.room_for_proposal
-            return has_room and not ended and self.length.wants_more(len(proposal), logprob_sums[row])
 
-        while going := [row for row in rows if wants_more(row)]:
-            choices = self.decoder.choose(going, [proposals[row] for row in going], last_only=True)
-            for row, (choice,) in zip(going, choices, strict=True):
-                proposals[row].append(choice.token)
-                logprob_sums[row] += choice.logprob
+class ModelDrafts(DraftKind):
+    def __init__(self, models: ModelPair, shape: BatchShape) -> None:
+        super().__init__(models, shape)
+        self._runners: dict[Model, Runner] = {}
+        self._costs = CostModel()
+        self._assignments: dict[int, _Assignment] = {}
+        self._accounts: dict[int, DraftCost] = {}  # also for a row that went without, which earns the next trial
+        self._asked: set[Row] = set()  # in this round; another kind proposed for the rest
+
+    def assign_row(self, index: int, window: Window, has_fallback: bool) -> str | None:
+        self._assignments.pop(index, None)
+        self._accounts.pop(index, None)
+        options = window.options
+        model = self.models.draft_for(str(window.language), options.task)
+        if model is None:
+            return None
+
+        input_length = self._input_length(model, window)
+        input_size = window.audio.seconds + 1 if input_length else 1.0
+        cost = None
+        if options.speculate == "auto":
+            cost = self._accounts[index] = self._costs.account((model, window.language, options.task))
+            n_rows = max(self._costs.recent_rows, index + 1)
+            expected_tokens = window.audio.speech_seconds() * self.models.family.tokens_a_second
+            if not cost.should_start(n_rows, expected_tokens, input_size):
+                return None
+
+        runner = self._runner_of(model)
+        started = perf_counter()
+        runner.write_cross_attention(index, self._encode(model, window, input_length))
+        wait_for(self.models.backend.device)
+        seconds = perf_counter() - started
+        spend(window.stats, "draft_encoder_seconds", seconds)
+        if cost:
+            cost.record_start(seconds, input_size)
+        self._assignments[index] = _Assignment(runner, DraftLength.of(options.draft_length), cost)
+        return model.label
+
+    def start(self, row: Row) -> None:
+        self._assignments[row.index].runner.start(row)
+
+    def propose(self, rows: Sequence[Row], n_rows: int) -> list[list[int]]:
+        self._asked = set(rows)
+        proposals: dict[Row, list[int]] = {row: [] for row in rows}
+        must_time_plain = self._costs.plain.needs_timing(n_rows) and all(row.logprobs for row in rows)
+        for assignment, group in self._grouped(rows).items():
+            length, cost = assignment.length, assignment.cost
+            if cost and (must_time_plain or not cost.should_propose(n_rows)):
+                continue
+            if cost and length.adapts:
+                length = cost.length(n_rows)
+            proposals.update(zip(group, ModelProposer(assignment.runner, length).propose(group), strict=True))
         return list(proposals.values())
 
-    def rollback(self, rows: Sequence[RowT]) -> None:
-        self.decoder.rollback(rows)
+    def rollback(self, rows: Sequence[Row]) -> None:
+        for assignment, group in self._grouped(rows).items():
+            assignment.runner.rollback(group)
+
+    def record(self, round_: Round) -> None:
+        accounts = {row: self._accounts[row.index] for row in round_.proposed if row.index in self._accounts}
+        self._costs.record(round_, accounts, self._asked)
+        self._asked = set()
+
+    def _grouped(self, rows: Sequence[Row]) -> dict[_Assignment, list[Row]]:
+        groups = defaultdict(list)
+        for row in rows:
+            groups[self._assignments[row.index]].append(row)
+        return groups
+
+    def _runner_of(self, model: Model) -> Runner:
+        if model not in self._runners:
+            self._runners[model] = self.models.backend.new_runner(model.network, self.models.family.rules, self.shape)
+        return self._runners[model]
+
+    def _input_length(self, model: Model, window: Window) -> int | None:
+        """None where the draft hears the whole padded window."""
+        if model.shares_encoder or not self.models.backend.takes_short_input:
+            return None
+        return self.models.family.input_length(window.audio.seconds)
+
+    def _encode(self, model: Model, window: Window, input_length: int | None) -> Tensor:
+        assert window.encoding
+        if model.shares_encoder:
+            return window.encoding.states
+        window.stats.encoder_passes += 1
+        (states,) = model.network.encode([window.encoding.features(model.checkpoint)[:input_length]])
+        return states

@@ -3,12 +3,23 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from whisper_spec.whisper.row import WhisperRow
-from whisper_spec.whisper.vocabulary import Vocabulary
+from whisper_spec.backends.interface import BatchShape
+from whisper_spec.drafts.kind import DraftKind
+from whisper_spec.drafts.model_pair import ModelPair
+from whisper_spec.drafts.text_files import read_spoken_text
+from whisper_spec.families.family import Family
+from whisper_spec.options import DecodeOptions
+from whisper_spec.speculation.length import DraftLength
+from whisper_spec.speculation.row import Row
+from whisper_spec.window import Window
 
 _LONGEST_MATCH = 8
-_MAX_PROPOSAL = 24  # about a segment; a timestamp, which text cannot foresee, ends most runs
+_MATCH_TO_BEAT_A_MODEL = 3
+_OPENING_EVIDENCE = 3  # as if that many tokens had matched
+_MISS_RATE = 0.19  # of a token after a match of one; a longer match divides it
 _CANDIDATES = 64  # around the last match; bounds the time that a common pair of tokens takes
 _NEARBY = 24  # tokens after a row's last match in which a single token is evidence enough
 
@@ -33,36 +44,69 @@ class TextIndex:
         return next((n for n in range(most) if context[-1 - n] != self.tokens[place - 1 - n]), most)
 
 
-class TextDraft:
-    """For one row at a time. It proposes nothing on less than `min_match` matching tokens."""
+@dataclass
+class KnownText:
+    index: TextIndex
+    place: int = 0  # of the recording's latest match, where its next window may start
 
-    def __init__(self, index: TextIndex, vocabulary: Vocabulary, min_match: int, start: int = 0) -> None:
-        self._index = index
-        self._vocabulary = vocabulary
-        self._min_match = min_match
-        self.place = start
-        self._matched, self._is_new = 0, True
 
-    def propose(self, rows: Sequence[WhisperRow]) -> list[list[int]]:
-        return [self._proposal(row)[: row.room_for_proposal] for row in rows]
+@dataclass
+class _Cursor:
+    """One row's place in the text."""
 
-    def rollback(self, rows: Sequence[WhisperRow]) -> None:
-        """Moves on to where the committed text ends, which is also where the next window may start."""
+    text: KnownText
+    length: DraftLength
+    min_match: int  # it proposes nothing on fewer matching tokens
+    place: int
+    matched: int = 0
+    has_text: bool = False  # whether the row has written any
+
+
+class TextDrafts(DraftKind):
+    """It costs nothing to start, so it is always used."""
+
+    def __init__(self, models: ModelPair, shape: BatchShape) -> None:
+        super().__init__(models, shape)
+        self._cursors: dict[int, _Cursor] = {}
+
+    @classmethod
+    def prepare(cls, options: DecodeOptions, family: Family) -> KnownText | None:
+        if not options.draft_text:
+            return None
+        text = read_spoken_text(Path(options.draft_text))
+        return KnownText(TextIndex(family.tokenize(f" {text}")))
+
+    def assign_row(self, index: int, window: Window, has_fallback: bool) -> str | None:
+        text = window.request.draft_inputs[TextDrafts]
+        if text is None:
+            return None
+        min_match = _MATCH_TO_BEAT_A_MODEL if has_fallback else 1
+        self._cursors[index] = _Cursor(text, DraftLength.of(window.options.draft_length), min_match, text.place)
+        return "text"
+
+    def propose(self, rows: Sequence[Row], n_rows: int) -> list[list[int]]:
+        return [self._proposal(row, self._cursors[row.index]) for row in rows]
+
+    def rollback(self, rows: Sequence[Row]) -> None:
+        """Moves on to where the committed text ends."""
+        is_timestamp = self.models.family.is_timestamp
         for row in rows:
-            context = [token for token in row.generated if token < self._vocabulary.end_of_text]
-            place, self._matched = self._index.find(context, self.place)
-            self._is_new = not context
-            if self._matched:
-                self.place = place
+            cursor = self._cursors[row.index]
+            written = [token for token in row.generated if not is_timestamp(token) and token not in row.end_tokens]
+            place, cursor.matched = cursor.text.index.find(written, cursor.place)
+            cursor.has_text = bool(written)
+            if cursor.matched:
+                cursor.place = place
+            cursor.text.place = cursor.place
 
-    def _proposal(self, row: WhisperRow) -> list[int]:
-        generated, first_timestamp = row.generated, self._vocabulary.first_timestamp
-        text = self._index.tokens[self.place : self.place + _MAX_PROPOSAL]
-        if self._is_new or not generated:  # no evidence yet, but a window mostly goes on where the last one ended
-            opening = [first_timestamp] if row.timestamps and not generated else []
-            return opening + text[: _MAX_PROPOSAL // 2] if self._min_match == 1 and text else []
-        if self._matched < self._min_match:
+    def _proposal(self, row: Row, cursor: _Cursor) -> list[int]:
+        if row.logprobs and cursor.has_text:
+            evidence = cursor.matched if cursor.matched >= cursor.min_match else 0
+        else:  # a window mostly goes on where the last one ended
+            evidence = _OPENING_EVIDENCE if cursor.min_match == 1 else 0
+        if not evidence:
             return []
-        just_closed = generated[-1] >= first_timestamp > generated[-2]
-        # The next segment mostly opens at the same time.
-        return [generated[-1]] * just_closed + text[: 4 * self._matched]
+        n_tokens = cursor.length.at_confidence(1 - _MISS_RATE / evidence)
+        text = cursor.text.index.tokens[cursor.place : cursor.place + n_tokens]
+        proposal = self.models.family.before_text(row) + text if text else []
+        return proposal[: min(n_tokens, row.room_for_proposal)]

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from whisper_spec.errors import FileError
-from whisper_spec.text_file import parse_json, read_text
+from whisper_spec.system.text_file import parse_json, read_text
 
 _NOT_SPOKEN = re.compile(
     r"""^(?:.*\n)?.*\d\ *-->.*$   # a cue's times, with its number

@@ -8,12 +8,12 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from whisper_spec.audio.media_types import is_media
 from whisper_spec.errors import FileError, OptionError, WhisperSpecError
 from whisper_spec.evaluation.manifests import Row, read_manifest
 from whisper_spec.languages import language_code
-from whisper_spec.media_types import is_media
 from whisper_spec.options import parse_seconds
-from whisper_spec.text_file import read_text
+from whisper_spec.system.text_file import read_text
 
 _MANIFEST_NAMES = [f"{stem}.{kind}" for stem in ("manifest", "metadata") for kind in ("jsonl", "csv", "tsv")]
 _NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes

@@ -3,39 +3,55 @@
 import math
 from typing import Any
 
-import torch
+from whisper_spec.backends.hardware import computing
+from whisper_spec.backends.interface import BatchShape
+from whisper_spec.backends.runner import Runner
+from whisper_spec.drafts.model_pair import ModelPair
+from whisper_spec.speculation.row import Row
+from whisper_spec.window import Window
 
-from whisper_spec.audio.features import log_mel, power_spectrum
-from whisper_spec.models.hardware import computing
-from whisper_spec.models.lineup import Lineup
-from whisper_spec.models.runner import WhisperRunner
-from whisper_spec.pipeline.job import Traced
-
-
-def _by_attempt(trace: list[Traced]) -> dict[tuple[int, int, int, float], Traced]:
-    return {(t.window.first_sample, -len(t.window.samples), t.window.channel or 0, t.row.temperature): t for t in trace}
+_AttemptKey = tuple[int, int, int, int]
 
 
-def first_difference(plain: list[Traced], drafted: list[Traced], lineup: Lineup) -> dict[str, Any] | None:
+def first_difference(plain: list[Window], drafted: list[Window], models: ModelPair) -> dict[str, Any] | None:
     """None if every attempt at every window has the same tokens and, in int8, the same scores."""
     ours, theirs = _by_attempt(plain), _by_attempt(drafted)
     for key in sorted(ours.keys() & theirs.keys()):
-        window, row, other = ours[key].window, ours[key].row, theirs[key].row
-        place = next((i for i, (a, b) in enumerate(zip(row.tokens, other.tokens, strict=False)) if a != b), None)
-        if place is not None:
-            encoder = lineup.target.encoder
-            with computing(lineup.threads):
-                runner = WhisperRunner(lineup.target.decoder, lineup.vocabulary, 1)
-                mel = log_mel(power_spectrum(window.audible()), encoder.shape.num_mel_bins)
-                runner.listen(0, encoder(torch.from_numpy(mel)))
-                chosen, instead = runner.probe(0, row.tokens[:place])[[row.tokens[place], other.tokens[place]]].tolist()
-            gap = abs(math.log(max(chosen, 1e-38) / max(instead, 1e-38)))
-            return {"window_start": window.start_seconds, "token_index": place - row.prompt_length, "logit_gap": gap}
-        if lineup.backend.precision == "int8" and row.logprobs != other.logprobs:
-            return {"window_start": window.start_seconds, "token_index": None, "logit_gap": None}
-    lone = sorted(ours.keys() ^ theirs.keys())
-    return (
-        {"window_start": (ours | theirs)[lone[0]].window.start_seconds, "token_index": None, "logit_gap": None}
-        if lone
-        else None
-    )
+        window, row = ours[key]
+        _, other = theirs[key]
+        for place, (token, instead) in enumerate(zip(row.tokens, other.tokens, strict=False)):
+            if token != instead:
+                gap = _logit_gap(window, row.tokens[:place], token, instead, models)
+                return _difference(window, place - row.prompt_length, gap)
+        if models.backend.precision == "int8" and row.logprobs != other.logprobs:
+            return _difference(window)
+    if unpaired := ours.keys() ^ theirs.keys():
+        window, _ = (ours | theirs)[min(unpaired)]
+        return _difference(window)
+    return None
+
+
+def _by_attempt(windows: list[Window]) -> dict[_AttemptKey, tuple[Window, Row]]:
+    """The keys sort by time, and a parent before its children."""
+    attempts = {}
+    for window in windows:
+        audio = window.audio
+        for number, row in enumerate(window.attempts):
+            attempts[audio.first_sample, -len(audio.samples), audio.channel or 0, number] = window, row
+    return attempts
+
+
+def _difference(window: Window, token_index: int | None = None, logit_gap: float | None = None) -> dict[str, Any]:
+    return {"window_start": window.audio.start_seconds, "token_index": token_index, "logit_gap": logit_gap}
+
+
+def _logit_gap(window: Window, prefix: list[int], token: int, instead: int, models: ModelPair) -> float:
+    family, target = models.family, models.target
+    shape = BatchShape(n_rows=1, max_length=family.max_length, max_prompt=family.max_prompt, max_proposal=1)
+    with computing(models.threads):
+        features = family.features(window.audio.audible(), models.backend.device)
+        (states,) = target.network.encode([features(target.checkpoint)])
+        runner = Runner(target.network.new_decoder(shape), family.rules)
+        runner.write_cross_attention(0, states)
+        chosen, other = runner.probe(0, prefix)[[token, instead]].clamp(min=1e-38).tolist()
+    return abs(math.log(chosen / other))

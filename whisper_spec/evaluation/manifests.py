@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from whisper_spec.errors import FileError
-from whisper_spec.text_file import parse_json, read_text
+from whisper_spec.system.text_file import parse_json, read_text
 
 # For each field, the names that it goes by, best first.
 _NAMES = {

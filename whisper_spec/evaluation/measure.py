@@ -8,15 +8,15 @@ from typing import Any
 from whisper_spec.audio.channels import read_mono
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import open_audio
+from whisper_spec.backends.hardware import computing
 from whisper_spec.errors import AudioError, WhisperSpecError
 from whisper_spec.evaluation.baseline import TransformersBaseline
 from whisper_spec.evaluation.dataset import Item
 from whisper_spec.evaluation.exactness import first_difference
-from whisper_spec.models.hardware import computing
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
-from whisper_spec.pipeline.job import Traced
-from whisper_spec.transcript import Stats
+from whisper_spec.transcript.stats import Stats
+from whisper_spec.window import Window
 
 _WARM_UP_SECONDS = 10
 
@@ -48,19 +48,21 @@ def _options_for(item: Item, options: DecodeOptions) -> DecodeOptions:
     )
 
 
-def _run(engine: Engine, item: Item, options: DecodeOptions) -> tuple[Outcome, list[Traced]]:
+def _run(engine: Engine, item: Item, options: DecodeOptions) -> tuple[Outcome, list[Window]]:
     started, first_segment = perf_counter(), None
     for update in engine.run([item.audio], options, eager=True, trace=True):
         if update.segments and first_segment is None:
             first_segment = perf_counter() - started
-    seconds, job = perf_counter() - started, update.job
+    seconds, job = perf_counter() - started, update.recording
     if job.error:
         raise job.error
     transcript = job.transcript()
     heard = options.seconds_in_clips(transcript.duration)
     if item.clip and not heard:
         raise AudioError(f"{item.name}: its start is past its end, at {transcript.duration:.1f} s.")
-    return Outcome(transcript.text, transcript.language, heard, seconds, first_segment, transcript.stats), job.trace
+    return Outcome(
+        transcript.text, transcript.language, heard, seconds, first_segment, transcript.stats
+    ), job.trace or []
 
 
 class Evaluation:
@@ -71,23 +73,23 @@ class Evaluation:
         self.failures: dict[Item, str] = {}
         started = perf_counter()
         plain_engine = Engine.load(replace(model_options, draft=None), options)
-        self.lineup, self.plain = plain_engine.lineup, Contestant(None, perf_counter() - started)
+        self.models, self.plain = plain_engine.models, Contestant(None, perf_counter() - started)
         self._engines = {self.plain: plain_engine}
         self.runs = [self._add_draft(name) for name in dict.fromkeys(drafts)]
         self.baseline: Contestant | None = None
         if baseline:
             started = perf_counter()
-            self._transformers = TransformersBaseline(self.lineup.checkpoint.folder, self.lineup.backend.device)
+            self._transformers = TransformersBaseline(self.models.checkpoint.folder, self.models.backend.device)
             self.baseline = Contestant(None, perf_counter() - started)
 
     def _add_draft(self, name: str) -> Contestant:
         started, no_model = perf_counter(), name.lower() == "none"
         if no_model and not self.options.draft_text:
             return self.plain
-        lineup = self.lineup if no_model else self.lineup.with_draft(name)
-        lineup.draft_for((*self.options.languages, "en")[0], self.options.task)
+        models = self.models if no_model else self.models.with_draft(name)
+        models.draft_for((*self.options.languages, "en")[0], self.options.task)
         contestant = Contestant("text" if no_model else name, self.plain.load_seconds + perf_counter() - started)
-        self._engines[contestant] = Engine(lineup)
+        self._engines[contestant] = Engine(models)
         return contestant
 
     def measure(self, items: Sequence[Item], on_item: Callable[[], None] = lambda: None) -> None:
@@ -117,7 +119,7 @@ class Evaluation:
             if options.speculate != "always":  # it may not have drafted, and then the check would prove nothing
                 checked, trace = _run(self._engines[contestant], item, replace(options, speculate="always"))
             outcomes[contestant].checked_tokens = checked.stats.drafted if checked.stats else 0
-            outcomes[contestant].difference = first_difference(runs[self.plain][1], trace, self.lineup)
+            outcomes[contestant].difference = first_difference(runs[self.plain][1], trace, self.models)
         if self.baseline:
             outcomes[self.baseline] = self._run_baseline(item, options, outcomes[self.plain])
         return outcomes
@@ -128,7 +130,7 @@ class Evaluation:
             samples = read_mono(reader.blocks())
         clips = [samples[round(a * SAMPLE_RATE) : round(min(b * SAMPLE_RATE, len(samples)))] for a, b in options.clips]
         language = options.languages[0] if len(options.languages) == 1 else None
-        with computing(self.lineup.threads):
+        with computing(self.models.threads):
             text = " ".join(
                 self._transformers(clip, language, options.task, options.timestamps) for clip in clips if len(clip)
             )

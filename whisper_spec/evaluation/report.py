@@ -10,23 +10,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from whisper_spec.backends.kernels.binding import chosen_instruction_set
+from whisper_spec.checkpoints.files import read_json
 from whisper_spec.evaluation.dataset import Item
 from whisper_spec.evaluation.machine import peak_memory_bytes, processor, versions
 from whisper_spec.evaluation.measure import Contestant, Evaluation, Outcome
 from whisper_spec.evaluation.scoring import Score, Scorer, accuracy, error_rate
-from whisper_spec.kernels.binding import chosen_instruction_set
 from whisper_spec.languages import WRITTEN_WITHOUT_SPACES, is_unspaced
-from whisper_spec.models.files import read_json
+from whisper_spec.transcript.stats import STAGES
 
 FORMAT_VERSION = 1
 Report = dict[str, Any]
 
-_STAGES = {
-    "reading": ["read_seconds"],
-    "encoder": ["encoder_seconds"],
-    "draft": ["draft_encoder_seconds", "draft_seconds"],
-    "verify": ["verify_seconds"],
-}
 _DECODING = ["draft_seconds", "verify_seconds"]
 
 
@@ -34,7 +29,7 @@ def _ratio(a: float, b: float) -> float | None:
     return a / b if b else None
 
 
-def _total(contestant: Contestant, names: list[str]) -> float:
+def _total(contestant: Contestant, names: Sequence[str]) -> float:
     return sum(getattr(o.stats, name) for o in contestant.outcomes.values() if o.stats for name in names)
 
 
@@ -46,7 +41,7 @@ def _latency(contestant: Contestant) -> Report:
     outcomes = contestant.outcomes.values()
     seconds = [outcome.seconds for outcome in outcomes]
     firsts = [o.first_segment_seconds for o in outcomes if o.first_segment_seconds is not None]
-    shares = {stage: _ratio(_total(contestant, names), sum(seconds)) for stage, names in _STAGES.items()}
+    shares = {stage.key: _ratio(_total(contestant, stage.fields), sum(seconds)) for stage in STAGES}
     return {
         "load_seconds": contestant.load_seconds,
         "seconds": sum(seconds),
@@ -122,14 +117,14 @@ def _run_report(contestant: Contestant, evaluation: Evaluation, items: Sequence[
 
 
 def make_report(evaluation: Evaluation, items: Sequence[Item], normalizer: str, settings: Report) -> Report:
-    lineup, backend = evaluation.lineup, evaluation.lineup.backend
-    spellings = lineup.checkpoint.folder / "normalizer.json"
+    models, backend = evaluation.models, evaluation.models.backend
+    spellings = models.checkpoint.folder / "normalizer.json"
     scorer = Scorer(normalizer, read_json(spellings) if spellings.is_file() else None)
     resolved = {
-        "model": lineup.target.label,
+        "model": models.target.label,
         "device": str(backend.device),
         "precision": backend.precision,
-        "threads": lineup.threads,
+        "threads": models.threads,
     }
     return {
         "format_version": FORMAT_VERSION,

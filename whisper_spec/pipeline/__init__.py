@@ -1,1 +1,1 @@
-"""From recordings to segments: batching windows, safeguards, and putting results in order."""
+"""The path of a window: from a source, through the scheduler and its batch, to the assembler."""

@@ -1,39 +1,46 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
-from collections.abc import Generator, Iterable
-from dataclasses import replace
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from whisper_spec.audio.source import Audio
-from whisper_spec.drafts.text import TextIndex
+from whisper_spec.audio.source import Audio, name_of
+from whisper_spec.backends.interface import BatchShape
+from whisper_spec.drafts.chain import draft_kinds
+from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.drafts.text_files import read_spoken_text
-from whisper_spec.models.lineup import Lineup
-from whisper_spec.models.pairing import check_request
+from whisper_spec.families.whisper.prompt import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
-from whisper_spec.pipeline.job import Job, Request
-from whisper_spec.pipeline.moonshine import MoonshineEngine, is_moonshine
-from whisper_spec.pipeline.scheduler import Scheduler, Update
-from whisper_spec.transcript import Stats
-from whisper_spec.whisper.prompt import fixed_context, read_glossary
+from whisper_spec.pipeline.recording import Recording, Update
+from whisper_spec.pipeline.resuming import Resumable
+from whisper_spec.pipeline.scheduler import Scheduler
+from whisper_spec.pipeline.source import FileSource, Reading
+from whisper_spec.speculation.length import MAX_PROPOSAL
+from whisper_spec.transcript.stats import Stats
+from whisper_spec.window import Request
 
 _READ_AHEAD = 4  # windows
+_MAX_OPEN_RECORDINGS = 64  # bounds the open files, and the work that an interruption can lose
 
 
 class Engine:
-    def __init__(self, lineup: Lineup) -> None:
-        self.lineup = lineup
-        self._idle: dict[tuple[int | None, int | None], Batch] = {}  # the last run's, with its buffers paged in
+    def __init__(self, models: ModelPair) -> None:
+        self.models = models
+        self._idle_batches: dict[BatchShape, Batch] = {}  # the last run's, with its buffers paged in
 
     @classmethod
     def load(cls, model_options: ModelOptions, options: DecodeOptions) -> "Engine":
         """Refuses what it can of `options` before the models load."""
-        _check_files(options)
-        return cls(Lineup(model_options, options))
+        read_glossary(options)
+        if options.draft_text:
+            read_spoken_text(Path(options.draft_text))
+        return cls(ModelPair(model_options, options))
 
     def run(
         self,
-        audios: Iterable[Audio],
+        audios: Iterable[Audio | Resumable],
         options: DecodeOptions,
         sample_rate: int | None = None,
         *,
@@ -41,47 +48,79 @@ class Engine:
         trace: bool = False,
     ) -> Generator[Update, None, None]:
         """Checks the options at once. Updates come for one recording after another, in order.
-        `eager` decodes the first window alone, for a caller that shows text as it comes.
-        `trace` keeps every attempt at every window on its job."""
-        request = replace(self.prepare(options), sample_rate=sample_rate, trace=trace)
-        if eager:  # its caller may leave after the first text
-            request = replace(request, read_ahead=min(request.read_ahead, 1))
-        return self._updates(audios, request, eager)
+        `eager` decodes the first window alone, for a caller that shows text as it comes, and may leave after it.
+        `trace` keeps every window, with its attempts, on its recording."""
+        request = self.prepare(options)
+        ahead = 1 if eager else _READ_AHEAD
+        reading = Reading(sample_rate, ahead if self.models.threads > 1 else 0)
+        recordings = (self.open(audio, request, reading, trace) for audio in audios)
+        return self._run_in_order(recordings, self._batch_shape(options), eager)
 
     def prepare(self, options: DecodeOptions) -> Request:
-        lineup = self.lineup
-        check_request(lineup.checkpoint, options)
-        context = fixed_context(options, lineup.vocabulary, lineup.checkpoint.shape.max_target_positions)
-        known_text = None
-        if options.draft_text:
-            known_text = TextIndex(lineup.vocabulary.encode(f" {read_spoken_text(Path(options.draft_text))}"))
-        return Request(options, context, known_text, read_ahead=_READ_AHEAD if lineup.threads > 1 else 0)
+        """Raises if the model cannot do what `options` ask."""
+        family = self.models.family
+        family.check_options(options)
+        self.models.backend.check_options(options)
+        draft_inputs: dict[type, Any] = {kind: kind.prepare(options, family) for kind in draft_kinds()}
+        return Request(options, family.context(options), draft_inputs)
+
+    def open(self, audio: Audio | Resumable, request: Request, reading: Reading, trace: bool = False) -> Recording:
+        journal = None
+        if isinstance(audio, Resumable):
+            audio, journal = audio
+        source = FileSource(audio, request.options, reading)
+        recording = Recording(name_of(audio), source, request, self.new_stats(), journal)
+        recording.trace = [] if trace else None
+        return recording
 
     def new_stats(self) -> Stats:
-        backend = self.lineup.backend
-        return Stats(self.lineup.target.label, None, str(backend.device), backend.precision)
+        backend = self.models.backend
+        return Stats(
+            model=self.models.target.label,
+            device=str(backend.device),
+            precision=backend.precision,
+            backend=self.models.backend_name,
+        )
 
     def new_batch(self, options: DecodeOptions) -> Batch:
-        size = options.batch_size or (4 if self.lineup.backend.device.type == "cpu" else 16)
-        return Batch(self.lineup, size, options.draft_window)
+        return Batch(self.models, self._batch_shape(options))
 
-    def _updates(self, audios: Iterable[Audio], request: Request, eager: bool) -> Generator[Update, None, None]:
-        form = (request.options.batch_size, request.options.draft_window)
-        # A run that overlaps this one finds none, and makes its own.
-        batch = self._idle.pop(form, None) or self.new_batch(request.options)
-        self._idle = {}  # one of another size would only take its memory
-        jobs = (Job(audio, request, self.new_stats()) for audio in audios)
-        yield from Scheduler(batch, jobs, 1 if eager else batch.size).run(self.lineup.threads)
-        self._idle = {form: batch}
+    def _batch_shape(self, options: DecodeOptions) -> BatchShape:
+        family = self.models.family
+        n_rows = options.batch_size or (4 if self.models.backend.device.type == "cpu" else 16)
+        return BatchShape(
+            n_rows=min(n_rows, family.max_batch_size or n_rows),
+            max_length=family.max_length,
+            max_prompt=family.max_prompt,
+            max_proposal=min(max(options.draft_length or 0, MAX_PROPOSAL), family.max_length - 1),
+            attention_window=options.draft_window,
+        )
 
+    def _run_in_order(
+        self, recordings: Iterator[Recording], shape: BatchShape, eager: bool
+    ) -> Generator[Update, None, None]:
+        # A run that overlaps this one finds none, and makes its own. One of another shape would only take memory.
+        batch = self._idle_batches.pop(shape, None) or Batch(self.models, shape)
+        self._idle_batches = {}
+        unreported: deque[Recording] = deque()
 
-def load_engine(model_options: ModelOptions, options: DecodeOptions) -> Engine | MoonshineEngine:
-    return (
-        MoonshineEngine(model_options, options) if is_moonshine(model_options) else Engine.load(model_options, options)
-    )
+        def open_another() -> Recording | None:
+            recording = next(recordings, None) if len(unreported) < _MAX_OPEN_RECORDINGS else None
+            if recording:
+                unreported.append(recording)
+            return recording
 
-
-def _check_files(options: DecodeOptions) -> None:
-    read_glossary(options)
-    if options.draft_text:
-        read_spoken_text(Path(options.draft_text))
+        scheduler = Scheduler(batch, open_another, first_rows=1 if eager else None)
+        try:
+            while scheduler.step() or unreported:
+                while unreported:
+                    update = unreported[0].update()
+                    if update.done:
+                        scheduler.drop(unreported.popleft())
+                    yield update
+                    if not update.done:
+                        break
+        finally:
+            for recording in unreported:
+                scheduler.drop(recording)
+        self._idle_batches = {shape: batch}

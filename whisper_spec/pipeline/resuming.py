@@ -3,25 +3,25 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.source import Audio
-from whisper_spec.audio.window import Window
-from whisper_spec.whisper.passages import Passage
+from whisper_spec.transcript.passages import Passage
 
 
 @dataclass(frozen=True)
-class Settled:
-    """All that a finished window, with its children, leaves for the transcript and for later windows."""
+class FinishedWindow:
+    """All that a window, with its children, leaves for the transcript and for later windows."""
 
     passages: list[Passage]
-    fixed_language: str | None
+    fixed_language: str | None  # of its channel, once that is decided
     previous_tokens: list[int]  # with condition_on_previous_text
     warnings: list[str]
 
 
 class Journal(Protocol):
-    def find(self, window: Window) -> Settled | None: ...
+    def find(self, audio: Excerpt) -> FinishedWindow | None: ...
 
-    def add(self, window: Window, settled: Settled) -> None:
+    def add(self, audio: Excerpt, finished: FinishedWindow) -> None:
         """Must copy what it keeps, since passages change as they are joined."""
 
 

@@ -1,167 +1,159 @@
-"""Keeping a batch full of windows from one recording after another, and reporting in order."""
+"""Keeping one batch full of windows, from any number of recordings that may come and go at any time."""
 
 import traceback
 import warnings
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple, Protocol
+from collections import Counter, deque
+from collections.abc import Callable
+from functools import partial
 
 from whisper_spec.audio.clock import clock
+from whisper_spec.backends.hardware import computing
 from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
-from whisper_spec.models.hardware import computing, is_out_of_memory
-from whisper_spec.pipeline.job import Job
-from whisper_spec.pipeline.task import Task
-from whisper_spec.transcript import Segment
-
-_MAX_OPEN_JOBS = 64  # bounds the open files, and the work that an interruption can lose
-
-
-class Update(NamedTuple):
-    job: Job
-    segments: list[Segment]  # new since the last update
-    done: bool
-
-
-class Seating(Protocol):
-    """See `Batch`."""
-
-    size: int
-    encodes_together: int
-
-    def admit(self, waiting: Sequence[tuple[Job, Task]]) -> None: ...
-    def step(self) -> list[tuple[Job, Task]]: ...
-    def evict(self, job: Job) -> None: ...
-    def clear(self) -> None: ...
-    def shrink(self) -> None: ...
-
-
-def _failure(job: Job, task: Task, error: Exception) -> ModelError:
-    if is_out_of_memory(error):
-        failure = ModelError(f"{job.name}: memory ran out on one window. Free some, or use a smaller model.")
-    else:
-        place = clock(task.window.start_seconds)
-        failure = ModelError(f"{job.name}: decoding failed near {place}: {type(error).__name__}: {first_line(error)}.")
-    failure.__cause__ = error
-    return failure
+from whisper_spec.pipeline.batch import Batch
+from whisper_spec.pipeline.language import assign_language
+from whisper_spec.pipeline.recording import Recording
+from whisper_spec.system.memory import is_out_of_memory
+from whisper_spec.window import Window
 
 
 class Scheduler:
-    def __init__(self, batch: Seating, jobs: Iterator[Job], first_rows: int) -> None:
-        """The batch starts `first_rows` wide and doubles as windows finish, so the first text comes soon."""
+    """A free row goes to the recording that holds the fewest, and among those to the one that has waited longest."""
+
+    def __init__(
+        self, batch: Batch, open_another: Callable[[], Recording | None] = lambda: None, first_rows: int | None = None
+    ) -> None:
+        """`open_another` is asked when no recording has a window for a free row. With `first_rows`, the batch
+        starts that wide and doubles as windows finish, so that the first text comes soon."""
         self._batch = batch
-        self._jobs = jobs
-        self._open: deque[Job] = deque()
-        self._waiting: deque[tuple[Job, Task]] = deque()  # child windows, and those that lost their seats
-        self._seated: dict[Task, Job] = {}
-        self._rows = first_rows
-        self._suspects: set[Task] = set()  # they shared a batch that failed, and go one at a time
-        self._no_more_jobs = False
+        self._open_another = open_another
+        self._n_rows = first_rows or batch.size
+        self._recordings: list[Recording] = []
+        self._in_batch: dict[Window, Recording] = {}
+        self._queue: deque[tuple[Window, Recording]] = deque()  # child windows, and those that lost their rows
+        self._suspects: set[Window] = set()  # they shared a batch that failed, and go one at a time
 
-    def run(self, threads: int) -> Generator[Update, None, None]:
-        """Updates come for one recording after another, in order."""
+    def add(self, recording: Recording) -> None:
+        self._recordings.append(recording)
+
+    def drop(self, recording: Recording) -> None:
+        """For one that has ended, or is no longer wanted."""
+        self._forget_windows(recording)
+        self._recordings.remove(recording)
+        recording.source.close()
+
+    def step(self) -> bool:
+        """One encoder pass or one round, so that the caller can report or stop in between.
+        Returns False if there was nothing to do yet."""
+        with computing(self._batch.models.threads):
+            newcomers = self._take_windows()
+            if not self._in_batch:
+                return False
+            failure = self._try(partial(self._admit, newcomers) if newcomers else self._batch.step)
+        if failure:
+            self._recover(failure)
+        for window in [window for window in self._in_batch if window.decoded]:
+            self._finish(window)
+        return True
+
+    # A window's path: taken from its recording, admitted to the batch, and handed back.
+
+    def _take_windows(self) -> list[Window]:
+        n_rows = 1 if self._suspects else min(self._n_rows, self._batch.size)
+        newcomers: list[Window] = []
+        while len(self._in_batch) < n_rows and len(newcomers) < self._batch.encodes_together:
+            entry = self._queue.popleft() if self._queue else self._next_window()
+            if entry is None:
+                break
+            window, recording = entry
+            self._in_batch[window] = recording
+            newcomers.append(window)
+        return newcomers
+
+    def _next_window(self) -> tuple[Window, Recording] | None:
+        rows_held = Counter(self._in_batch.values())
+        for recording in sorted(self._recordings, key=rows_held.__getitem__):
+            if window := recording.next_window():
+                self._recordings.remove(recording)
+                self._recordings.append(recording)
+                return window, recording
+        while recording_to_add := self._open_another():
+            self.add(recording_to_add)
+            if window := recording_to_add.next_window():
+                return window, recording_to_add
+        return None
+
+    def _admit(self, windows: list[Window]) -> None:
+        for window in windows:
+            if not window.is_verbatim and not window.audio.samples.any():
+                window.decoded = True  # Whisper hears words in digital silence
+            elif window.language is None:
+                assign_language(window, self._batch)
+
+        windows = [window for window in windows if not window.decoded]
+        if unheard := [window for window in windows if window.encoding is None]:
+            self._batch.encode(unheard)
+
+        for window in windows:
+            if window.language is None:
+                self._in_batch.pop(window).vote.cast(window)  # its recording hands it out again, with a language
+                self._suspects.discard(window)
+            else:
+                self._batch.start(window)
+
+    def _finish(self, window: Window) -> None:
+        recording = self._in_batch.pop(window)
+        self._suspects.discard(window)
+        self._queue.extend((child, recording) for child in window.children)
+        self._n_rows = min(2 * self._n_rows, self._batch.size)
+        if recording.trace is not None:
+            recording.trace.append(window)
+        recording.assembler.collect()
+
+    # When the batch fails.
+
+    @staticmethod
+    def _try(work: Callable[[], None]) -> Exception | None:
         try:
-            while self._open or not self._no_more_jobs:
-                yield from self.step(threads)
-        finally:
-            for job in list(self._open):
-                self.drop(job)
-
-    def step(self, threads: int) -> list[Update]:
-        """One encoder pass or one round, so that the caller can report or stop in between."""
-        with computing(threads):
-            finished = self._work()
-        if isinstance(finished, Exception):
-            self._recover(finished)
-            return self._updates()
-        for job, task in finished:
-            self._suspects.discard(task)
-            del self._seated[task]
-            job.collect()
-            self._waiting.extend((job, child) for child in task.children)
-            self._rows = min(2 * self._rows, self._batch.size)
-        return self._updates()
-
-    def drop(self, job: Job) -> None:
-        self._forget_windows(job)
-        self._open.remove(job)
-        job.close()
-
-    def _forget_windows(self, job: Job) -> None:
-        self._batch.evict(job)
-        self._seated = {task: owner for task, owner in self._seated.items() if owner is not job}
-        self._waiting = deque(waiting for waiting in self._waiting if waiting[0] is not job)
-        self._suspects &= {*self._seated, *(task for _, task in self._waiting)}
-
-    def _work(self) -> list[tuple[Job, Task]] | Exception:
-        """The windows that it finished, or what stopped it."""
-        room = min(1 if self._suspects else self._rows, self._batch.size) - len(self._seated)
-        newcomers = []
-        for job, task in islice(iter(self._next_task, None), max(min(room, self._batch.encodes_together), 0)):
-            self._seated[task] = job
-            newcomers.append((job, task))
-        try:
-            if not newcomers:
-                return self._batch.step() if self._seated else []
-            self._batch.admit(newcomers)
+            work()
         except Warning:  # the caller's filter has made it an error
             raise
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # they hold the buffers
             return error
-        for _, task in newcomers:
-            if task.encoding:  # it waits for its language, and its job hands it out again
-                del self._seated[task]
-                self._suspects.discard(task)
-        return [(job, task) for job, task in newcomers if task.decoded]
+        return None
 
     def _recover(self, error: Exception) -> None:
-        """Starts the seated windows again, in a smaller batch or alone. A failure costs one recording at most."""
-        jobs = set(self._seated.values())
+        """Starts the batch's windows again, in a smaller batch or alone. A failure costs one recording at most."""
         if is_out_of_memory(error) and self._batch.size > 1:
             self._batch.shrink()
             message = f"Memory ran out. Going on with a batch of {self._batch.size}."
             warnings.warn(message, WhisperSpecWarning, stacklevel=2)
-        elif len(jobs) > 1:
+        elif len(set(self._in_batch.values())) > 1:
             self._batch.clear()
-            self._suspects.update(self._seated)
+            self._suspects.update(self._in_batch)
         else:
             self._batch.clear()
-            (job,) = jobs
-            job.fail(_failure(job, next(iter(self._seated)), error))
-            self._forget_windows(job)
-        for task, job in reversed(self._seated.items()):
-            if task not in (*job.vote.waiting, *job.vote.released):
-                task.start_over()
-                self._waiting.appendleft((job, task))
-        self._seated.clear()
-        self._suspects &= {task for _, task in self._waiting}
+            window, recording = next(iter(self._in_batch.items()))
+            recording.fail(_failure(recording, window, error))
+            self._forget_windows(recording)
+        for window, recording in reversed(self._in_batch.items()):
+            window.start_over()
+            self._queue.appendleft((window, recording))
+        self._in_batch.clear()
 
-    def _next_task(self) -> tuple[Job, Task] | None:
-        if self._waiting:
-            return self._waiting.popleft()
-        return self._next_window()
+    def _forget_windows(self, recording: Recording) -> None:
+        windows = {each for window in recording.assembler.open_windows for each in window.with_descendants()}
+        self._batch.evict(windows)
+        self._suspects -= windows
+        self._in_batch = {window: owner for window, owner in self._in_batch.items() if owner is not recording}
+        self._queue = deque(entry for entry in self._queue if entry[1] is not recording)
 
-    def _next_window(self) -> tuple[Job, Task] | None:
-        """One that no row has had yet."""
-        for job in self._open:
-            if job.has_more_windows and (task := job.next_task()):
-                return job, task
-        while not self._no_more_jobs and len(self._open) < _MAX_OPEN_JOBS:
-            if (new := next(self._jobs, None)) is None:
-                self._no_more_jobs = True
-                break
-            self._open.append(new)
-            if task := new.next_task():
-                return new, task
-        return None
 
-    def _updates(self) -> list[Update]:
-        updates = []
-        while self._open:
-            job = self._open[0]
-            updates.append(Update(job, job.take_segments(), job.done))
-            if not job.done:
-                break
-            self._open.popleft()
-        return updates
+def _failure(recording: Recording, window: Window, error: Exception) -> ModelError:
+    if is_out_of_memory(error):
+        cause = "memory ran out on one window. Free some, or use a smaller model"
+    else:
+        cause = f"decoding failed near {clock(window.audio.start_seconds)}: {type(error).__name__}: {first_line(error)}"
+    failure = ModelError(f"{recording.name}: {cause}.")
+    failure.__cause__ = error
+    return failure

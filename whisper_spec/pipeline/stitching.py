@@ -2,7 +2,7 @@
 
 from difflib import SequenceMatcher
 
-from whisper_spec.whisper.passages import Passage, Piece
+from whisper_spec.transcript.passages import Passage, Piece
 
 _MAX_PIECES_A_SECOND = 7
 

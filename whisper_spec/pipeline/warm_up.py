@@ -11,16 +11,17 @@ from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 
 _TONE_HERTZ = 220
-_OPTIONS = DecodeOptions(language="en", vad=False, fallback=False, timestamps=False, speculate="always", batch_size=1)
+_OPTIONS = DecodeOptions(vad=False, fallback=False, timestamps=False, speculate="always", batch_size=1)
 
 
 def warm_up(engine: Engine) -> None:
     """Runs the VAD, the target, and every draft that a request could get."""
-    lineup = engine.lineup
-    english_draft = lineup.draft_for("en", "transcribe")
-    _run_on_tone(engine, replace(_OPTIONS, vad=True))
-    _run_on_tone(engine, _OPTIONS)
-    if not lineup.checkpoint.english_only and lineup.draft_for("de", "transcribe") is not english_draft:
+    models = engine.models
+    language = "en" if "en" in models.family.languages else models.family.languages[0]
+    first_draft = models.draft_for(language, "transcribe")
+    _run_on_tone(engine, replace(_OPTIONS, language=language, vad=True))
+    _run_on_tone(engine, replace(_OPTIONS, language=language))
+    if "de" in models.family.languages and models.draft_for("de", "transcribe") is not first_draft:
         _run_on_tone(engine, replace(_OPTIONS, language="de"))
 
 
@@ -31,5 +32,5 @@ def _run_on_tone(engine: Engine, options: DecodeOptions) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", WhisperSpecWarning)  # they would be about the tone
         for update in engine.run([tone], options):
-            if update.job.error:
-                raise update.job.error
+            if update.recording.error:
+                raise update.recording.error

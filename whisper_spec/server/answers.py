@@ -13,8 +13,9 @@ from whisper_spec.options import SubtitleOptions
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.orders import Order
 from whisper_spec.server.service import Event
-from whisper_spec.transcript import Segment, Transcript
-from whisper_spec.writers.formats import render
+from whisper_spec.transcript.formats import render
+from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.transcript import Transcript
 
 
 def answer(transcript: Transcript, order: Order) -> Response:

@@ -19,7 +19,8 @@ from whisper_spec.server.errors import ApiError
 from whisper_spec.server.metrics import Metrics
 from whisper_spec.server.orders import Order, read_order
 from whisper_spec.server.service import Event, Service, Ticket
-from whisper_spec.transcript import Segment, Transcript
+from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.transcript import Transcript
 
 _HUNG_UP = 499  # as nginx counts it
 _log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ class Desk:
         self._followers: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
         self.metrics = Metrics()
         self.metrics.active.set_function(lambda: self._active)
-        self.model_names = ["whisper-1", Path(service.engine.lineup.target.label).name]
+        self.model_names = ["whisper-1", Path(service.engine.models.target.label).name]
 
     async def handle(self, request: Request, task: str) -> Response:
         try:

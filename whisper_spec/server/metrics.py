@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from whisper_spec.transcript import Transcript
+from whisper_spec.transcript.transcript import Transcript
 
 _COUNTED = {
     "windows": "Windows decoded",

@@ -25,7 +25,7 @@ def run_server(host: str, port: int, model_options: ModelOptions, options: Decod
         signal.signal(signal.SIGTERM, server.handle_exit)
         address = f"[{host}]" if ":" in host else host
         print(
-            f"Serving {service.engine.lineup.target.label} at http://{address}:{listener.getsockname()[1]}/v1",
+            f"Serving {service.engine.models.target.label} at http://{address}:{listener.getsockname()[1]}/v1",
             file=sys.stderr,
         )
         try:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import BinaryIO
 
 from starlette.requests import ClientDisconnect
@@ -14,14 +14,17 @@ from starlette.requests import ClientDisconnect
 from whisper_spec.errors import ModelError
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
-from whisper_spec.pipeline.job import Job, Request
-from whisper_spec.pipeline.sharing import SharedScheduler
+from whisper_spec.pipeline.recording import Recording
+from whisper_spec.pipeline.scheduler import Scheduler
+from whisper_spec.pipeline.source import Reading
 from whisper_spec.pipeline.warm_up import warm_up
-from whisper_spec.transcript import Segment, Transcript
+from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.transcript import Transcript
+from whisper_spec.window import Request
 
 Event = Segment | Transcript | Exception  # the last of a request's events is not a segment
 
-_READ_AHEAD = 1  # windows a request; any at all keeps its reading out of this thread
+_READING = Reading(ahead=1, waits=False)  # no request holds up another while it is read
 _READING_SECONDS = 0.005  # between looks, while every request is still being read
 _log = logging.getLogger(__name__)
 
@@ -40,7 +43,8 @@ class Service:
         a second OpenMP team, even an idle one, makes the first sleep between kernels."""
         self.defaults = options
         self._inbox: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()
-        self._tickets: dict[Job, Ticket] = {}
+        self._tickets: dict[Recording, Ticket] = {}
+        self._was_idle = False
         self._is_stopping = False
         loaded: Future[None] = Future()
         self._thread = threading.Thread(target=self._run, args=(model_options, loaded), daemon=True)
@@ -53,7 +57,7 @@ class Service:
 
     def prepare(self, options: DecodeOptions) -> Request:
         """Raises if the model cannot do what `options` ask."""
-        return replace(self.engine.prepare(options), read_ahead=_READ_AHEAD)
+        return self.engine.prepare(options)
 
     def submit(self, ticket: Ticket) -> None:
         self._inbox.put(ticket)
@@ -70,7 +74,7 @@ class Service:
             return
         loaded.set_result(None)
         while not self._is_stopping:
-            scheduler = SharedScheduler(self.engine.new_batch(self.defaults))
+            scheduler = Scheduler(self.engine.new_batch(self.defaults))
             try:
                 while not self._is_stopping:
                     self._turn(scheduler)
@@ -85,28 +89,42 @@ class Service:
         self.engine.prepare(self.defaults)  # a default that cannot work stops the start, not every request
         warm_up(self.engine)
 
-    def _turn(self, scheduler: SharedScheduler) -> None:
-        patience = None if not self._tickets else _READING_SECONDS * scheduler.is_waiting_for_audio
+    def _turn(self, scheduler: Scheduler) -> None:
+        self._take_tickets(scheduler)
+        for recording, ticket in list(self._tickets.items()):
+            if ticket.hung_up.is_set():
+                self._end(recording, ClientDisconnect(), scheduler)
+        self._was_idle = not scheduler.step()
+        for recording, ticket in list(self._tickets.items()):
+            update = recording.update()
+            for segment in update.segments:
+                ticket.tell(segment)
+            if isinstance(recording.error, ModelError):
+                _log.error("A request failed.", exc_info=recording.error)
+            if update.done:
+                self._end(recording, recording.error or recording.transcript(), scheduler)
+
+    def _take_tickets(self, scheduler: Scheduler) -> None:
+        """Waits for one as long as there is nothing else to do."""
+        patience: float | None = 0
+        if not self._tickets:
+            patience = None
+        elif self._was_idle:
+            patience = _READING_SECONDS
         with suppress(queue.Empty):
             while ticket := self._inbox.get(timeout=patience):
-                job, patience = Job(ticket.file, ticket.request, self.engine.new_stats()), 0
-                self._tickets[job] = ticket
-                scheduler.add(job)
+                recording = self.engine.open(ticket.file, ticket.request, _READING)
+                self._tickets[recording] = ticket
+                scheduler.add(recording)
+                patience = 0
             self._is_stopping = True
-        for job in [job for job, ticket in self._tickets.items() if ticket.hung_up.is_set()]:
-            scheduler.drop(job)
-            self._tickets.pop(job).tell(ClientDisconnect())
-        for job, segments, done in scheduler.step(self.engine.lineup.threads):
-            for segment in segments:
-                self._tickets[job].tell(segment)
-            if done:
-                if isinstance(job.error, ModelError):
-                    _log.error("A request failed.", exc_info=job.error)
-                result = job.error or job.transcript()
-                self._tickets.pop(job).tell(result)
+
+    def _end(self, recording: Recording, last_event: Event, scheduler: Scheduler) -> None:
+        scheduler.drop(recording)
+        self._tickets.pop(recording).tell(last_event)
 
     def _end_all(self, error: Exception) -> None:
         while self._tickets:
-            job, ticket = self._tickets.popitem()
-            job.close()
+            recording, ticket = self._tickets.popitem()
+            recording.source.close()
             ticket.tell(error)

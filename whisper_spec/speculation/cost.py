@@ -1,9 +1,12 @@
 """Whether drafting saves time, from times measured as it runs."""
 
 from collections import defaultdict
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass
 
 from whisper_spec.speculation.length import DraftLength
+from whisper_spec.speculation.loop import Round
+from whisper_spec.speculation.row import Row
 
 _TRIAL_SHARE = 0.01  # of the time spent plain, how much may go on finding out whether that is still right
 _ROUNDS_BETWEEN_PLAIN = 24  # the machine's speed drifts, so plain decoding is timed again
@@ -61,7 +64,10 @@ class DraftCost:
     def saving(self, n_rows: int) -> float | None:
         """None until it is known. A draft that loses with fewer rows loses with more."""
         known = {rows: saving.value for rows, saving in self._saving.items() if saving.count >= _MIN_ROUNDS}
-        return known.get(n_rows, max((s for rows, s in known.items() if rows < n_rows and s <= 0), default=None))
+        if n_rows in known:
+            return known[n_rows]
+        losses = [saving for rows, saving in known.items() if rows < n_rows and saving <= 0]
+        return max(losses, default=None)
 
     def should_start(self, n_rows: int, expected_tokens: float, input_size: float) -> bool:
         """Whether to pay for a new sequence's start: the draft's encoder and its cross-attention keys."""
@@ -82,11 +88,9 @@ class DraftCost:
     def length(self, n_rows: int) -> DraftLength:
         """One more token is worth proposing while its chance to stand is above its price."""
         price = self._price[n_rows]
-        return (
-            DraftLength(min_confidence=min(max(_PRICE_MARKUP * price.value, 0.05), 0.8))
-            if price.count >= _MIN_ROUNDS
-            else DraftLength()
-        )
+        if price.count < _MIN_ROUNDS:
+            return DraftLength()
+        return DraftLength(min_confidence=min(max(_PRICE_MARKUP * price.value, 0.05), 0.8))
 
     def record_start(self, seconds: float, input_size: float) -> None:
         self._start.add(seconds, input_size)
@@ -105,3 +109,41 @@ class DraftCost:
 
     def record_idle(self, seconds: float) -> None:
         self._allowance += _TRIAL_SHARE * seconds
+
+
+class CostModel:
+    """The accounts of one batch: plain decoding's, and each draft's."""
+
+    def __init__(self) -> None:
+        self.plain = PlainCost()
+        self.recent_rows = 1
+        self._accounts: dict[Hashable, DraftCost] = defaultdict(DraftCost)
+
+    def account(self, key: Hashable) -> DraftCost:
+        """`key` names a draft and the kind of work that it does."""
+        return self._accounts[key]
+
+    def record(self, round_: Round, accounts: Mapping[Row, DraftCost], asked: Container[Row]) -> None:
+        """`accounts`: for the rows whose draft has one. `asked`: the rows that no other draft had served first."""
+        n_rows = self.recent_rows = len(round_.proposed)
+        all_proposed = sum(round_.proposed.values())
+        is_plain = not all_proposed and not round_.read_a_prompt
+        self.plain.record(n_rows, round_.seconds if is_plain else None)
+
+        drafted_rows: dict[DraftCost, list[Row]] = defaultdict(list)
+        for row, account in accounts.items():
+            if not round_.proposed[row]:
+                account.record_idle(round_.seconds / n_rows)
+            elif row in asked:
+                drafted_rows[account].append(row)
+            else:
+                account.record_bypass(n_rows, round_.committed[row])
+
+        plain_seconds = self.plain.seconds(n_rows)
+        if round_.read_a_prompt or not plain_seconds:
+            return
+        for account, rows in drafted_rows.items():
+            proposed = sum(round_.proposed[row] for row in rows)
+            committed = sum(round_.committed[row] for row in rows)
+            own_seconds = plain_seconds + (round_.seconds - plain_seconds) * proposed / all_proposed
+            account.record_round(n_rows, plain_seconds, own_seconds, proposed, committed - len(rows), committed)

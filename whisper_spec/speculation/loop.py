@@ -1,30 +1,29 @@
-"""Draft, verify, accept, roll back."""
+"""Draft, verify, accept, roll back. Every token that the package decodes comes from `run_round`."""
 
 from collections.abc import Sequence
 from time import perf_counter
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from whisper_spec.speculation.row import Choice, Row
+from whisper_spec.speculation.statistics import Guess
 
 RowT = TypeVar("RowT", bound=Row)
 RowT_contra = TypeVar("RowT_contra", bound=Row, contravariant=True)
 
 
-class Decoder(Protocol[RowT_contra]):
-    """A model with a cache."""
+class Target(Protocol[RowT_contra]):
+    """The model whose result counts, with its cache."""
 
-    def choose(
-        self, rows: Sequence[RowT_contra], proposals: Sequence[list[int]], *, last_only: bool = False
-    ) -> list[list[Choice]]:
+    def verify(self, rows: Sequence[RowT_contra], proposals: Sequence[list[int]]) -> list[list[Choice]]:
         """Runs once over what the cache lacks of each row's tokens and proposal. Returns the model's own
-        choice in place of each proposed token, and one more after them; with `last_only`, just that one."""
+        choice in place of each proposed token, and one more after them."""
 
     def rollback(self, rows: Sequence[RowT_contra]) -> None:
         """Leaves at most each row's committed tokens but the last in the cache."""
 
 
-class Draft(Protocol[RowT_contra]):
-    """A source of guesses. Nothing that it does can change the result."""
+class Proposer(Protocol[RowT_contra]):
+    """A source of guesses for a batch. Nothing that it does can change the result."""
 
     def propose(self, rows: Sequence[RowT_contra]) -> list[list[int]]:
         """Tokens that may come next in each row: none, or up to its `room_for_proposal`."""
@@ -33,32 +32,53 @@ class Draft(Protocol[RowT_contra]):
         """Called once the rows have committed what the target chose."""
 
 
-def accept(row: Row, proposal: list[int], choices: list[Choice]) -> None:
-    """Commits the target's choices up to and including the first that the draft did not foresee."""
-    for choice, proposed in zip(choices, [*proposal, None], strict=True):
-        foreseen = choice.token == proposed
+class Round(NamedTuple):
+    """How one round went, for those that decide what to propose next."""
+
+    seconds: float
+    proposed: dict[Row, int]
+    committed: dict[Row, int]
+    read_a_prompt: bool  # and so was slower than others of its size
+
+
+def accept(row: Row, proposal: list[int], choices: list[Choice]) -> int:
+    """Commits the target's choices up to and including the first that the draft did not foresee.
+    Returns how many."""
+    for position, choice in enumerate(choices):
+        was_proposed = position < len(proposal)
+        foreseen = was_proposed and choice.token == proposal[position]
         row.commit(choice, from_draft=foreseen)
-        row.work.accepted += foreseen
+        if was_proposed:
+            row.work.guesses.append(Guess(position, choice.token, foreseen))
         if row.finished or not foreseen:
-            return
+            break
+    return position + 1
 
 
-def run_round(target: Decoder[RowT], draft: Draft[RowT] | None, rows: Sequence[RowT]) -> None:
-    """Moves each unfinished row of `rows` on by at least one token. With no draft this is plain decoding."""
+def run_round(target: Target[RowT], draft: Proposer[RowT] | None, rows: Sequence[RowT]) -> Round:
+    """Moves each of the unfinished `rows` on by at least one token. With no draft this is plain decoding."""
+    read_a_prompt = any(not row.logprobs for row in rows)
     started = perf_counter()
     proposals = draft.propose(rows) if draft else [[] for _ in rows]
     drafted = perf_counter()
-    choices = target.choose(rows, proposals)
+    choices = target.verify(rows, proposals)
     verified = perf_counter()
 
+    proposed: dict[Row, int] = {}
+    committed: dict[Row, int] = {}
     for row, proposal, own in zip(rows, proposals, choices, strict=True):
-        accept(row, proposal, own)
-        row.work.add_round(len(proposal), drafted - started, verified - drafted, len(rows))
+        proposed[row] = len(proposal)
+        committed[row] = accept(row, proposal, own)
+        row.work.proposal_lengths.append(len(proposal))
+        row.work.draft_seconds += (drafted - started) / len(rows)
+        row.work.verify_seconds += (verified - drafted) / len(rows)
+
     target.rollback(rows)
     if draft:
         draft.rollback(rows)
+    return Round(perf_counter() - started, proposed, committed, read_a_prompt)
 
 
-def decode(target: Decoder[RowT], draft: Draft[RowT] | None, rows: Sequence[RowT]) -> None:
+def decode(target: Target[RowT], draft: Proposer[RowT] | None, rows: Sequence[RowT]) -> None:
     while unfinished := [row for row in rows if not row.finished]:
         run_round(target, draft, unfinished)

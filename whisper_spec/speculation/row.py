@@ -1,29 +1,18 @@
 """One sequence being decoded."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whisper_spec.speculation.statistics import Work
 
 
 class Choice(NamedTuple):
     token: int
     logprob: float
-
-
-@dataclass
-class Work:
-    """What decoding cost. A pass over several rows counts once for each, and they share its time."""
-
-    drafted: int = 0
-    accepted: int = 0
-    target_passes: int = 0
-    draft_seconds: float = 0.0
-    verify_seconds: float = 0.0
-
-    def add_round(self, drafted: int, draft_seconds: float, verify_seconds: float, n_rows: int) -> None:
-        self.drafted += drafted
-        self.target_passes += 1
-        self.draft_seconds += draft_seconds / n_rows
-        self.verify_seconds += verify_seconds / n_rows
 
 
 @dataclass(eq=False)
@@ -32,6 +21,8 @@ class Row:
     tokens: list[int]  # the prompt, then all that is committed
     max_length: int  # prompt included
     end_tokens: frozenset[int]
+    temperature: float = 0.0
+    noise_key: tuple[int, ...] = ()  # the seed, and whatever tells this sequence from others
     prompt_length: int = field(init=False)
     logprobs: list[float] = field(init=False, default_factory=list)  # the target's, one a generated token
     from_draft: list[bool] = field(init=False, default_factory=list)
@@ -51,6 +42,15 @@ class Row:
         """The target adds a token of its own after the last proposal."""
         return self.max_length - len(self.tokens) - 1
 
+    @property
+    def has_end_token(self) -> bool:
+        return self.tokens[-1] in self.end_tokens
+
+    @property
+    def overflowed(self) -> bool:
+        """float16 has run out of range, and the logits are NaN."""
+        return bool(self.logprobs) and not math.isfinite(self.logprobs[-1])
+
     def commit(self, choice: Choice, from_draft: bool) -> None:
         self.tokens.append(choice.token)
         self.logprobs.append(choice.logprob)
@@ -59,4 +59,13 @@ class Row:
 
     def should_stop(self) -> bool:
         """Asked after every single token, so that where a row stops never depends on the draft."""
-        return self.tokens[-1] in self.end_tokens or len(self.tokens) >= self.max_length
+        return self.has_end_token or len(self.tokens) >= self.max_length
+
+    def noise(self, position: int, size: int) -> NDArray[np.float32]:
+        """Gumbel noise for one generated position. The best of logits plus noise is a sample at this
+        temperature. The draft gets the same noise, so accepting is still a test for equal tokens."""
+        if not self.temperature:
+            return np.zeros(size, np.float32)
+        generator = np.random.default_rng([*self.noise_key, round(self.temperature * 1000), position])
+        exponential = generator.standard_exponential(size, np.float32).clip(1e-30)
+        return -self.temperature * np.log(exponential)

@@ -15,11 +15,11 @@ from whisper_spec.errors import WhisperSpecError
 from whisper_spec.evaluation.exactness import first_difference
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
-from whisper_spec.pipeline.job import Job
+from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.warm_up import warm_up
-from whisper_spec.transcript import Segment
+from whisper_spec.transcript.formats import FORMATS
+from whisper_spec.transcript.segments import Segment
 from whisper_spec.web import views
-from whisper_spec.writers.formats import FORMATS
 
 MAX_SECONDS = 3 * 3600
 _UPDATE_SECONDS = 0.5
@@ -42,7 +42,12 @@ class Actions:
             for job, new in self._follow(path, replace(options, word_timestamps=True), eager=True):
                 segments += new
                 shown = views.segment_list(segments) if new else gr.skip()
-                yield views.progress(path.name, job.position_seconds, job.declared_seconds), shown, gr.skip(), gr.skip()
+                yield (
+                    views.progress(path.name, job.assembler.position_seconds, job.source.declared_seconds),
+                    shown,
+                    gr.skip(),
+                    gr.skip(),
+                )
             transcript = job.transcript()
             downloads = [folder / f"{path.name[:60]}.{suffix}" for suffix in FORMATS]
             for download in downloads:
@@ -63,13 +68,13 @@ class Actions:
             for label, speculate in (("Plain decoding", "never"), ("Drafted decoding", "always")):
                 own = replace(options, speculate=speculate, batch_size=options.batch_size or 1)
                 for job, _segments in self._follow(path, own, trace=True):
-                    yield views.progress(label, job.position_seconds, job.declared_seconds)
+                    yield views.progress(label, job.assembler.position_seconds, job.source.declared_seconds)
                 jobs.append(job)
         plain, drafted = jobs
         if not drafted.stats.drafted:
             yield views.status("Nothing was drafted: there is no speech, or the demo runs without a draft.")
             return
-        identical = first_difference(plain.trace, drafted.trace, self._engine.lineup) is None
+        identical = first_difference(plain.trace or [], drafted.trace or [], self._engine.models) is None
         yield views.comparison(views.Comparison(plain.stats, drafted.stats, identical, list(self._origins(drafted))))
 
     def warm_up(self) -> None:
@@ -94,25 +99,25 @@ class Actions:
 
     def _follow(
         self, path: Path, options: DecodeOptions, **how: bool
-    ) -> Generator[tuple[Job, list[Segment]], None, None]:
+    ) -> Generator[tuple[Recording, list[Segment]], None, None]:
         last_shown = 0.0
         for job, segments, done in self._engine.run([path], options, None, **how):
             if job.error:
                 raise job.error
-            if max(job.declared_seconds or 0, job.position_seconds) > MAX_SECONDS:
+            if max(job.source.declared_seconds or 0, job.assembler.position_seconds) > MAX_SECONDS:
                 raise _refuse(f"The demo takes up to {MAX_SECONDS // 3600} hours. Use the command line for more.")
             if segments or done or monotonic() - last_shown > _UPDATE_SECONDS:
                 last_shown = monotonic()
                 yield job, segments
 
-    def _origins(self, job: Job) -> Iterator[tuple[str, bool]]:
+    def _origins(self, job: Recording) -> Iterator[tuple[str, bool]]:
         """The text of the attempts that were kept. Tokens that make one character go together."""
-        vocabulary = self._engine.lineup.vocabulary
-        kept = {(segment.seek, segment.temperature) for segment in job.transcript().segments}
-        for window, row in sorted(job.trace, key=lambda traced: traced.window.first_sample):
-            if (round(window.start_seconds * 100), row.temperature) in kept:
+        detokenize = self._engine.models.family.detokenize
+        for window in sorted(job.trace or (), key=lambda window: window.audio.first_sample):
+            if row := window.kept:
                 start, generated = 0, row.generated
                 for end in range(1, len(generated) + 1):
-                    if not (text := vocabulary.decode(generated[start:end])).endswith("\ufffd"):
+                    text = detokenize(generated[start:end])
+                    if not text.endswith("\ufffd"):
                         yield text, all(row.from_draft[start:end])
                         start = end

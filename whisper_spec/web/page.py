@@ -5,9 +5,9 @@ from typing import Any
 
 import gradio as gr
 
+from whisper_spec.audio.media_types import is_media
 from whisper_spec.errors import OptionError, first_line
 from whisper_spec.languages import NAMES
-from whisper_spec.media_types import is_media
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.web import views
@@ -17,9 +17,9 @@ _KEEP_UPLOADS_SECONDS = 6 * 3600
 
 
 def build_page(engine: Engine, defaults: DecodeOptions, samples: Path | None) -> gr.Blocks:
-    lineup, actions = engine.lineup, Actions(engine, defaults)
+    models, actions = engine.models, Actions(engine, defaults)
     actions.warm_up()
-    codes = lineup.vocabulary.languages if lineup.vocabulary.multilingual else ["en"]
+    codes = models.family.languages
     languages = [("Detect", str(defaults.language) if len(defaults.languages) > 1 else "auto")]
     languages += sorted((NAMES[code].title(), code) for code in codes)
     clips = [[str(path)] for path in sorted(samples.iterdir()) if is_media(Path(path.name))] if samples else []

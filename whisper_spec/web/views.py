@@ -6,7 +6,8 @@ from html import escape
 from itertools import groupby
 from urllib.parse import quote
 
-from whisper_spec.transcript import Segment, Stats
+from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.stats import STAGES, Stats
 
 STYLE = """
 .ws-segments button { display: flex; gap: .8em; width: 100%; padding: .25em .4em; text-align: start; }
@@ -31,12 +32,7 @@ document.addEventListener("click", (event) => {
 });
 </script>"""
 
-_STAGES = (
-    ("reading", "#8a8f98", ("read_seconds",)),
-    ("target's encoder", "#2b7bd6", ("encoder_seconds",)),
-    ("draft", "#2f9e6b", ("draft_encoder_seconds", "draft_seconds")),
-    ("target's decoder", "#e08a1e", ("verify_seconds",)),
-)
+_STAGE_COLOURS = dict(zip(STAGES, ("#8a8f98", "#2b7bd6", "#2f9e6b", "#e08a1e"), strict=True))
 
 
 @dataclass(frozen=True)
@@ -75,8 +71,8 @@ def segment_list(segments: Sequence[Segment]) -> str:
 
 def _time_bar(label: str, stats: Stats, longest: float) -> str:
     parts = "".join(
-        f'<i style="width:{sum(getattr(stats, key) for key in keys) / stats.seconds:.2%};background:{colour}"></i>'
-        for _, colour, keys in _STAGES
+        f'<i style="width:{stage.seconds(stats) / stats.seconds:.2%};background:{colour}"></i>'
+        for stage, colour in _STAGE_COLOURS.items()
     )
     bar = f'<div class="ws-bar" style="width:{stats.seconds / longest:.2%}">{parts}</div>'
     return f"<div>{label}: {stats.seconds:.2f} s</div>{bar}"
@@ -92,7 +88,8 @@ def comparison(result: Comparison) -> str:
     }
     longest = max(plain.seconds, drafted.seconds)
     stages = "".join(
-        f'<span><i class="ws-key" style="background:{colour}"></i>{name}</span> ' for name, colour, _ in _STAGES
+        f'<span><i class="ws-key" style="background:{colour}"></i>{stage.label}</span> '
+        for stage, colour in _STAGE_COLOURS.items()
     )
     text = "".join(
         f'<span class="{"ws-drafted" if accepted else "ws-corrected"}">{escape("".join(t for t, _ in run))}</span>'

@@ -1,0 +1,146 @@
+"""A stretch of one channel that the model hears at once, and where such a stretch is best cut."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from whisper_spec.audio.background import has_background
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
+from whisper_spec.audio.speech import FRAME, Flags, runs
+
+FRAME_SECONDS = FRAME / SAMPLE_RATE
+_MIN_PAUSE = 3  # frames; the closure of a stop consonant is shorter
+_UTTERANCE_PAUSE = 6
+_AMPLE_PAUSE = 16
+_LATENESS_PER_FRAME = 0.04  # a cut one second later is worth a pause 40 ms shorter
+_QUIET_PEAK, _RAISED_PEAK = 0.03, 0.3
+_FAINT_SHARE = 0.04  # of the window's peak: 28 dB down
+_LEVEL_PAUSE_SECONDS, _MIN_RAISED_SECONDS = 0.15, 0.4
+OVERLAP = 110  # frames that two windows share where speech has no pause
+
+
+def to_frames(seconds: float) -> int:
+    return round(seconds / FRAME_SECONDS)
+
+
+def frame_levels(samples: Samples) -> Samples:
+    return np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME).std(axis=1)
+
+
+def choose_cut(samples: Samples, speech: Flags | None, earliest: int, latest: int) -> tuple[int, int]:
+    """The frame at which a window ends, and that at which the next begins: in a long, late pause, or,
+    where there is none, overlapping, so that every word is whole in one of the two."""
+    levels = frame_levels(samples)
+    quiet = levels <= 0.05 * np.percentile(levels[earliest:latest], 90)
+    pause_flags = quiet if speech is None else ~speech
+    pauses = [
+        (max(start, earliest), min(end, latest), min(end - start, _AMPLE_PAUSE))
+        for start, end in runs(pause_flags)
+        if end - start >= _MIN_PAUSE + (speech is None) and start + 1 < latest and end > earliest
+    ]
+    if not pauses:
+        return latest, latest - OVERLAP
+    start, end, _ = max(pauses, key=lambda pause: pause[2] + _LATENESS_PER_FRAME * pause[1])
+    # Silero lets go of speech late and takes it up late, so the true pause begins before its own.
+    cut = max((start + end - 1) // 2, end - _AMPLE_PAUSE)
+    return cut, cut
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    first_sample: int  # in the recording
+    samples: Samples  # at most 30 s
+    speech: Flags | None  # by frame; None without the VAD
+    channel: int | None = None  # None for the downmix
+
+    @property
+    def start_seconds(self) -> float:
+        return self.first_sample / SAMPLE_RATE
+
+    @property
+    def end_seconds(self) -> float:
+        return (self.first_sample + len(self.samples)) / SAMPLE_RATE
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    @property
+    def n_frames(self) -> int:
+        return -(-len(self.samples) // FRAME)
+
+    @property
+    def speech_spans(self) -> list[tuple[float, float]]:
+        """In the recording's seconds. Without the VAD, the whole window."""
+        spans = [(0, self.n_frames)] if self.speech is None else runs(self.speech)
+        origin = self.start_seconds
+        return [(origin + a * FRAME_SECONDS, min(origin + b * FRAME_SECONDS, self.end_seconds)) for a, b in spans]
+
+    def speech_seconds(self, start: float = 0.0, end: float = np.inf) -> float:
+        return sum(max(min(b, end) - max(a, start), 0.0) for a, b in self.speech_spans)
+
+    def stretches(self, min_pause_seconds: float) -> list[tuple[float, float]]:
+        """Speech with no pause as long as that inside, in the recording's seconds. Without the VAD, by loudness."""
+        levels = frame_levels(self.samples)
+        sounding = self if self.speech is not None else replace(self, speech=levels > 0.01 * levels.max())
+        merged: list[tuple[float, float]] = []
+        for start, end in sounding.speech_spans:
+            merged.append((merged.pop()[0] if merged and start - merged[-1][1] < min_pause_seconds else start, end))
+        return merged
+
+    def part(self, first_frame: int, end_frame: int) -> "Excerpt":
+        first_frame = max(first_frame, 0)
+        speech = None if self.speech is None else self.speech[first_frame:end_frame]
+        samples = self.samples[first_frame * FRAME : end_frame * FRAME]
+        return Excerpt(self.first_sample + first_frame * FRAME, samples, speech, self.channel)
+
+    def utterance_bounds(self, min_speech_seconds: float) -> list[int]:
+        """Frames, from 0 to the end, in the longest pauses that leave that much speech between them.
+        Half as much is enough beside a long pause."""
+        bounds = [0, self.n_frames]
+        if self.speech is None:
+            return bounds
+        longest_first = sorted(runs(~self.speech), key=lambda pause: pause[0] - pause[1])
+        for start, end in longest_first:
+            cut = (start + end) // 2
+            spoken = min(self.speech[min(cut, bound) : max(cut, bound)].sum() for bound in bounds)
+            needed = to_frames(min_speech_seconds) * (0.5 if end - start > 4 * _UTTERANCE_PAUSE else 1)
+            if end - start >= _UTTERANCE_PAUSE and spoken >= needed:
+                bounds.append(cut)
+        return sorted(bounds)
+
+    def utterances(self, min_speech_seconds: float) -> list["Excerpt"]:
+        return [self.part(start, end) for start, end in pairwise(self.utterance_bounds(min_speech_seconds))]
+
+    @property
+    def has_background(self) -> bool:
+        """Whether music or noise runs through most of it."""
+        frames = np.pad(self.samples, (0, -len(self.samples) % FRAME), mode="symmetric").reshape(-1, FRAME)
+        return bool(has_background(frames).mean() > 0.5)
+
+    def halves(self) -> list["Excerpt"]:
+        middle, reach = self.n_frames // 2, self.n_frames // 5
+        end, start = choose_cut(self.samples, self.speech, middle - reach, middle + reach)
+        if end != start:
+            end, start = middle + min(reach, OVERLAP // 2), middle - min(reach, OVERLAP // 2)
+        return [self.part(0, end), self.part(start, self.n_frames)]
+
+    def audible(self) -> Samples:
+        """Whisper passes over speech that is very quiet, or far quieter than its neighbours, so that is
+        brought up. Without the VAD, the samples are left as they are."""
+        if self.speech is None or not self.samples.any():
+            return self.samples
+        peaks = np.pad(np.abs(self.samples), (0, -len(self.samples) % FRAME)).reshape(-1, FRAME).max(axis=1)
+        loudest = float(peaks.max())
+        gains = np.full(len(peaks), _RAISED_PEAK / loudest if loudest < _QUIET_PEAK else 1, np.float32)
+        for start, end in self.stretches(_LEVEL_PAUSE_SECONDS):
+            first, last = (to_frames(time - self.start_seconds) for time in (start, end))
+            # Not the peak: the first and last frames may hold a loud neighbour's edge.
+            if (
+                end - start >= _MIN_RAISED_SECONDS
+                and 0 < (level := np.percentile(peaks[first:last], 90)) < _FAINT_SHARE * loudest
+            ):
+                around = slice(max(first - _MIN_PAUSE, 0), last + _MIN_PAUSE)
+                gains[around] *= loudest / np.maximum(3 * level, peaks[around])
+        return self.samples * gains.repeat(FRAME)[: len(self.samples)]

@@ -1,0 +1,72 @@
+"""A whole recording as windows: its clips, its channels, and how far it has been read."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from whisper_spec.audio.channels import BLOCK, downmix, even_blocks
+from whisper_spec.audio.cutter import Cutter
+from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
+from whisper_spec.audio.source import Reader
+from whisper_spec.options import DecodeOptions
+
+_LONG_PAUSE_SECONDS = 3.0
+_TURN_PAUSE_SECONDS = 1.3  # with split channels, a shorter one already means that the other side spoke
+
+
+class ExcerptStream:
+    def __init__(self, reader: Reader, options: DecodeOptions, is_wanted: Callable[[], bool] = lambda: True) -> None:
+        """`is_wanted` lets another thread end a search through hours of silence."""
+        self._is_wanted = is_wanted
+        self._reader = reader
+        self._options = options
+        self._cutters: list[Cutter] = []
+        self._samples_read = 0
+        self.duration = 0.0  # final once the windows are used up
+
+    @property
+    def settled_seconds(self) -> float:
+        """No window still to come starts before this."""
+        return min((cutter.first_sample for cutter in self._cutters), default=self._samples_read) / SAMPLE_RATE
+
+    def __iter__(self) -> Iterator[Excerpt]:
+        clips = [(round(start * SAMPLE_RATE), round(min(end, 1e9) * SAMPLE_RATE)) for start, end in self._options.clips]
+        for block in self._blocks():
+            if not self._is_wanted():
+                return
+            first, last = self._samples_read, self._samples_read + block.shape[1]
+            channels = np.pad(block, ((0, max(len(self._cutters) - len(block), 0)), (0, 0)))
+            while clips and clips[0][0] < last:
+                start, end = max(clips[0][0], first), clips[0][1]
+                yield from self._feed(channels[:, start - first : end - first], start)
+                if end > last:
+                    break
+                yield from self._finish_clip()
+                del clips[0]
+            self._samples_read, self.duration = last, last / SAMPLE_RATE
+            if not clips and self._reader.declared_seconds:
+                self.duration = max(self.duration, self._reader.declared_seconds)
+                return
+        yield from self._finish_clip()
+        if self._options.clip_timestamps and clips and clips[0][0] >= self._samples_read:
+            self._reader.notices.append(f"A clip starts after the recording's end, at {self.duration:.1f} s.")
+
+    def _blocks(self) -> Iterator[Samples]:
+        if self._options.split_channels:
+            return even_blocks(self._reader.blocks(), BLOCK)
+        return (mixed[None] for mixed in downmix(self._reader.blocks()))
+
+    def _feed(self, channels: Samples, first_sample: int) -> Iterator[Excerpt]:
+        split = self._options.split_channels
+        threshold = self._options.vad_threshold if self._options.vad else None
+        pause = _TURN_PAUSE_SECONDS if split else _LONG_PAUSE_SECONDS
+        for channel in range(len(self._cutters), len(channels)):
+            self._cutters.append(Cutter(first_sample, channel if split else None, threshold, pause))
+        for cutter, samples in zip(self._cutters, channels, strict=True):
+            yield from cutter.feed(samples)
+
+    def _finish_clip(self) -> Iterator[Excerpt]:
+        for cutter in self._cutters:
+            yield from cutter.finish()
+        self._cutters = []

@@ -1,0 +1,73 @@
+"""What a back end provides: a network, and its decoder with a cache."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor
+
+Array = Any  # a tensor, or for the kernels a numpy array, which is several times as quick to pass to C
+
+
+@dataclass(frozen=True)
+class BatchShape:
+    n_rows: int
+    max_length: int  # of a row, prompt included
+    max_prompt: int
+    max_proposal: int
+    attention_window: int | None = None  # self-attention sees the prompt and this many of the latest tokens
+
+
+class Allowed(NamedTuple):
+    """What `pick` may choose at one position: two ranges of tokens, after a row of biases is added."""
+
+    bias: int
+    text_start: int
+    text_end: int
+    time_start: int
+    time_end: int
+
+
+class TokenRules(Protocol):
+    """A family's rules on which tokens may come next."""
+
+    biases: Tensor  # (kinds, vocab)
+
+    def allowed(self, row: Any, generated: Sequence[int]) -> Allowed: ...
+
+
+class CachedDecoder(Protocol):
+    """A network's decoder with a cache of several rows, each of its own length."""
+
+    def write_cross_attention(self, index: int, encoded: Tensor) -> None:
+        """Empties a row and gives it a new window. encoded: (frames, width)."""
+
+    def restart(self, index: int, prompt_length: int) -> None:
+        """Empties a row's tokens, and keeps its window."""
+
+    def logits(self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int]) -> Array:
+        """Feeds what those rows lack of their sequences. Returns the logits after each of the last `count`
+        tokens, row after row: (sum of counts, vocab)."""
+
+    def shorten(self, lengths: Mapping[int, int]) -> None:
+        """Leaves at most that many tokens in each of those rows."""
+
+    def cross_attention(self, index: int, tokens: list[int], heads: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
+        """For each (layer, head), where it looks at each token: (tokens, frames). The row's tokens are used up."""
+
+    def array(self, data: Tensor | np.ndarray) -> Array: ...
+
+    def tensor(self, array: Array) -> Tensor: ...
+
+    def pick(self, logits: Array, biases: Array, allowed: Array, noise: Array | None) -> tuple[Array, Array]:
+        """See `kernels.twins.pick`."""
+
+
+class Network(Protocol):
+    """A loaded checkpoint."""
+
+    def encode(self, features: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Features as the model's family makes them, time first. Returns (frames, width) for each."""
+
+    def new_decoder(self, shape: BatchShape) -> CachedDecoder: ...

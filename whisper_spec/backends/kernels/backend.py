@@ -1,0 +1,43 @@
+"""Our network in int8, on the CPU."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+
+from whisper_spec.backends.kernels import binding
+from whisper_spec.backends.kernels.operations import KernelOperations
+from whisper_spec.backends.network.loading import NetworkBackend
+from whisper_spec.backends.network.operations import Operations
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.packed_store import Prepared, load_or_pack
+from whisper_spec.checkpoints.shape import Shape
+from whisper_spec.errors import KernelsUnavailableError, UnsupportedError
+
+
+class KernelBackend(NetworkBackend):
+    def __init__(self, precision: str, device: torch.device, threads: int) -> None:
+        if precision not in ("auto", "int8") or device.type != "cpu":
+            raise UnsupportedError("The kernels run only int8, on the CPU. Leave out --backend, or use torch.")
+        super().__init__("int8", device, threads)
+
+    @cached_property
+    def operations(self) -> Operations:  # type: ignore[override]
+        return KernelOperations(binding.Kernels(binding.chosen_instruction_set(), self.threads))
+
+    def check(self, checkpoint: Checkpoint) -> None:
+        super().check(checkpoint)
+        if not binding.INSTRUCTION_SETS:
+            raise KernelsUnavailableError(
+                "The int8 kernels were not built, for want of a C compiler at install time (add one and reinstall)"
+            )
+        shape = Shape.of(checkpoint)
+        for n_heads in (shape.encoder_attention_heads, shape.decoder_attention_heads):
+            if not binding.takes_head_dim(shape.d_model // n_heads):
+                raise KernelsUnavailableError(
+                    f"The int8 kernels need attention heads that are a multiple of 16 wide, up to 128, "
+                    f"and {checkpoint.label}'s are not"
+                )
+
+    def prepared(self, checkpoint: Checkpoint, part: str, prepare: Callable[[], Prepared]) -> Prepared:
+        return load_or_pack(checkpoint.weight_files, part, prepare)

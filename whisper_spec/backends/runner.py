@@ -1,0 +1,64 @@
+"""A decoder and its token rules, as the speculative loop sees them."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+from torch import Tensor
+
+from whisper_spec.backends.interface import CachedDecoder, TokenRules
+from whisper_spec.speculation.row import Choice, Row
+
+
+class Runner:
+    """Serves as the loop's target, or as the model behind a draft."""
+
+    def __init__(self, decoder: CachedDecoder, rules: TokenRules) -> None:
+        self.decoder = decoder
+        self._rules = rules
+        self._biases = decoder.array(rules.biases)
+
+    def write_cross_attention(self, index: int, encoded: Tensor) -> None:
+        """Gives a row to a new window. encoded: (frames, width)."""
+        self.decoder.write_cross_attention(index, encoded)
+
+    def start(self, row: Row) -> None:
+        """Begins an attempt at the window that the row holds."""
+        self.decoder.restart(row.index, row.prompt_length)
+
+    def probe(self, index: int, prefix: Sequence[int]) -> Tensor:
+        """The probabilities after `prefix`, with no token rule: (vocab,). The row then holds the prefix."""
+        self.decoder.restart(index, 0)
+        (logits,) = self.decoder.tensor(self.decoder.logits({index: prefix}, [1]))
+        return logits.float().log_softmax(0).cpu().exp()
+
+    def verify(self, rows: Sequence[Row], proposals: Sequence[list[int]]) -> list[list[Choice]]:
+        """See `speculation.loop.Target`."""
+        return self._choose(rows, proposals, [len(proposal) + 1 for proposal in proposals])
+
+    def extend(self, rows: Sequence[Row], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
+        """See `drafts.model.DraftModel`."""
+        return self._choose(rows, proposals, [1] * len(rows))
+
+    def rollback(self, rows: Sequence[Row]) -> None:
+        self.decoder.shorten({row.index: len(row.tokens) - 1 for row in rows})
+
+    def _choose(self, rows: Sequence[Row], proposals: Sequence[list[int]], counts: list[int]) -> list[list[Choice]]:
+        """The model's choice after each of the last `count` tokens of each row with its proposal."""
+        sequences = {row.index: row.tokens + proposal for row, proposal in zip(rows, proposals, strict=True)}
+        logits = self.decoder.logits(sequences, counts)
+
+        prefixes: list[tuple[Row, list[int]]] = []
+        for row, count in zip(rows, counts, strict=True):
+            sequence = sequences[row.index]
+            for end in range(len(sequence) - count + 1, len(sequence) + 1):
+                prefixes.append((row, sequence[row.prompt_length : end]))
+        allowed = np.array([self._rules.allowed(row, generated) for row, generated in prefixes], np.int64)
+
+        noise = None
+        if any(row.temperature for row in rows):
+            noises = [row.noise(len(generated), logits.shape[1]) for row, generated in prefixes]
+            noise = self.decoder.array(np.stack(noises))
+        tokens, logprobs = self.decoder.pick(logits, self._biases, self.decoder.array(allowed), noise)
+        choices = map(Choice, tokens.tolist(), logprobs.tolist())
+        return [list(islice(choices, count)) for count in counts]

@@ -1,0 +1,1 @@
+"""Our network in torch, on any device, with CUDA graphs."""

@@ -1,0 +1,170 @@
+"""A runner whose passes have fixed shapes and never wait for the host, so that CUDA can replay them as graphs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whisper_spec.backends.interface import BatchShape, TokenRules
+from whisper_spec.backends.network.loading import WhisperNetwork
+from whisper_spec.backends.runner import Runner
+from whisper_spec.backends.torch.graphs import Graphs
+from whisper_spec.backends.torch.operations import full_plan
+from whisper_spec.backends.torch.static_buffers import BufferedRow, StaticBuffers, upload
+from whisper_spec.speculation.row import Choice, Row
+
+_DRAFT_REACH = 2  # a draft lacks two tokens after a round that accepted all, so its step always feeds two
+_DRAFT_STEPS = 4  # queued between two waits for the device; those past a doubtful token are wasted
+_VERIFY_STEPS = (1, 3, 5, 9, 13)  # few, since each is a graph of its own
+_FEED_STEPS = (4, 64)
+_FEED_FIELDS = 3
+
+
+class DeviceRules(TokenRules, Protocol):
+    """Token rules that can also be worked out on the device."""
+
+    def settings(self, row: Any) -> tuple[int, int]: ...
+
+    def allowed_on_device(self, tokens: Tensor, prompt_length: Tensor, settings: Tensor, positions: Tensor) -> Tensor:
+        """tokens: (rows, length), positions: (rows, steps), of the tokens to choose. Returns (rows, steps, 5)."""
+
+
+class GraphRunner(Runner):
+    """A pass covers whole rows and a fixed number of positions. What it writes past a row's length is never
+    seen, and what would fall past the end goes to the last slot, whose token is never fed."""
+
+    def __init__(self, network: WhisperNetwork, rules: DeviceRules, shape: BatchShape) -> None:
+        # A window is a mask here, and not a ring.
+        decoder = network.new_decoder(replace(shape, attention_window=None))
+        super().__init__(decoder, rules)
+        device = network.decoder.operations.device
+        self._layers = network.decoder
+        self._cache = decoder.cache
+        self._device_rules = rules
+        self._shape = shape
+        self._graphs = Graphs(device)
+        self.buffers = StaticBuffers(shape, network.decoder.shape.vocab_size, device)
+        self._places = torch.arange(shape.max_length, device=device)
+        self._feeding = self._places.new_zeros(1, _FEED_FIELDS + shape.max_length)
+        self._verify_steps = [steps for steps in _VERIFY_STEPS if steps <= shape.max_proposal]
+        self._verify_steps.append(shape.max_proposal + 1)
+        self._captured: set[str] = set()
+
+    def probe(self, index: int, prefix: Sequence[int]) -> Tensor:
+        self._cache.restart(index, 0)
+        (logits,) = self._feed(index, prefix, len(prefix))
+        return logits.float().log_softmax(0).cpu().exp()
+
+    def verify(self, rows: Sequence[Row], proposals: Sequence[list[int]]) -> list[list[Choice]]:
+        self._capture_all(self.verify_step, [(steps,) for steps in self._verify_steps])
+        longest = max(len(proposal) for proposal in proposals)
+        steps = next(steps for steps in self._verify_steps if steps > longest)
+        buffered = []
+        for row, proposal in zip(rows, proposals, strict=True):
+            self._catch_up(row, row.tokens, reach=1)
+            buffered.append(BufferedRow(row, row.tokens + proposal, len(row.tokens), self._device_rules.settings(row)))
+        self.buffers.write(buffered, steps)
+
+        picked = self._graphs.run(self.verify_step, self._covering_rows(rows), steps).tolist()
+        self._cache.hold({each.row.index: len(each.tokens) for each in buffered})
+        return [_choices(picked[row.index])[: len(proposal) + 1] for row, proposal in zip(rows, proposals, strict=True)]
+
+    def extend(self, rows: Sequence[Row], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
+        self._capture_all(self.draft_step, [()])
+        steps = min(_DRAFT_STEPS, most)
+        buffered = []
+        for row, proposal in zip(rows, proposals, strict=True):
+            tokens = row.tokens + proposal
+            self._catch_up(row, tokens, reach=_DRAFT_REACH)
+            buffered.append(BufferedRow(row, tokens, len(tokens), self._device_rules.settings(row)))
+        self.buffers.write(buffered, steps)
+
+        n_rows = self._covering_rows(rows)
+        results = [self._graphs.run(self.draft_step, n_rows).clone() for _ in range(steps)]
+        picked = torch.cat(results, dim=1).tolist()
+        self._cache.hold({each.row.index: len(each.tokens) + steps - 1 for each in buffered})
+        return [_choices(picked[row.index]) for row in rows]
+
+    def feed_step(self, index: int, steps: int) -> Tensor:
+        """One row alone. Returns the logits after its last token: (1, vocab)."""
+        start, last_step, prompt_length = self._feeding[:, :_FEED_FIELDS].split(1, dim=1)
+        states = self._states(index, self._feeding[:, _FEED_FIELDS:], start + self._places[:steps], prompt_length)
+        return self._layers.logits(states.index_select(0, last_step[0]))
+
+    def draft_step(self, n_rows: int) -> Tensor:
+        """Appends one token to each row in the buffers. Returns it as `_pick` does."""
+        tokens, length = self.buffers.tokens[:n_rows], self.buffers.length[:n_rows]
+        positions = length - _DRAFT_REACH + self._places[:_DRAFT_REACH]
+        states = self._states(0, tokens, positions, self.buffers.prompt_length[:n_rows])
+        picked = self._pick(states[_DRAFT_REACH - 1 :: _DRAFT_REACH], length)
+        tokens.scatter_(1, length.clamp(max=len(self._places) - 1), picked[..., 0].long())
+        length.add_(1)
+        return picked
+
+    def verify_step(self, n_rows: int, steps: int) -> Tensor:
+        positions = self.buffers.first_choice[:n_rows] + self._places[:steps]
+        states = self._states(0, self.buffers.tokens[:n_rows], positions - 1, self.buffers.prompt_length[:n_rows])
+        return self._pick(states, positions)
+
+    def _covering_rows(self, rows: Sequence[Row]) -> int:
+        """A power of two, or all."""
+        last_index = max(row.index for row in rows)
+        return min(1 << last_index.bit_length(), self._shape.n_rows)
+
+    def _capture_all(self, step: Any, sizes: list[tuple[int, ...]]) -> None:
+        """At first use, on idle rows. A capture in some later round would pass for the cost of drafting."""
+        if step.__name__ in self._captured or not self._graphs.captures:
+            return
+        self._captured.add(step.__name__)
+        self.buffers.write([], 1)
+        most = self._shape.n_rows
+        for n_rows in {min(1 << power, most) for power in range(most.bit_length() + 1)}:
+            for size in sizes:
+                self._graphs.run(step, n_rows, *size)
+
+    def _catch_up(self, row: Row, tokens: list[int], reach: int) -> None:
+        """Leaves at most `reach` of the tokens for the next step to feed."""
+        if self._cache.lengths[row.index] < len(tokens) - reach:
+            self._feed(row.index, tokens[:-1], row.prompt_length)
+
+    def _feed(self, index: int, tokens: Sequence[int], prompt_length: int) -> Tensor:
+        start = self._cache.lengths[index]
+        n_new = len(tokens) - start
+        feeding = np.zeros(self._feeding.shape, np.int64)
+        feeding[0, : _FEED_FIELDS + len(tokens)] = [start, n_new - 1, prompt_length, *tokens]
+        upload(feeding, self._feeding)
+        steps = next(steps for steps in (*_FEED_STEPS, len(self._places)) if steps >= n_new)
+        self._cache.hold({index: len(tokens)})
+        return self._graphs.run(self.feed_step, index, steps)
+
+    def _states(self, first_row: int, tokens: Tensor, positions: Tensor, prompt_length: Tensor) -> Tensor:
+        """tokens: (rows, max length), positions: (rows, steps). Returns (rows * steps, width)."""
+        positions = positions.clamp(0, len(self._places) - 1)
+        visible = self._places <= positions[..., None]
+        if window := self._shape.attention_window:
+            is_recent = self._places > positions[..., None] - window
+            is_prompt = self._places < prompt_length[..., None]
+            visible &= is_recent | is_prompt
+        plan = full_plan(first_row, positions, visible, self._layers.operations.dtype)
+        return self._layers.states(tokens.gather(1, positions).flatten(), positions.flatten(), self._cache, plan)
+
+    def _pick(self, states: Tensor, positions: Tensor) -> Tensor:
+        """states: (rows * steps, width). Returns each token and its log-probability: (rows, steps, 2).
+        Both are float32, which holds any token id, so that one copy fetches them."""
+        buffers, n_rows = self.buffers, len(positions)
+        rows = torch.arange(n_rows, device=states.device)[:, None]
+        steps = (positions - buffers.first_choice[:n_rows]).clamp(0, self._shape.max_proposal)
+        noise = buffers.noise[rows, steps]
+        allowed = self._device_rules.allowed_on_device(
+            buffers.tokens[:n_rows], buffers.prompt_length[:n_rows], buffers.settings[:n_rows], positions
+        )
+        logits = self._layers.logits(states)
+        tokens, logprobs = self.decoder.pick(logits, self._biases, allowed.flatten(0, 1), noise.flatten(0, 1))
+        return torch.stack([tokens.float(), logprobs], dim=1).unflatten(0, positions.shape)
+
+
+def _choices(picked: list[list[float]]) -> list[Choice]:
+    return [Choice(int(token), logprob) for token, logprob in picked]

@@ -1,0 +1,113 @@
+"""The network's operations in torch, on any device."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from whisper_spec.backends.kernels import twins
+from whisper_spec.backends.network.operations import LinearWeights
+from whisper_spec.cache.rows import Slots, zeroed_buffer
+from whisper_spec.cache.timeline import Placement
+
+
+class _Plan(NamedTuple):
+    """Attention runs on a grid of (rows, steps) over a range of the cache's rows, so that no key is copied."""
+
+    row_range: slice
+    rows: Tensor  # (tokens,)
+    slots: Tensor  # (tokens,)
+    visible_slots: Tensor  # (rows, 1, steps, width)
+    token_at: Tensor | None = None  # (rows, steps), where the tokens do not fill the grid; a spare cell repeats one
+    cell_of: Tensor | None = None  # (tokens,), into the flattened grid
+    n_frames: int | None = None
+    visible_frames: Tensor | None = None  # (rows, 1, 1, frames), where rows differ
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None) -> Tensor:
+        """queries: (tokens, width)."""
+        if self.token_at is None:
+            return twins.attend(queries.unflatten(0, (len(keys), -1)), keys, values, visible).flatten(0, 1)
+        return twins.attend(queries[self.token_at], keys, values, visible).flatten(0, 1)[self.cell_of]
+
+
+def full_plan(first_row: int, positions: Tensor, visible: Tensor, dtype: torch.dtype) -> _Plan:
+    """For tokens that fill the grid and see all frames. positions: (rows, steps), visible: (rows, steps, slots)."""
+    row_range = slice(first_row, first_row + len(positions))
+    rows = torch.arange(row_range.start, row_range.stop, device=positions.device)[:, None].expand_as(positions)
+    additive = torch.where(visible, 0.0, -torch.inf).to(dtype)  # or every layer would convert it
+    return _Plan(row_range, rows.flatten(), positions.flatten(), additive[:, None])
+
+
+class TorchOperations:
+    def __init__(self, precision: str, device: torch.device) -> None:
+        self.precision = precision
+        self.device = device
+        self.dtype: torch.dtype = getattr(torch, precision)
+        self.pick = twins.pick
+
+    def array(self, data: Tensor | np.ndarray) -> Tensor:
+        return torch.as_tensor(data, device=self.device)
+
+    def tensor(self, array: Tensor) -> Tensor:
+        return array
+
+    def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
+        return {name: self.prepare_table(tensor) for name, tensor in vars(weights).items() if tensor is not None}
+
+    def prepare_table(self, table: Tensor) -> Tensor:
+        return table.to(self.device, self.dtype)
+
+    def load_linear(self, prepared: Mapping[str, Tensor]) -> LinearWeights:
+        return LinearWeights(**prepared)
+
+    def linear(self, x: Tensor, layer: LinearWeights, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
+        if layer.norm is not None:
+            x = F.layer_norm(x, x.shape[1:], layer.norm[0], layer.norm[1])
+        y = F.linear(x, layer.weight, layer.bias)
+        y = F.gelu(y) if gelu else y
+        return y if residual is None else y.add_(residual)
+
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> Tensor:
+        return zeroed_buffer((n_rows, 2, heads, max_frames, head_dim), self.dtype, self.device)
+
+    def write_memory(self, keys_values: Tensor, memory: Tensor, row: int) -> None:
+        memory[row, :, :, : len(keys_values)] = keys_values.unflatten(1, (2, memory.shape[2], -1)).permute(1, 2, 0, 3)
+
+    def clear_row(self, layers: Sequence[Slots], row: int) -> None:
+        """torch's mask would not hide a NaN that an overflow left there."""
+        for layer in layers:
+            layer.keys[row] = 0
+            layer.values[row] = 0
+
+    def attend_frames(self, qkv: Tensor, heads: int, frames: int) -> Tensor:
+        windows = qkv.unflatten(0, (-1, frames))
+        _, keys, values = windows.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+        return twins.attend(windows[..., : qkv.shape[1] // 3], keys, values).flatten(0, 1)
+
+    def plan(self, placement: Placement, frames: Mapping[int, int]) -> _Plan:
+        counts = placement.counts
+        first, last, steps = min(counts), max(counts), max(counts.values())
+        cell_of = np.array([(row - first) * steps + i for row, count in counts.items() for i in range(count)])
+        token_at = np.zeros((last + 1 - first, steps), np.int64)
+        token_at.flat[cell_of] = np.arange(len(cell_of))
+        n_frames = max(frames[row] for row in counts)
+        lengths = np.array([frames[row] if row in counts else n_frames for row in range(first, last + 1)])
+        uneven = self.array(np.arange(n_frames) < lengths[:, None, None, None]) if lengths.min() < n_frames else None
+        arrays = (placement.rows, placement.slots, token_at, cell_of, placement.visible[token_at][:, None])
+        rows, slots, tokens, cells, visible = map(self.array, arrays)
+        return _Plan(slice(first, last + 1), rows, slots, visible, tokens, cells, n_frames, uneven)
+
+    def attend_self(self, qkv: Tensor, layer: Slots, plan: _Plan) -> Tensor:
+        queries = twins.store(qkv, layer.keys, layer.values, plan.rows, plan.slots)
+        used = (plan.row_range, slice(None), slice(plan.visible_slots.shape[-1]))
+        return plan.attend(queries, layer.keys[used], layer.values[used], plan.visible_slots)
+
+    def attend_memory(self, queries: Tensor, memory: Tensor, plan: _Plan) -> Tensor:
+        keys, values = memory[plan.row_range, :, :, : plan.n_frames].unbind(1)
+        return plan.attend(queries, keys, values, plan.visible_frames)
+
+    def scores(self, queries: Tensor, memory: Tensor, row: int, head: int, frames: int) -> Tensor:
+        return queries.float() @ memory[row, 0, head, :frames].float().T / queries.shape[1] ** 0.5

@@ -1,0 +1,113 @@
+"""A target with its drafts, loaded on one back end."""
+
+import copy
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from whisper_spec.backends.choosing import check_backend_name, choose_backend
+from whisper_spec.backends.hardware import choose_device, computing, default_threads
+from whisper_spec.backends.interface import Network
+from whisper_spec.checkpoints.catalog import ModelName, parse_model_name
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.pairing import check_names
+from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
+from whisper_spec.families.family import Pairing, family_of
+from whisper_spec.options import DecodeOptions, ModelOptions
+from whisper_spec.speculation.proposers import Draft
+from whisper_spec.system.memory import reporting_out_of_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    checkpoint: Checkpoint
+    network: Network
+    shares_encoder: bool = False  # a draft that takes its target's encoder output
+
+    @property
+    def label(self) -> str:
+        return self.checkpoint.label
+
+
+class ModelPair:
+    """Everything that can be refused is checked, names first and small files next, before any weights load."""
+
+    def __init__(self, options: ModelOptions, request: DecodeOptions) -> None:
+        backend_name = str(options.backend).lower()
+        check_backend_name(backend_name)
+        device = choose_device(str(options.device), "int8" if backend_name == "kernels" else options.precision)
+        automatic = "large-v3" if device.type == "cuda" else "small"
+        name = parse_model_name(automatic if options.model == "auto" else options.model)
+        draft_name = _draft_name(options.draft)
+        check_names(name, draft_name, request)
+
+        self._model_dir = options.model_folder
+        self.checkpoint = Checkpoint(name, self._model_dir)
+        self.family = family_of(self.checkpoint)
+        self.family.check_options(request)
+        self.threads = options.threads or default_threads()
+        self.backend_name, self.backend = choose_backend(
+            backend_name, self.checkpoint, options.precision, device, self.threads
+        )
+        self.backend.check_options(request)
+        checked_draft = self._check_draft(draft_name) if draft_name else None
+
+        if not self.checkpoint.has_encoder:
+            raise ModelError(
+                f"{name.label} holds only a decoder. Use it as --draft for the model whose encoder it needs."
+            )
+        self.target = self._load(self.checkpoint, Pairing())
+        self.named_draft = self._load(*checked_draft) if checked_draft else None
+        self.user_draft = options.draft if isinstance(options.draft, Draft) else None
+        self._is_automatic = options.draft == "auto"
+        self._automatic_drafts: dict[str, Model | None] = {}
+
+    def with_draft(self, name: str) -> "ModelPair":
+        """The same loaded target with another draft."""
+        other = copy.copy(self)
+        other._is_automatic = name == "auto"
+        draft_name = _draft_name(name)
+        other.named_draft = self._load(*self._check_draft(draft_name)) if draft_name else None
+        return other
+
+    def draft_for(self, language: str, task: str) -> Model | None:
+        """An automatic draft is loaded when a window first needs it."""
+        if not self._is_automatic:
+            return self.named_draft
+        for name in self.family.automatic_drafts(language, task):
+            if name not in self._automatic_drafts:
+                self._automatic_drafts[name] = self._try_draft(name)
+            if draft := self._automatic_drafts[name]:
+                return draft
+        return None
+
+    def _try_draft(self, name: str) -> Model | None:
+        try:
+            return self._load(*self._check_draft(parse_model_name(name)))
+        except ModelError as error:
+            warnings.warn(f"Going on without the draft {name}. {first_line(error)}.", WhisperSpecWarning, stacklevel=2)
+            return None
+
+    def _check_draft(self, name: ModelName) -> tuple[Checkpoint, Pairing]:
+        draft = Checkpoint(name, self._model_dir)
+        if draft.model_type != self.checkpoint.model_type:
+            family_name = self.checkpoint.model_type.title()
+            raise ModelError(
+                f"{draft.label} cannot draft for {family_name}: it is a {draft.model_type} model. "
+                f"Use a smaller {family_name}, or --draft none."
+            )
+        self.backend.check(draft)
+        return draft, self.family.pair_with(draft)
+
+    def _load(self, checkpoint: Checkpoint, pairing: Pairing) -> Model:
+        encoder_of = self.target.network if pairing.shares_encoder else None
+        with computing(self.threads), reporting_out_of_memory(checkpoint.label, self.backend.device):
+            network = self.backend.load(checkpoint, pairing.token_ids, encoder_of)
+        return Model(checkpoint, network, pairing.shares_encoder)
+
+
+def _draft_name(draft: Any) -> ModelName | None:
+    """None unless the option names a checkpoint."""
+    if isinstance(draft, Draft) or draft == "auto" or str(draft).lower() == "none":
+        return None
+    return parse_model_name(draft)

@@ -1,0 +1,109 @@
+"""What the pipeline asks of a model family."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+
+from whisper_spec.audio.clock import clock
+from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.audio.features import Samples
+from whisper_spec.backends.interface import TokenRules
+from whisper_spec.backends.runner import Runner
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.errors import ModelError
+from whisper_spec.families import FAMILIES
+from whisper_spec.options import DecodeOptions
+from whisper_spec.speculation.row import Row
+from whisper_spec.window import Features, Window
+
+Attempts = Generator[Row, None, None]
+
+
+class Pairing(NamedTuple):
+    """How a draft is fitted to its target."""
+
+    shares_encoder: bool = False
+    token_ids: list[int] | None = None  # see `Backend.load`
+
+
+class Family(ABC):
+    """One target checkpoint's conventions. The methods that are not abstract suit a model of one language, with no
+    prompt, no timestamps and no known drafts."""
+
+    rules: TokenRules
+    languages: Sequence[str]  # all that it can write
+    max_length: int  # of a row, prompt included
+    max_prompt = 1
+    max_batch_size: int | None = None
+    tokens_a_second = 4.0  # of speech, in languages where a small draft is of any use
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+
+    @abstractmethod
+    def check_options(self, options: DecodeOptions) -> None:
+        """Raises an OptionError for what the model cannot do."""
+
+    @abstractmethod
+    def tokenize(self, text: str) -> list[int]: ...
+
+    @abstractmethod
+    def detokenize(self, tokens: Iterable[int]) -> str: ...
+
+    @abstractmethod
+    def features(self, samples: Samples, device: torch.device) -> Features: ...
+
+    @abstractmethod
+    def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
+        """Decodes a window that row `index` holds. Each row that it yields is decoded to its end before it is
+        resumed. It leaves the window's passages, children and warnings in the window."""
+
+    @abstractmethod
+    def pair_with(self, draft: Checkpoint) -> Pairing:
+        """Raises a ModelError if that checkpoint, which is of this family, cannot draft for this one."""
+
+    def automatic_drafts(self, language: str, task: str) -> list[str]:
+        """Names, best first."""
+        return []
+
+    def input_length(self, seconds: float) -> int | None:
+        """How much of the features a draft needs for that much audio. None is all."""
+        return None
+
+    def context(self, options: DecodeOptions) -> list[int]:
+        """The text that is shown before every window."""
+        return []
+
+    def candidate_languages(self, options: DecodeOptions) -> Sequence[str]:
+        return self.languages
+
+    def examine(self, window: Window, runner: Runner, index: int) -> None:
+        """Sets the `no_speech_prob` and the `language_shares` of a window that row `index` holds."""
+        window.language_shares = {self.languages[0]: 1.0}
+
+    def is_timestamp(self, token: int) -> bool:
+        return False
+
+    def before_text(self, row: Row) -> list[int]:
+        """The likeliest tokens between what the row holds and its next words."""
+        return []
+
+
+def family_of(checkpoint: Checkpoint) -> Family:
+    if checkpoint.model_type not in FAMILIES:
+        raise ModelError(
+            f"{checkpoint.label} is a {checkpoint.model_type} model. Give a Hugging Face Whisper checkpoint, "
+            "such as small."
+        )
+    family: Family = pkgutil.resolve_name(FAMILIES[checkpoint.model_type])(checkpoint)
+    return family
+
+
+def overflow_warning(audio: Excerpt) -> str:
+    return (
+        f"The model's numbers overflowed at {clock(audio.start_seconds)}, so {audio.seconds:.0f} s have no "
+        "text. Use --precision bfloat16 or float32."
+    )

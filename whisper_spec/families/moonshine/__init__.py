@@ -1,0 +1,1 @@
+"""Moonshine: raw samples in, and one untimed segment a window out."""

@@ -1,0 +1,112 @@
+"""Moonshine's conventions."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+
+from whisper_spec.audio.features import SAMPLE_RATE, WINDOW_SAMPLES, Samples
+from whisper_spec.backends.interface import Allowed
+from whisper_spec.backends.runner import Runner
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.errors import ModelError, OptionError
+from whisper_spec.families.family import Attempts, Family, Pairing, overflow_warning
+from whisper_spec.languages import NAMES
+from whisper_spec.options import DecodeOptions
+from whisper_spec.speculation.row import Row
+from whisper_spec.transcript.passages import Passage, Piece
+from whisper_spec.window import Features, Window
+
+_MAX_TOKENS_A_SECOND = 6.5  # the limit that Moonshine's makers advise, against loops
+_MIN_SAMPLES = SAMPLE_RATE // 10  # its convolutions' reach
+_WHISPER_ONLY = (
+    "task",
+    "multilingual",
+    "initial_prompt",
+    "glossary",
+    "condition_on_previous_text",
+    "temperature",
+    "draft_window",
+)
+
+
+class _AnyToken:
+    def __init__(self, vocab_size: int) -> None:
+        self.biases = torch.zeros(1, vocab_size, dtype=torch.float32)
+
+    def allowed(self, row: Row, generated: Sequence[int]) -> Allowed:
+        size = self.biases.shape[1]
+        return Allowed(0, 0, size, size, size)
+
+
+def _max_length(seconds: float) -> int:
+    return int(seconds * _MAX_TOKENS_A_SECOND) + 4
+
+
+def _language_of(label: str) -> str:
+    """English, unless named as moonshine-tiny-ja is. The checkpoint's files do not say."""
+    codes = re.findall(r"moonshine-(?:tiny|base)-([a-z]+)", label.lower())
+    return codes[-1] if codes and codes[-1] in NAMES else "en"
+
+
+class Moonshine(Family):
+    max_length = _max_length(WINDOW_SAMPLES / SAMPLE_RATE)
+    max_batch_size = 1  # its windows differ in length
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        self._tokenizer = checkpoint.tokenizer
+        self.rules = _AnyToken(checkpoint.config["vocab_size"])
+        self.languages = (_language_of(checkpoint.label),)
+        settings = checkpoint.config | (checkpoint.generation_config or {})
+        self._start_token = settings["decoder_start_token_id"]
+        self._end_tokens = frozenset(np.ravel(settings["eos_token_id"]).tolist())
+
+    def check_options(self, options: DecodeOptions) -> None:
+        defaults = DecodeOptions()
+        for name in _WHISPER_ONLY:
+            if getattr(options, name) != getattr(defaults, name):
+                raise OptionError(f"Moonshine does not support {name}. Leave it out, or use a Whisper model.")
+        (language,) = self.languages
+        if options.languages and language not in options.languages:
+            raise OptionError(
+                f"This Moonshine knows only {NAMES[language].title()}, not {options.language}. "
+                "Use a multilingual model, such as small."
+            )
+
+    def pair_with(self, draft: Checkpoint) -> Pairing:
+        if draft.config["vocab_size"] != self.checkpoint.config["vocab_size"]:
+            raise ModelError(f"{draft.label} has another vocabulary than {self.checkpoint.label}. Use --draft none.")
+        return Pairing()
+
+    def tokenize(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def detokenize(self, tokens: Iterable[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
+
+    def features(self, samples: Samples, device: torch.device) -> Features:
+        padded = np.pad(samples, (0, max(_MIN_SAMPLES - len(samples), 0)))
+        return lambda checkpoint: torch.from_numpy(padded)
+
+    def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
+        audio = window.audio
+        row = Row(index, [self._start_token], _max_length(audio.seconds), self._end_tokens)
+        yield row
+
+        if row.overflowed:
+            window.warnings.append(overflow_warning(audio))
+            return
+        if window.options.word_timestamps:
+            window.warnings.append("Moonshine gives no word times.")
+        if not row.has_end_token:
+            span = f"{audio.start_seconds:.0f} to {audio.end_seconds:.0f} s"
+            window.warnings.append(f"The text for {span} reached the token limit.")
+        text = self.detokenize(row.generated)
+        if pieces := [Piece([], f" {word}") for word in text.split()]:
+            tokens = [token for token in row.generated if token not in self._end_tokens]
+            window.kept = row
+            window.passages = [
+                Passage(audio.start_seconds, audio.end_seconds, pieces, window.scores(row, text), tokens)
+            ]

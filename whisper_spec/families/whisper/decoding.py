@@ -1,0 +1,82 @@
+"""The attempts at one window, from its prompt to its passages."""
+
+from collections.abc import Generator
+
+from whisper_spec.backends.runner import Runner
+from whisper_spec.families.family import Attempts
+from whisper_spec.families.whisper.prompt import as_segments, max_context_tokens
+from whisper_spec.families.whisper.prompt_check import opening_to_confirm, was_misled
+from whisper_spec.families.whisper.row import WhisperRow
+from whisper_spec.families.whisper.safeguards import Safeguards
+from whisper_spec.families.whisper.timing import last_sure_speech
+from whisper_spec.families.whisper.traits import Traits
+from whisper_spec.families.whisper.word_times import add_word_times
+from whisper_spec.speculation.row import Row
+from whisper_spec.transcript.stats import timed
+from whisper_spec.window import Window
+
+
+class WindowDecoding:
+    def __init__(self, window: Window, traits: Traits, runner: Runner, index: int) -> None:
+        self._window = window
+        self._traits = traits
+        self._vocabulary = traits.vocabulary
+        self._max_length = traits.shape.max_target_positions
+        self._runner = runner
+        self._index = index
+
+    def attempts(self) -> Attempts:
+        """See `Family.attempts`."""
+        window = self._window
+        safeguards = Safeguards(window, self._vocabulary)
+
+        first = self._new_row(self._prompt(window.request.context), window.options.temperature)
+        yield first
+        if window.request.context and not window.is_verbatim:
+            first = yield from self._check_prompt(first)
+
+        ladder = [first]
+        while (temperature := safeguards.next_temperature(ladder)) is not None:
+            window.stats.fallbacks += 1
+            ladder.append(self._new_row(first.tokens[: first.prompt_length], temperature))
+            yield ladder[-1]
+
+        safeguards.settle(ladder)
+        if window.options.word_timestamps and window.passages:
+            with timed(window.stats, "alignment_seconds"):
+                add_word_times(window, self._traits, self._runner.decoder, self._index)
+
+    def _check_prompt(self, prompted: WhisperRow) -> Generator[Row, None, WhisperRow]:
+        """Makes an attempt without the prompt, and returns the one of the two to keep."""
+        context = self._window.request.context
+        prompted_text = self._vocabulary.text_tokens(prompted.generated)
+        unprompted = self._new_row(self._prompt([]), prompted.temperature)
+        unprompted.opening_to_confirm = opening_to_confirm(prompted_text, context)
+        yield unprompted
+
+        unprompted_text = self._vocabulary.text_tokens(unprompted.generated)
+        if unprompted.has_end_token and was_misled(prompted_text, unprompted_text, context, self._vocabulary):
+            return unprompted
+        return prompted
+
+    def _prompt(self, context: list[int]) -> list[int]:
+        window, options = self._window, self._window.options
+        room = max_context_tokens(self._max_length) - len(context)
+        previous = window.previous_tokens[max(len(window.previous_tokens) - room, 0) :]
+        if options.timestamps and not window.is_verbatim:
+            context = as_segments(context, self._vocabulary)
+        return self._vocabulary.prompt(str(window.language), options.task, options.timestamps, context + previous)
+
+    def _new_row(self, prompt: list[int], temperature: float) -> WhisperRow:
+        window, audio = self._window, self._window.audio
+        return WhisperRow(
+            self._index,
+            prompt,
+            self._max_length,
+            frozenset([self._vocabulary.end_of_text]),
+            temperature=temperature,
+            noise_key=(window.options.seed, audio.first_sample, audio.channel or 0),
+            timestamps=window.options.timestamps,
+            speech_until=self._vocabulary.first_timestamp + last_sure_speech(audio),
+            stop_loops=not window.is_verbatim,
+        )

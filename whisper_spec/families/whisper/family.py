@@ -1,0 +1,109 @@
+"""Whisper, as the pipeline sees it."""
+
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import torch
+
+from whisper_spec.audio.features import Samples
+from whisper_spec.backends.runner import Runner
+from whisper_spec.checkpoints.catalog import Architecture, drafts_for
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.pairing import check_abilities
+from whisper_spec.errors import OptionError
+from whisper_spec.families.family import Attempts, Family, Pairing
+from whisper_spec.families.whisper.decoding import WindowDecoding
+from whisper_spec.families.whisper.features import spectrogram_of
+from whisper_spec.families.whisper.pairing import pair
+from whisper_spec.families.whisper.prompt import MAX_ADDED_TOKENS, fixed_context, max_context_tokens
+from whisper_spec.families.whisper.row import WhisperRow
+from whisper_spec.families.whisper.rules import WhisperRules
+from whisper_spec.families.whisper.traits import Traits
+from whisper_spec.families.whisper.vocabulary import SECONDS_PER_TIMESTAMP
+from whisper_spec.options import DecodeOptions
+from whisper_spec.speculation.row import Row
+from whisper_spec.transcript.stats import timed
+from whisper_spec.window import Features, Window
+
+_DRAFT_PADDING_SECONDS = 1.0  # a draft needs no more: its encoder then costs by the second, for 4% fewer right guesses
+
+
+class Whisper(Family):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        self.traits = Traits(checkpoint)
+        self.vocabulary = self.traits.vocabulary
+        self.rules = WhisperRules(self.vocabulary)
+        self.languages = ("en",) if self.traits.english_only else tuple(self.vocabulary.languages)
+        self.max_length = self.traits.shape.max_target_positions
+        self.max_prompt = max_context_tokens(self.max_length) + MAX_ADDED_TOKENS
+
+    def check_options(self, options: DecodeOptions) -> None:
+        traits = self.traits
+        check_abilities(traits.label, traits.english_only, traits.is_turbo, options)
+        for code in options.languages if traits.multilingual else ():
+            if code not in self.vocabulary.languages:
+                raise OptionError(f"{traits.label} has no token for the language {code}. Use --model large-v3.")
+
+    def tokenize(self, text: str) -> list[int]:
+        return self.vocabulary.encode(text)
+
+    def detokenize(self, tokens: Iterable[int]) -> str:
+        return self.vocabulary.decode(tokens)
+
+    def features(self, samples: Samples, device: torch.device) -> Features:
+        spectrogram = spectrogram_of(samples, device)
+        return lambda checkpoint: spectrogram(checkpoint.config["num_mel_bins"])
+
+    def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
+        return WindowDecoding(window, self.traits, runner, index).attempts()
+
+    def pair_with(self, draft: Checkpoint) -> Pairing:
+        return pair(Traits(draft), self.traits)
+
+    def automatic_drafts(self, language: str, task: str) -> list[str]:
+        """By the target's architecture, so that a fine-tuned folder gets its base model's drafts."""
+        shape = self.traits.shape
+        architecture = Architecture(shape.d_model, shape.decoder_layers, shape.num_mel_bins, self.traits.multilingual)
+        return drafts_for(architecture, self.traits.origin, language == "en" and task == "transcribe")
+
+    def input_length(self, seconds: float) -> int:
+        frames = round((seconds + _DRAFT_PADDING_SECONDS) / SECONDS_PER_TIMESTAMP)
+        return 2 * min(frames, self.traits.shape.max_source_positions)
+
+    def context(self, options: DecodeOptions) -> list[int]:
+        return fixed_context(options, self.vocabulary, self.max_length)
+
+    def candidate_languages(self, options: DecodeOptions) -> Sequence[str]:
+        if self.traits.english_only:
+            return self.languages
+        is_left_to_us = not options.language and not options.multilingual
+        if is_left_to_us and self.traits.tuned_language:
+            return (self.traits.tuned_language,)
+        return options.languages or self.languages
+
+    def examine(self, window: Window, runner: Runner, index: int) -> None:
+        window.stats.target_passes += 1
+        with timed(window.stats, "verify_seconds"):
+            probabilities = runner.probe(index, [self.vocabulary.start_of_transcript]).nan_to_num()
+        window.no_speech_prob = float(probabilities[self.vocabulary.no_speech])
+
+        codes = self.candidate_languages(window.options)
+        own = [1.0]
+        if len(codes) > 1:
+            own = probabilities[[self.vocabulary.languages[code] for code in codes]].tolist()
+        total = max(sum(own), 1e-30)
+        window.language_shares = {code: probability / total for code, probability in zip(codes, own, strict=True)}
+
+    def is_timestamp(self, token: int) -> bool:
+        return token >= self.vocabulary.first_timestamp
+
+    def before_text(self, row: Row) -> list[int]:
+        """A window mostly opens at zero, and a segment at the time when the last one closed."""
+        generated = row.generated
+        if not generated:
+            return [self.vocabulary.first_timestamp] if cast(WhisperRow, row).timestamps else []
+        has_just_closed = (
+            len(generated) > 1 and self.is_timestamp(generated[-1]) and not self.is_timestamp(generated[-2])
+        )
+        return generated[-1:] if has_just_closed else []

@@ -1,0 +1,70 @@
+"""The text that the model is shown before each window."""
+
+import warnings
+from itertools import chain
+from pathlib import Path
+
+from whisper_spec.errors import WhisperSpecWarning
+from whisper_spec.families.whisper.passages import split_pieces
+from whisper_spec.families.whisper.vocabulary import Vocabulary
+from whisper_spec.options import DecodeOptions
+from whisper_spec.system.text_file import read_text
+
+MAX_ADDED_TOKENS = 10  # to the context: its timestamps, the token before it, and the four that start a transcript
+_SEGMENT_WORDS = 10
+_SEGMENT_BOUNDS = (0, 2.36, 4.84)  # seconds; after round ones, the model rounds its own
+_EARLIER_SECONDS = 20
+
+
+def read_glossary(options: DecodeOptions) -> list[str]:
+    if options.glossary is None:
+        return []
+    text = read_text(Path(options.glossary))
+    # A spreadsheet leaves separators after a term, and quotes around it.
+    terms = (" ".join(line.split()).strip(',;" ') for line in text.splitlines())
+    return list(dict.fromkeys(filter(None, terms)))
+
+
+def max_context_tokens(max_length: int) -> int:
+    """Half of the decoder, as in training; the transcript needs the rest."""
+    return max_length // 2 - 1
+
+
+def fixed_context(options: DecodeOptions, vocabulary: Vocabulary, max_length: int) -> list[int]:
+    """The initial prompt, then as many whole glossary terms as fit."""
+    limit = max_context_tokens(max_length)
+    prompt = " ".join(str(options.initial_prompt or "").split())
+    tokens = vocabulary.encode(f" {prompt}") if prompt else []
+    losses = [f"the first {len(tokens) - limit} tokens of the initial prompt"] if len(tokens) > limit else []
+    tokens = tokens[-limit:]  # as Whisper does
+    terms = read_glossary(options)
+    for index, term in enumerate(terms):
+        more = vocabulary.encode(f" {term}{',' if index + 1 < len(terms) else '.'}")
+        if len(tokens) + len(more) > limit:
+            losses.append(f"{len(terms) - index} glossary terms, from {term!r} on")
+            break
+        tokens += more
+    if losses:
+        message = f"The prompt is capped at {limit} tokens, which leaves out {' and '.join(losses)}."
+        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+    return tokens
+
+
+def as_segments(context: list[int], vocabulary: Vocabulary) -> list[int]:
+    """The text with its end laid out as two short timed segments. Whisper copies the form of what it is shown,
+    and after bare text it may give a whole window as one segment."""
+    words = [piece.tokens for piece in split_pieces(context, vocabulary)]
+    if not words:
+        return []
+    segment_words = min((len(words) + 1) // 2, _SEGMENT_WORDS)
+    earlier = words[: -2 * segment_words]
+    first = words[len(earlier) :][:segment_words]
+    second = words[len(earlier) + segment_words :]
+
+    start_seconds = _EARLIER_SECONDS if earlier else 0
+    start, middle, end = (vocabulary.timestamp(start_seconds + seconds) for seconds in _SEGMENT_BOUNDS)
+    tokens = [*chain(*earlier), start] if earlier else []
+    tokens += [start, *chain(*first), middle]
+    if second:
+        tokens += [middle, *chain(*second), end]
+    return tokens

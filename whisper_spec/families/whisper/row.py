@@ -1,0 +1,41 @@
+"""One attempt at decoding one window."""
+
+from dataclasses import dataclass, field
+
+from whisper_spec.speculation.row import Row
+
+_LOOP_MIN_TOKENS = 48
+_LOOP_MIN_REPEATS = 5
+_LOOP_MAX_PERIOD = 40
+
+
+def loop_period(text_tokens: list[int]) -> int | None:
+    """The length of the phrase that the tokens end by repeating, if they do so too often to be speech."""
+    for period in range(1, min(_LOOP_MAX_PERIOD, len(text_tokens) // _LOOP_MIN_REPEATS) + 1):
+        if text_tokens[-1] == text_tokens[-1 - period]:
+            span = max(_LOOP_MIN_TOKENS, period * _LOOP_MIN_REPEATS)
+            if len(text_tokens) >= span and text_tokens[-span:-period] == text_tokens[period - span :]:
+                return period
+    return None
+
+
+@dataclass(eq=False)
+class WhisperRow(Row):
+    timestamps: bool = True
+    speech_until: int = 0  # see `WhisperRules`
+    stop_loops: bool = False
+    looped: bool = False
+    opening_to_confirm: list[int] = field(default_factory=list)  # it stops once its text has begun with these
+    confirmed: bool = False
+
+    @property
+    def hit_limit(self) -> bool:
+        return self.finished and not self.looped and not self.has_end_token
+
+    def should_stop(self) -> bool:
+        end_of_text = min(self.end_tokens)
+        if self.stop_loops and self.tokens[-1] < end_of_text and len(self.logprobs) >= _LOOP_MIN_TOKENS:
+            self.looped = loop_period([token for token in self.generated if token < end_of_text]) is not None
+        if self.opening_to_confirm and len(self.logprobs) < _LOOP_MIN_TOKENS:
+            self.confirmed = [token for token in self.generated if token < end_of_text] == self.opening_to_confirm
+        return self.looped or self.confirmed or self.overflowed or super().should_stop()

@@ -1,0 +1,1 @@
+"""`speculative_generate`: the loop as a drop-in for transformers' `generate`."""

@@ -1,1 +1,0 @@
-"""Finding, loading, pairing and running models."""

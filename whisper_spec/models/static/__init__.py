@@ -1,1 +1,0 @@
-"""Decoding in steps of fixed shape that never wait for the host, so that CUDA can replay them as graphs."""

@@ -1,0 +1,95 @@
+"""From a recording's decoded windows, in whatever order they finish, to its segments."""
+
+import math
+from collections import defaultdict, deque
+
+from whisper_spec.pipeline.resuming import FinishedWindow, Journal
+from whisper_spec.pipeline.segment_order import SegmentOrder
+from whisper_spec.pipeline.stitching import stitch
+from whisper_spec.pipeline.warning_log import WarningLog
+from whisper_spec.transcript.passages import Passage
+from whisper_spec.transcript.segments import Segment
+from whisper_spec.window import Window
+
+_MAX_PREVIOUS_TOKENS = 512
+_MAX_TRUSTED_TEMPERATURE = 0.5  # doubtful text would mislead the next window
+
+
+class Assembler:
+    def __init__(self, journal: Journal | None, warning_log: WarningLog) -> None:
+        self.open_windows: deque[Window] = deque()  # in the order in which they were cut
+        self.segments: list[Segment] = []
+        self.position_seconds = 0.0  # all before this is transcribed
+        self._journal = journal
+        self._warning_log = warning_log
+        self._restored: dict[Window, FinishedWindow] = {}
+        self._previous_tokens: dict[int | None, list[int]] = defaultdict(list)  # by channel
+        self._order = SegmentOrder()
+        self._n_taken = 0
+
+    def expect(self, window: Window) -> FinishedWindow | None:
+        """Keeps a new window's place. If the journal has it, it needs no decoding, and its result is returned."""
+        self.open_windows.append(window)
+        restored = self._journal.find(window.audio) if self._journal else None
+        if restored:
+            window.decoded = True
+            self._restored[window] = restored
+            self._warning_log.extend(restored.warnings)
+            self.collect()
+        return restored
+
+    def previous_tokens(self, channel: int | None) -> list[int]:
+        """The text so far, with condition_on_previous_text."""
+        return self._previous_tokens[channel]
+
+    def collect(self) -> None:
+        """Turns the finished windows at the front into segments, and lets go of their audio."""
+        while self.open_windows and self.open_windows[0].done:
+            window = self.open_windows.popleft()
+            finished = self._restored.pop(window, None) or self._finish(window)
+            self._previous_tokens[window.audio.channel] = finished.previous_tokens
+            self._order.add(window.audio, finished.passages)
+            self.segments += self._order.release(window.settled_seconds)
+            reached_seconds = min(window.audio.end_seconds, window.settled_seconds)
+            self.position_seconds = max(self.position_seconds, reached_seconds)
+
+    def take_segments(self, is_last: bool) -> list[Segment]:
+        """Those that have become final since the last call."""
+        if is_last:
+            self.segments += self._order.release(math.inf)
+        new = self.segments[self._n_taken :]
+        self._n_taken = len(self.segments)
+        return new
+
+    def _finish(self, window: Window) -> FinishedWindow:
+        self._warning_log.review(window)
+        previous_tokens = self._text_so_far(window) if window.options.condition_on_previous_text else []
+        fixed_language = window.language if window.is_language_final else None
+        finished = FinishedWindow(_joined_passages(window), fixed_language, previous_tokens, list(self._warning_log))
+        if self._journal:
+            self._journal.add(window.audio, finished)
+        return finished
+
+    def _text_so_far(self, window: Window) -> list[int]:
+        passages = [passage for each in window.with_descendants() for passage in each.passages]
+        passages.sort(key=lambda passage: passage.start)
+        if any(passage.scores.temperature > _MAX_TRUSTED_TEMPERATURE for passage in passages):
+            return []
+        earlier = self._previous_tokens[window.audio.channel][-_MAX_PREVIOUS_TOKENS:]
+        return earlier + [token for passage in passages for token in passage.tokens]
+
+
+def _joined_passages(window: Window) -> list[Passage]:
+    """A window's passages, with its children's put in where they belong."""
+    joined: list[Passage] = []
+    rest = list(window.passages)
+    heard_until = window.audio.start_seconds
+    for child in window.children:
+        start, end = child.audio.start_seconds, child.audio.end_seconds
+        earlier = [passage for passage in rest if passage.start + passage.end < start + end]
+        if earlier:
+            joined = stitch(joined, earlier, earlier[0].start, heard_until)
+            rest, heard_until = rest[len(earlier) :], earlier[-1].end
+        joined = stitch(joined, _joined_passages(child), start, heard_until)
+        heard_until = end
+    return stitch(joined, rest, rest[0].start, heard_until) if rest else joined

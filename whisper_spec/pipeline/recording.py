@@ -1,0 +1,110 @@
+"""One recording in the pipeline: it holds the parts that a window passes on its way in and out."""
+
+import copy
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from whisper_spec.errors import WhisperSpecError
+from whisper_spec.pipeline.assembler import Assembler
+from whisper_spec.pipeline.language_vote import LanguageVote
+from whisper_spec.pipeline.resuming import Journal
+from whisper_spec.pipeline.source import Cut, Source
+from whisper_spec.pipeline.warning_log import WarningLog
+from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.stats import Stats, timed
+from whisper_spec.transcript.transcript import Transcript
+from whisper_spec.window import Request, Window
+
+
+class Update(NamedTuple):
+    recording: "Recording"
+    segments: list[Segment]  # new since the last update
+    done: bool
+
+
+class Recording:
+    def __init__(
+        self, name: str, source: Source, request: Request, stats: Stats, journal: Journal | None = None
+    ) -> None:
+        self.name = name
+        self.source = source
+        self.stats = stats
+        self.warnings = WarningLog(name)
+        self.vote = LanguageVote()
+        self.assembler = Assembler(journal, self.warnings)
+        self.trace: list[Window] | None = None  # given a list, it keeps every decoded window there
+        own_inputs = {kind: copy.copy(prepared) for kind, prepared in request.draft_inputs.items()}
+        self._request = replace(request, draft_inputs=own_inputs)
+        self._failure: WhisperSpecError | None = None
+
+    @property
+    def error(self) -> WhisperSpecError | None:
+        return self._failure or self.source.error
+
+    @property
+    def done(self) -> bool:
+        return self._failure is not None or (self.source.has_ended() and not self.assembler.open_windows)
+
+    def next_window(self) -> Window | None:
+        """One that is ready for the batch. None at the end, and while it has to wait for audio or for text."""
+        while not self._failure and not self._waits_for_text():
+            if self.vote.released:
+                window = self.vote.released.popleft()
+            elif (cut := self._take_cut()) is not None:
+                window = self._new_window(cut)
+            elif self._has_last_vote():
+                self.vote.release()
+                continue
+            else:
+                return None
+            if not window.decoded:
+                window.previous_tokens = self.assembler.previous_tokens(window.audio.channel)
+                return window
+        return None
+
+    def fail(self, error: WhisperSpecError) -> None:
+        self._failure = error
+        self.source.close()
+
+    def update(self) -> Update:
+        done = self.done
+        self.warnings.extend(self.source.notices)
+        return Update(self, self.assembler.take_segments(is_last=done), done)
+
+    def transcript(self) -> Transcript:
+        segments = self.assembler.segments
+        n_tokens: Counter[str | None] = Counter()
+        for segment in segments:
+            n_tokens[segment.language] += len(segment.tokens)
+        asked_for = self._request.options.languages
+        language = asked_for[0] if len(asked_for) == 1 else None
+        if n_tokens:
+            ((language, _),) = n_tokens.most_common(1)
+        return Transcript(language, self.source.duration, segments, self.stats, sorted(self.warnings))
+
+    def _take_cut(self) -> Cut | None:
+        with timed(self.stats, "read_seconds"):
+            cut = self.source.take()
+        self.warnings.extend(self.source.notices)
+        return cut
+
+    def _new_window(self, cut: Cut) -> Window:
+        is_verbatim = cut.is_whole and not self._request.options.fallback
+        window = Window(cut.audio, self._request, self.stats, cut.settled_seconds, is_verbatim)
+        restored = self.assembler.expect(window)
+        if restored and restored.fixed_language:
+            self.vote.decided.setdefault(cut.audio.channel, restored.fixed_language)
+        return window
+
+    def _waits_for_text(self) -> bool:
+        """Whether the next window is to be shown the text of one that is still being decoded."""
+        if not self._request.options.condition_on_previous_text:
+            return False
+        return any(not window.done and not self.vote.holds(window) for window in self.assembler.open_windows)
+
+    def _has_last_vote(self) -> bool:
+        """Whether windows wait for a vote to which nothing can be added."""
+        if not self.vote.waiting or not self.source.has_ended():
+            return False
+        return all(window.language_shares or window.decoded for window in self.assembler.open_windows)

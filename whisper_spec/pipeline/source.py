@@ -1,0 +1,99 @@
+"""Where a recording's windows come from."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple, Protocol
+
+from whisper_spec.audio.ahead import ReadAhead
+from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.audio.source import Audio, name_of, open_audio
+from whisper_spec.audio.stream import ExcerptStream
+from whisper_spec.errors import AudioError, WhisperSpecError, first_line
+from whisper_spec.options import DecodeOptions
+
+
+class Cut(NamedTuple):
+    audio: Excerpt
+    settled_seconds: float  # no later cut starts before this
+    is_whole: bool = False  # the recording is known to have no other
+
+
+class Source(Protocol):
+    duration: float  # final once it has ended
+    declared_seconds: float | None  # its length, where that is known in advance
+    notices: list[str]  # grows as it reads
+    error: WhisperSpecError | None  # what ended it early
+
+    def take(self) -> Cut | None:
+        """The next cut. None at the end, and while there is nothing yet."""
+
+    def has_ended(self) -> bool:
+        """Whether no cut is left to take. Never waits."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file is read."""
+
+    sample_rate: int | None = None  # of an array
+    ahead: int = 0  # cuts, made in a thread of their own; about 4% of the time on two cores
+    waits: bool = True  # if not, it says "nothing yet" while that thread works
+
+
+class FileSource:
+    """A file, bytes or an array, read and cut as a stream."""
+
+    def __init__(self, audio: Audio, options: DecodeOptions, reading: Reading) -> None:
+        self.duration = 0.0
+        self.declared_seconds: float | None = None
+        self.notices: list[str] = []
+        self.error: WhisperSpecError | None = None
+        self._name = name_of(audio)
+        self._waits = reading.waits
+        self._next: Cut | None = None
+        self._is_closed = False
+        self._cuts = ReadAhead(self._read(audio, options, reading.sample_rate), reading.ahead)
+
+    def take(self) -> Cut | None:
+        self._fetch(wait=self._waits)
+        cut, self._next = self._next, None
+        return cut
+
+    def has_ended(self) -> bool:
+        if not self._waits:
+            self._fetch(wait=False)
+        return self._is_closed and self._next is None
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._next = None
+        self._cuts.close()
+
+    def _fetch(self, wait: bool) -> None:
+        if self._next or self._is_closed or not (wait or self._cuts.is_ready()):
+            return
+        try:
+            self._next = self._cuts.take()
+        except WhisperSpecError as error:
+            self.error = error
+        except Exception as error:  # whatever one file does to a library, the others go on
+            self.error = AudioError(f"{self._name}: reading it failed: {first_line(error)}.")
+            self.error.__cause__ = error
+        if self._next is None:
+            self.close()
+
+    def _read(self, audio: Audio, options: DecodeOptions, sample_rate: int | None) -> Generator[Cut, None, None]:
+        with open_audio(audio, sample_rate, options.audio_track) as reader:
+            self.declared_seconds = reader.declared_seconds
+            self.notices = reader.notices
+            stream = ExcerptStream(reader, options, lambda: not self._is_closed)
+            cuts = (Cut(excerpt, stream.settled_seconds) for excerpt in stream)
+            # Without the VAD a second cut is never far off, so it costs little to know if there is one.
+            first_two = [] if options.vad else list(islice(cuts, 2))
+            for cut in first_two:
+                yield cut._replace(is_whole=len(first_two) == 1)
+            yield from cuts
+            self.duration = stream.duration

@@ -1,0 +1,49 @@
+"""The output formats."""
+
+import json
+from collections.abc import Callable
+
+from whisper_spec.errors import OptionError
+from whisper_spec.options import SubtitleOptions
+from whisper_spec.transcript.segments import Segment, Writable
+from whisper_spec.transcript.subtitles import srt, vtt
+
+
+def text_line(segment: Segment) -> str:
+    label = "" if segment.channel is None else f"[channel {segment.channel}] "
+    return label + " ".join(segment.text.split())
+
+
+def _txt(transcript: Writable, _: SubtitleOptions) -> str:
+    return "".join(f"{text_line(segment)}\n" for segment in transcript.segments)
+
+
+def _tsv_cell(text: str) -> str:
+    """A spreadsheet takes a cell that starts with one of these for a formula, or for a quoted field."""
+    if text.startswith(("=", "+", "-", "@")):
+        return f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
+
+
+def _tsv(transcript: Writable, _: SubtitleOptions) -> str:
+    rows = (f"{round(s.start * 1000)}\t{round(s.end * 1000)}\t{_tsv_cell(text_line(s))}\n" for s in transcript.segments)
+    return "start\tend\ttext\n" + "".join(rows)
+
+
+def _json(transcript: Writable, _: SubtitleOptions) -> str:
+    return json.dumps(transcript.to_dict(), ensure_ascii=False) + "\n"
+
+
+FORMATS: dict[str, Callable[[Writable, SubtitleOptions], str]] = {
+    "txt": _txt,
+    "srt": srt,
+    "vtt": vtt,
+    "tsv": _tsv,
+    "json": _json,
+}
+
+
+def render(transcript: Writable, output_format: str, layout: SubtitleOptions) -> str:
+    if output_format not in FORMATS:
+        raise OptionError(f"There is no output format {output_format!r}. End the name in one of: {', '.join(FORMATS)}.")
+    return FORMATS[output_format](transcript, layout)

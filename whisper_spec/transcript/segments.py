@@ -1,0 +1,40 @@
+"""Timed text."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class Word:
+    word: str  # with its leading space and its punctuation
+    start: float
+    end: float
+    probability: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Times are seconds on the recording's clock. The four scores are those of the segment's window."""
+
+    id: int
+    seek: int  # where its window starts, in hundredths of a second
+    start: float
+    end: float
+    text: str
+    tokens: list[int]  # timestamps included
+    temperature: float
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+    words: list[Word] = field(default_factory=list)
+    language: str | None = None
+    channel: int | None = None  # with split_channels
+
+
+class Writable(Protocol):
+    """What the writers need of a `Transcript`, which itself calls them to be saved."""
+
+    @property
+    def segments(self) -> list[Segment]: ...
+
+    def to_dict(self) -> dict[str, Any]: ...

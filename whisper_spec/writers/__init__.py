@@ -1,1 +1,0 @@
-"""Transcripts as text in each output format."""
