@@ -9,7 +9,9 @@ import whisper_spec
 # Packed weights of the tests' own checkpoints stay out of the user's cache.
 _CACHE = tempfile.TemporaryDirectory()
 os.environ["WHISPER_SPEC_CACHE"] = _CACHE.name
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # two test processes share the cores, so none may spin
+# Two test processes share the cores, so none may spin, and a test that needs a second thread asks for it.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
@@ -28,13 +30,13 @@ def small():
 
 
 @pytest.fixture(scope="session")
-def lineup():
-    from whisper_spec.models.lineup import Lineup
+def model_pair():
+    from whisper_spec.drafts.model_pair import ModelPair
     from whisper_spec.options import DecodeOptions, ModelOptions
 
     @cache
-    def load(precision="int8", threads=2, model="base", draft="tiny"):
-        return Lineup(ModelOptions(model, draft, "cpu", precision, threads), DecodeOptions())
+    def load(precision="int8", threads=1, model="base", draft="tiny"):
+        return ModelPair(ModelOptions(model, draft, "cpu", precision, threads), DecodeOptions())
 
     return load
 

@@ -6,8 +6,8 @@ import shutil
 import torch
 from safetensors.torch import load_file, save_file
 
-from whisper_spec.catalog import parse_model_name
-from whisper_spec.models.checkpoint import Checkpoint
+from whisper_spec.checkpoints.catalog import parse_model_name
+from whisper_spec.checkpoints.checkpoint import Checkpoint
 
 
 def original(name):
