@@ -48,6 +48,7 @@ class Window:
     no_speech_prob: float = 0.0
     language_shares: dict[str, float] = field(default_factory=dict)
     language: str | None = None  # None until it is decided
+    votes: dict[str, float] = field(default_factory=dict)  # for its channel's language, in seconds
     is_language_final: bool = False  # for the rest of its channel too
 
     # From decoding.

@@ -54,3 +54,12 @@ def test_even_blocks_lose_nothing():
     blocks = list(even_blocks(parts, 16))
     assert [block.shape[1] for block in blocks] == [16] * 6 + [4]
     assert np.concatenate(blocks, axis=1).ravel().tolist() == list(range(100))
+
+
+def test_a_noisy_line_is_muted_while_only_the_quiet_side_speaks():
+    loud, quiet = sample("hello.wav"), sample("weather.flac") / 16
+    left = np.concatenate([loud, silence(0.6), 0 * quiet, loud])
+    right = np.concatenate([0 * loud, silence(0.6), quiet, 0 * loud])
+    mixed = read_mono([np.stack([left + hiss(30)[: len(left)] / 4, right])])
+    turn = slice(len(loud) + RATE, len(loud) + len(quiet))
+    assert likeness(mixed[turn], right[turn]) > 0.9

@@ -1,16 +1,21 @@
 """Even blocks of samples, and several channels as one."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from functools import partial
+from itertools import chain, pairwise, permutations
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_spec.audio.features import Samples
 from whisper_spec.audio.speech import FRAME, Flags, SpeechDetector
 
 BLOCK = 125 * FRAME  # 4 s
-_LOOKAHEAD = 32 * FRAME  # a word that starts at a block's very end is recognised only after it
-_FADE = 160  # samples between one block's weights and the next's, against a click
+_CONTEXT_FRAMES = 32  # a word that starts at a block's very end is recognised only after it
+_EDGE_FRAMES = 8
+_HARMLESS_NOISE = 0.02  # of the speech: 34 dB down
 _SILENT_POWER = 1e-8  # of the loudest channel's
 _ALIKE = 0.98  # a correlation at which two channels are one signal
 _OPPOSED = -0.3
@@ -47,58 +52,96 @@ def read_mono(blocks: Iterable[Samples]) -> Samples:
 def downmix(blocks: Iterable[Samples]) -> Iterator[Samples]:
     """The mean of the channels that carry the speech, block by block. blocks: (channels, samples).
     Yields (samples,)."""
-    before: Samples | None = None
-    weights_before = np.zeros(0, np.float32)
-    for block, after in _with_next(even_blocks(blocks, BLOCK)):
-        if len(block) == 1:
-            yield block[0]
+    before: _Analysis | None = None
+    last_weights = np.zeros(0, np.float32)
+    for now, after in pairwise(chain(_analysed(even_blocks(blocks, BLOCK)), [None])):
+        assert now is not None
+        if len(now.block) == 1:
+            yield now.block[0]
             continue
-        weights = _speech_weights(_with_context(before, block, after))
-        mixed = np.einsum("c,cn->n", weights, block)
-        if len(weights_before) == len(weights):
-            start = block[:, :_FADE]
-            fading = np.linspace(1, 0, start.shape[1], dtype=np.float32)
-            mixed[:_FADE] += fading * np.einsum("c,cn->n", weights_before - weights, start)
-        before, weights_before = block, weights
-        yield mixed
+        weights = _weights_in_context(before, now, after)
+        if len(last_weights) != len(weights):
+            last_weights = weights[:, 0]
+        yield _mix(now.block, weights, last_weights)
+        before, last_weights = now, weights[:, -1]
 
 
-def _with_next(blocks: Iterator[Samples]) -> Iterator[tuple[Samples, Samples | None]]:
-    for block, after in pairwise(chain(blocks, [None])):
-        if block is not None:
-            yield block, after
+class _Analysis(NamedTuple):
+    block: Samples  # (channels, samples)
+    products: np.ndarray  # (frames, channels, channels), of slopes, in which an offset or a hum counts for nothing
+    speech: Flags  # (frames, channels); all False where the channels are one signal, and need no choosing
 
 
-def _with_context(before: Samples | None, block: Samples, after: Samples | None) -> Samples:
-    """Returns (channels, frames, FRAME)."""
-    parts = [block]
-    if before is not None and len(before) == len(block):
-        parts.insert(0, before[:, -_LOOKAHEAD:])
-    if after is not None and len(after) == len(block):
-        parts.append(after[:, :_LOOKAHEAD])
-    joined = np.concatenate(parts, axis=1)
-    padded = np.pad(joined, ((0, 0), (0, -joined.shape[1] % FRAME)), mode="edge")
-    return padded.reshape(len(block), -1, FRAME)
+def _analysed(blocks: Iterable[Samples]) -> Iterator[_Analysis]:
+    # One a channel for the whole stream: a new detector takes music for speech at first.
+    detectors: dict[int, SpeechDetector] = defaultdict(partial(SpeechDetector, _SPEECH_THRESHOLD))
+    for block in blocks:
+        if len(block) == 1:
+            yield _Analysis(block, np.zeros((0, 1, 1)), np.zeros((0, 1), np.bool_))
+            continue
+        frames = np.pad(block, ((0, 0), (0, -block.shape[1] % FRAME)), mode="edge").reshape(len(block), -1, FRAME)
+        slopes = np.diff(frames, axis=2)
+        products = np.einsum("ifn,jfn->fij", slopes, slopes).astype(np.float64)
+        covariance = products.mean(axis=0)
+        sounding = _sounding_channels(covariance)
+        speech = np.zeros(products.shape[:2], np.bool_)
+        is_one_signal = len(sounding) == len(block) and np.abs(_correlations(covariance, sounding)).min() >= _ALIKE
+        for channel in [] if is_one_signal else sounding:
+            speech[:, channel] = detectors[channel](frames[channel])
+        yield _Analysis(block, products, speech)
 
 
-def _speech_weights(frames: Samples) -> Samples:
-    """frames: (channels, frames, FRAME). Returns (channels,)."""
-    slopes = np.diff(frames, axis=2)  # in which an offset or a hum counts for nothing
-    products = np.einsum("ifn,jfn->fij", slopes, slopes).astype(np.float64)
+def _weights_in_context(before: _Analysis | None, now: _Analysis, after: _Analysis | None) -> Samples:
+    """Returns (channels, frames)."""
+    parts = [(now, slice(None))]
+    n_before = 0
+    if before and len(before.block) == len(now.block):
+        parts.insert(0, (before, slice(-_CONTEXT_FRAMES, None)))
+        n_before = len(before.speech[-_CONTEXT_FRAMES:])
+    if after and len(after.block) == len(now.block):
+        parts.append((after, slice(_CONTEXT_FRAMES)))
+    products = np.concatenate([part.products[frames] for part, frames in parts])
+    speech = np.concatenate([part.speech[frames] for part, frames in parts])
+    return _weights(products, speech)[:, n_before : n_before + len(now.speech)]
+
+
+def _weights(products: np.ndarray, speech: Flags) -> Samples:
+    """Returns (channels, frames)."""
+    levels = np.sqrt(products.diagonal(axis1=1, axis2=2))
     covariance = products.mean(axis=0)
-    power = covariance.diagonal()
-    chosen = np.flatnonzero(power > _SILENT_POWER * power.max()).tolist() or [0]
-
-    if len(chosen) > 1 and np.abs(_correlations(covariance, chosen)).min() < _ALIKE:
-        speech = {channel: SpeechDetector(_SPEECH_THRESHOLD)(frames[channel]) for channel in chosen}
-        if speaking := _speaking_channels(speech, np.sqrt(products.diagonal(axis1=1, axis2=2))):
-            chosen = speaking
-            covariance = _speech_covariance(products, np.any([speech[channel] for channel in chosen], axis=0))
+    chosen = _sounding_channels(covariance)
+    if speaking := _speaking_channels(speech, levels):
+        chosen = speaking
+        covariance = _speech_covariance(products, speech[:, chosen].any(axis=1))
 
     signs = np.where(_correlations(covariance, chosen) < _OPPOSED, -1, 1)
-    weights = np.zeros(len(frames), np.float32)
-    weights[chosen] = signs / len(chosen)
+    weights = np.zeros(speech.shape[::-1], np.float32)
+    weights[chosen] = signs[:, None] / len(chosen)
+    for listener, speaker in permutations(speaking, 2):
+        noise = np.percentile(levels[:, listener], 10)
+        if noise > _HARMLESS_NOISE * np.median(levels[speech[:, speaker], speaker]):
+            weights[listener, _widened(speech[:, speaker]) & ~_widened(speech[:, listener])] = 0
     return weights
+
+
+def _widened(speech: Flags) -> Flags:
+    """By the soft edges that the VAD misses."""
+    return sliding_window_view(np.pad(speech, _EDGE_FRAMES), 2 * _EDGE_FRAMES + 1).any(axis=1)
+
+
+def _mix(block: Samples, weights: Samples, last_weights: Samples) -> Samples:
+    """weights: (channels, frames). Over each frame they move from the last frame's, against a click."""
+    earlier = np.concatenate([last_weights[:, None], weights[:, :-1]], axis=1)
+    if (earlier == weights[:, :1]).all() and (weights == earlier).all():
+        return np.einsum("c,cn->n", weights[:, 0], block)
+    fade = np.linspace(0, 1, FRAME, dtype=np.float32)
+    by_sample = earlier[..., None] + (weights - earlier)[..., None] * fade
+    return np.einsum("cn,cn->n", by_sample.reshape(len(block), -1)[:, : block.shape[1]], block)
+
+
+def _sounding_channels(covariance: np.ndarray) -> list[int]:
+    power = covariance.diagonal()
+    return np.flatnonzero(power > _SILENT_POWER * power.max()).tolist() or [0]
 
 
 def _correlations(covariance: np.ndarray, channels: list[int]) -> np.ndarray:
@@ -117,14 +160,14 @@ def _speech_covariance(products: np.ndarray, speech: Flags) -> np.ndarray:
     return added if np.trace(added) > 0.1 * np.trace(during) else during
 
 
-def _speaking_channels(speech: dict[int, Flags], levels: np.ndarray) -> list[int]:
-    """Those with speech, less any that only repeats a far cleaner one. levels: (frames, channels)."""
-    speaking = [channel for channel, flags in speech.items() if flags.sum() >= _MIN_SPEECH_FRAMES]
+def _speaking_channels(speech: Flags, levels: np.ndarray) -> list[int]:
+    """Those with speech, less any that only repeats a far cleaner one. Both are (frames, channels)."""
+    speaking = np.flatnonzero(speech.sum(axis=0) >= _MIN_SPEECH_FRAMES).tolist()
     floors, peaks = np.percentile(levels, [10, 95], axis=0)
-    noise_shares = (floors / peaks.clip(1e-30)).clip(0.02)  # noise 34 dB down does no harm
+    noise_shares = (floors / peaks.clip(1e-30)).clip(_HARMLESS_NOISE)
 
     def is_noisy_copy(channel: int, of: int) -> bool:
-        repeats = speech[of][speech[channel]].mean() >= _SAME_SPEECH_SHARE
+        repeats = speech[speech[:, channel], of].mean() >= _SAME_SPEECH_SHARE
         return repeats and noise_shares[channel] > _NOISIER * noise_shares[of]
 
     return [channel for channel in speaking if not any(is_noisy_copy(channel, other) for other in speaking)]

@@ -72,19 +72,28 @@ class SpeechDetector:
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
         self._plain = _Silero()
-        self._cleaned = _Silero()
+        self._cleaned: _Silero | None = None
+        self._is_new = True
         self._speaking = False
         self._sure_frames = 0  # in the run of covered speech that the last frames ended in
 
     def __call__(self, frames: Samples) -> Flags:
         """frames: (n, FRAME). Returns (n,)."""
+        background = has_background(frames)
+        if self._is_new and background[0] and background.mean() > 0.5:
+            self._plain.probabilities(frames)  # from a cold start it takes a second of music for speech
+        self._is_new = False
         probabilities = self._plain.probabilities(frames)
         speech = self._clear_speech(probabilities)
-        in_doubt = has_background(frames) & ~speech
+        in_doubt = background & ~speech
         if not in_doubt.any():
             self._sure_frames = _MIN_SURE_FRAMES if speech[-1] else 0
             return speech
-        cleaned = self._cleaned.probabilities(without_sustained_sound(frames))
+        cleaned_frames = without_sustained_sound(frames)
+        if self._cleaned is None:
+            self._cleaned = _Silero()
+            self._cleaned.probabilities(cleaned_frames)
+        cleaned = self._cleaned.probabilities(cleaned_frames)
         return speech | (in_doubt & self._covered_speech(np.maximum(probabilities, cleaned)))
 
     def _clear_speech(self, probabilities: Samples) -> Flags:

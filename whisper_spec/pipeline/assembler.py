@@ -65,7 +65,9 @@ class Assembler:
         self._warning_log.review(window)
         previous_tokens = self._text_so_far(window) if window.options.condition_on_previous_text else []
         fixed_language = window.language if window.is_language_final else None
-        finished = FinishedWindow(_joined_passages(window), fixed_language, previous_tokens, list(self._warning_log))
+        finished = FinishedWindow(
+            _joined_passages(window), fixed_language, previous_tokens, list(self._warning_log), window.votes
+        )
         if self._journal:
             self._journal.add(window.audio, finished)
         return finished

@@ -2,9 +2,11 @@
 
 from collections import defaultdict, deque
 
+from whisper_spec.pipeline.resuming import FinishedWindow
 from whisper_spec.window import Window
 
 _DECIDING_SECONDS = 30.0
+_MIN_SHARE = 0.001  # of the likeliest language's; it keeps a journal's lines short
 # Windows wait with their encoder output, and hold back all text. Past these, they take the leader so far.
 _MAX_WAITING_SECONDS = 150.0
 _MAX_WAITING_WINDOWS = 32
@@ -27,16 +29,36 @@ class LanguageVote:
         if channel not in self.decided:
             speech_prob = max(1 - window.no_speech_prob, 1e-3)  # with the VAD off, a jingle counts as speech
             weight = window.audio.speech_seconds() * speech_prob
-            votes = self._votes[channel]
-            for language, share in window.language_shares.items():
-                votes[language] += weight * share
-            if sum(votes.values()) >= _DECIDING_SECONDS:
-                self.decided[channel] = self._leader(channel)
+            shares = window.language_shares
+            least = _MIN_SHARE * max(shares.values())
+            window.votes = {language: weight * share for language, share in shares.items() if share >= least}
+            self._count(channel, window.votes)
         self.waiting.append(window)
         if self._has_waited_enough():
-            self.release()
+            self._release()
 
-    def release(self) -> None:
+    def restore(self, channel: int | None, finished: FinishedWindow) -> None:
+        """For a window that an interrupted run had finished."""
+        if finished.fixed_language:
+            self.decided.setdefault(channel, finished.fixed_language)
+        if channel not in self.decided:
+            self._count(channel, finished.votes)
+
+    def close(self) -> None:
+        """At the recording's end."""
+        for window in self.waiting:
+            if window.audio.channel not in self.decided:
+                self.decided[window.audio.channel] = self._leader(window.audio.channel)
+        self._release()
+
+    def _count(self, channel: int | None, votes: dict[str, float]) -> None:
+        tally = self._votes[channel]
+        for language, seconds in votes.items():
+            tally[language] += seconds
+        if sum(tally.values()) >= _DECIDING_SECONDS:
+            self.decided[channel] = self._leader(channel)
+
+    def _release(self) -> None:
         for window in self.waiting:
             channel = window.audio.channel
             window.is_language_final = channel in self.decided

@@ -54,7 +54,7 @@ class Recording:
             elif (cut := self._take_cut()) is not None:
                 window = self._new_window(cut)
             elif self._has_last_vote():
-                self.vote.release()
+                self.vote.close()
                 continue
             else:
                 return None
@@ -93,8 +93,8 @@ class Recording:
         is_verbatim = cut.is_whole and not self._request.options.fallback
         window = Window(cut.audio, self._request, self.stats, cut.settled_seconds, is_verbatim)
         restored = self.assembler.expect(window)
-        if restored and restored.fixed_language:
-            self.vote.decided.setdefault(cut.audio.channel, restored.fixed_language)
+        if restored:
+            self.vote.restore(cut.audio.channel, restored)
         return window
 
     def _waits_for_text(self) -> bool:

@@ -1,6 +1,6 @@
 """What it takes to go on with a recording after an interruption. Reading is replayed, and decoding is not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from whisper_spec.audio.excerpt import Excerpt
@@ -16,6 +16,7 @@ class FinishedWindow:
     fixed_language: str | None  # of its channel, once that is decided
     previous_tokens: list[int]  # with condition_on_previous_text
     warnings: list[str]
+    votes: dict[str, float] = field(default_factory=dict)  # for the language, while that was open
 
 
 class Journal(Protocol):

@@ -13,7 +13,7 @@ from whisper_spec.window import Window
 
 _MAX_DEPTH = 8
 _MIN_SPLIT_SECONDS = 4.0
-_MIN_TAKE_SECONDS = 1.0
+_MIN_TAKE_SECONDS = 0.6
 _MOMENT_SECONDS = 2.0
 _UNTIMED_WARNING = "The model gave no usable timestamps, so some segments have their window's bounds."
 

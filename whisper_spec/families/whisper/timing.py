@@ -10,7 +10,10 @@ from whisper_spec.transcript.passages import Passage
 
 _MAX_CHARACTERS_A_SECOND = 45  # about twice the fastest speech
 _MIN_BYTES_A_SECOND = 7  # of UTF-8 text, in any script: under half the usual rate
-_MIN_JUDGED_SECONDS = 2.5
+_TWO_TAKES_BYTES_A_SECOND = 12  # half of fast speech, or all of slow
+_TAKE_PAUSE_SECONDS = 0.3
+_TAKE_SHARE_TOLERANCE = 0.07
+_MIN_JUDGED_SECONDS = 1.5
 _LEAD_SECONDS = 0.2  # kept around speech when a passage is drawn in to it
 _SKIPPED_SPEECH_SECONDS = 1.5  # less than this outside every passage is the imprecision of timestamps
 _UNFINISHED_SPEECH_SECONDS = 0.25
@@ -34,8 +37,20 @@ def has_too_little_text(passages: list[Passage], audio: Excerpt) -> bool:
     """Whisper often writes a sentence once, with times that cover every take of it."""
     for passage in passages:
         spoken_seconds = audio.speech_seconds(passage.start, passage.end)
-        n_bytes = len(passage.text.encode())
-        if spoken_seconds >= _MIN_JUDGED_SECONDS and n_bytes < _MIN_BYTES_A_SECOND * spoken_seconds:
+        if spoken_seconds < _MIN_JUDGED_SECONDS:
+            continue
+        rate = len(passage.text.encode()) / spoken_seconds
+        if rate < _MIN_BYTES_A_SECOND or (rate < _TWO_TAKES_BYTES_A_SECOND and _has_even_halves(passage, audio)):
+            return True
+    return False
+
+
+def _has_even_halves(passage: Passage, audio: Excerpt) -> bool:
+    """Whether a pause divides its speech in the middle, as it does two takes."""
+    spoken_seconds = audio.speech_seconds(passage.start, passage.end)
+    for _, pause_start in audio.stretches(_TAKE_PAUSE_SECONDS):
+        share_before = audio.speech_seconds(passage.start, min(pause_start, passage.end)) / spoken_seconds
+        if abs(share_before - 0.5) < _TAKE_SHARE_TOLERANCE:
             return True
     return False
 
