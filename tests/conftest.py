@@ -30,13 +30,26 @@ def small():
 
 
 @pytest.fixture(scope="session")
+def whisper():
+    """The multilingual vocabulary and its rules, with no weights."""
+    from whisper_spec.checkpoints.catalog import parse_model_name
+    from whisper_spec.checkpoints.checkpoint import Checkpoint
+    from whisper_spec.families.whisper.family import Whisper
+
+    return Whisper(Checkpoint(parse_model_name("base")))
+
+
+@pytest.fixture(scope="session")
 def model_pair():
     from whisper_spec.drafts.model_pair import ModelPair
     from whisper_spec.options import DecodeOptions, ModelOptions
 
     @cache
+    def load_once(*options):
+        return ModelPair(ModelOptions(*options), DecodeOptions())
+
     def load(precision="int8", threads=1, model="base", draft="tiny"):
-        return ModelPair(ModelOptions(model, draft, "cpu", precision, threads), DecodeOptions())
+        return load_once(model, draft, "cpu", precision, threads)
 
     return load
 

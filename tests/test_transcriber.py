@@ -1,11 +1,13 @@
 import json
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import whisper_spec
-from tests.support.speech import SAMPLES, sample, sample_text, wer, without_stats
+from tests.support.speech import ROOT, SAMPLES, sample, sample_text, wer, without_stats
 from whisper_spec import Transcript, WhisperSpecError, WhisperSpecWarning
+from whisper_spec.drafts.chain import DraftChain
 from whisper_spec.pipeline.batch import Batch
 
 HELLO, LIGHTHOUSE = SAMPLES / "hello.wav", SAMPLES / "lighthouse.mp3"
@@ -21,6 +23,12 @@ def test_the_defaults_transcribe_a_long_sample_with_small_drafted_by_tiny_in_int
 
 def test_every_public_name_imports():
     assert [getattr(whisper_spec, name).__name__ for name in whisper_spec.__all__] == whisper_spec.__all__
+
+
+def test_the_version_is_the_projects():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert whisper_spec.__version__ == project["version"]
+    assert "__version__" in dir(whisper_spec)
 
 
 def test_translate_gives_english(small):
@@ -44,30 +52,43 @@ def test_calls_from_two_threads_do_not_mix(tiny):
     assert [without_stats(t) for t in together] == [without_stats(tiny.transcribe(path)) for path in paths]
 
 
+def test_reading_ahead_on_a_second_thread_changes_nothing():
+    one, two = (whisper_spec.Transcriber("tiny", None, device="cpu", threads=threads) for threads in (1, 2))
+    paths = [HELLO, SAMPLES / "hello.txt", LIGHTHOUSE]
+    hello, error, lighthouse = two.transcribe_many(paths)
+    assert isinstance(error, WhisperSpecError)
+    assert without_stats(hello) == without_stats(one.transcribe(HELLO))
+    assert lighthouse.segments == list(two.stream(LIGHTHOUSE)) == one.transcribe(LIGHTHOUSE).segments
+
+
 def test_stream_gives_the_transcripts_segments(base):
     assert list(base.stream(LIGHTHOUSE)) == base.transcribe(LIGHTHOUSE).segments
 
 
 def test_transcribe_many_keeps_order_shares_batches_and_survives_a_bad_file(base, monkeypatch):
     paths = [LIGHTHOUSE, SAMPLES / "hello.txt", SAMPLES / "german.flac", HELLO]
-    jobs_in_a_round, step = [], Batch.step
-    monkeypatch.setattr(
-        Batch, "step", lambda b: (jobs_in_a_round.append(len({s.job for s in b._seats.values()})), step(b))[1]
-    )
+    recordings_in_a_round, step = [], Batch.step
+
+    def counted_step(batch):
+        recordings_in_a_round.append(len({id(occupant.window.stats) for occupant in batch._rows.values()}))
+        step(batch)
+
+    monkeypatch.setattr(Batch, "step", counted_step)
     results = list(base.transcribe_many(paths))
-    assert isinstance(results.pop(1), WhisperSpecError) and max(jobs_in_a_round) == 3
+    assert isinstance(results.pop(1), WhisperSpecError) and max(recordings_in_a_round) == 3
     assert [without_stats(r) for r in results] == [without_stats(base.transcribe(p)) for p in (paths[0], *paths[2:])]
 
 
 @pytest.fixture
-def prompts(monkeypatch):
-    seen, attempt = [], Batch._attempt
+def prompts(monkeypatch, whisper):
+    """The text that each attempt is shown."""
+    seen, start = [], DraftChain.start
 
-    def record(batch, seat, temperature):
-        seen.append(batch._vocabulary.decode(seat.prompt))
-        return attempt(batch, seat, temperature)
+    def record(chain, row):
+        seen.append(whisper.detokenize(row.tokens))
+        start(chain, row)
 
-    monkeypatch.setattr(Batch, "_attempt", record)
+    monkeypatch.setattr(DraftChain, "start", record)
     return seen
 
 
@@ -104,6 +125,8 @@ def test_a_long_glossary_is_capped_with_a_warning(base, tmp_path):
         ({"langauge": "de"}, "Did you mean language"),
         ({"model": "base"}, "Transcriber"),
         ({"batch_size": 0}, "batch_size"),
+        ({"draft_length": 0}, "draft_length"),
+        ({"backend": "torch"}, "Transcriber"),
         ({"temperature": float("nan")}, "temperature"),
         ({"vad": "no"}, "True or False"),
         ({"clip_timestamps": "9,3"}, "rising"),

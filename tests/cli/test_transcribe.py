@@ -50,13 +50,15 @@ def test_openai_whispers_spellings_work(cli):
         ([HELLO, "--model", "turbo", "--task", "translate"], 2, "cannot translate. Use --model"),
         ([HELLO, "--model", "small.en", "--task", "translate"], 2, "cannot translate. Use --model"),
         ([HELLO, "--device", "cuda:99"], 2, "--device cpu"),
+        ([HELLO, "--backend", "onnx"], 2, "backend must be one of"),
+        ([HELLO, "--draft-length", "0"], 2, "1 or more"),
         ([HELLO, "--threads", "many"], 2, "--threads"),
         ([HELLO, "--output-format", "all"], 2, "--output-dir"),
         ([HELLO, "--output-dir", HELLO], 1, "Cannot write in"),
     ],
 )
 def test_bad_input_gets_one_line_before_any_model_is_touched(cli, monkeypatch, arguments, status, message):
-    monkeypatch.setattr("whisper_spec.models.lineup.Checkpoint", None)
+    monkeypatch.setattr("whisper_spec.drafts.model_pair.Checkpoint", None)
     found, out, err = cli("transcribe", *arguments)
     assert (found, out, len(err.splitlines())) == (status, "", 1)
     assert message in err
@@ -114,7 +116,7 @@ def test_an_m4a_with_its_index_at_the_end_is_read_from_a_pipe(tmp_path):
 
 def test_ctrl_c_leaves_finished_files_whole_and_no_other(tmp_path):
     long = write_media(tmp_path / "long.wav", [[(i * 43, sample("lighthouse.mp3")) for i in range(12)]], "pcm_s16le")
-    arguments = ["transcribe", HELLO, long, "--model", "tiny", "-o", tmp_path / "out", "-f", "json"]
+    arguments = ["transcribe", HELLO, long, "--model", "tiny", "--threads", "2", "-o", tmp_path / "out", "-f", "json"]
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 (a background job inherits SIG_IGN)
     with subprocess.Popen([*PROGRAM, *arguments], stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
         assert "hello.wav" in process.stderr.readline()

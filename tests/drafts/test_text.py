@@ -2,8 +2,22 @@ import pytest
 
 from tests.support.speech import SAMPLES, sample, without_stats
 from whisper_spec import Transcriber
-from whisper_spec.drafts.text import TextIndex
+from whisper_spec.drafts.model import ModelDrafts
+from whisper_spec.drafts.text import TextDrafts, TextIndex
 from whisper_spec.drafts.text_files import read_spoken_text
+
+
+def count_proposed(monkeypatch, kind):
+    """A list that gains the length of each of that kind's proposals."""
+    lengths, propose = [], kind.propose
+
+    def counted(self, rows, n_rows):
+        proposals = propose(self, rows, n_rows)
+        lengths.extend(map(len, proposals))
+        return proposals
+
+    monkeypatch.setattr(kind, "propose", counted)
+    return lengths
 
 
 @pytest.fixture(scope="module")
@@ -21,21 +35,37 @@ def test_an_earlier_transcript_drafts_with_no_model(tiny, plain, tmp_path):
     plain.save(tmp_path / "a.srt")
     drafted = tiny.transcribe(sample("lighthouse.mp3"), draft_text=tmp_path / "a.srt")
     assert without_stats(drafted) == without_stats(plain)
+    assert drafted.stats.draft == "text" and drafted.stats.accepted > 0.7 * drafted.stats.tokens
     assert drafted.stats.target_passes < plain.stats.target_passes / 4
 
 
-@pytest.mark.parametrize("text", ["", "the", "Nothing to do with it, and the rest of the <|endoftext|> page. " * 50])
+@pytest.mark.parametrize(
+    "text", ["the", "Nothing to do with it, and the rest of the <|endoftext|> page. " * 50], ids=["word", "page"]
+)
 def test_unrelated_text_changes_nothing(tiny, plain, tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
-    assert without_stats(tiny.transcribe(sample("lighthouse.mp3"), draft_text=tmp_path / "a.txt")) == without_stats(
-        plain
-    )
+    drafted = tiny.transcribe(sample("lighthouse.mp3"), draft_text=tmp_path / "a.txt")
+    assert without_stats(drafted) == without_stats(plain)
+    assert drafted.stats.drafted > drafted.stats.accepted
+
+
+def test_an_empty_text_proposes_nothing(tiny, tmp_path):
+    (tmp_path / "a.txt").write_text("")
+    drafted = tiny.transcribe(sample("hello.wav"), draft_text=tmp_path / "a.txt")
+    assert without_stats(drafted) == without_stats(tiny.transcribe(sample("hello.wav")))
+    assert drafted.stats.drafted == 0
 
 
 @pytest.mark.parametrize("speculate", ["always", "auto"])
-def test_text_goes_ahead_of_a_model_on_a_ring(plain, speculate):
+def test_text_goes_ahead_of_a_model_on_a_ring(plain, monkeypatch, speculate):
+    from_text = count_proposed(monkeypatch, TextDrafts)
+    from_model = count_proposed(monkeypatch, ModelDrafts)
     transcriber = Transcriber("tiny", "tiny", speculate, "cpu", draft_window=6, draft_text=SAMPLES / "lighthouse.txt")
-    assert without_stats(transcriber.transcribe(sample("lighthouse.mp3"))) == without_stats(plain)
+    drafted = transcriber.transcribe(sample("lighthouse.mp3"))
+    assert without_stats(drafted) == without_stats(plain)
+    assert sum(from_text) > sum(from_model) > 0
+    assert drafted.stats.drafted == sum(from_text) + sum(from_model)
+    assert drafted.stats.accepted > drafted.stats.tokens / 2
 
 
 def test_the_longest_match_wins_and_then_the_next_one_on():

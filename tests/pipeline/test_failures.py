@@ -1,8 +1,11 @@
 import pytest
+import torch
 
 from tests.support.speech import SAMPLES, without_stats
-from whisper_spec import WhisperSpecError
-from whisper_spec.whisper.row import WhisperRow
+from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
+from whisper_spec.backends.network.layers import Encoder
+from whisper_spec.families.whisper.row import WhisperRow
+from whisper_spec.pipeline.batch import Batch
 
 PATHS = [SAMPLES / name for name in ("lighthouse.mp3", "german.flac", "hello.wav", "weather.flac")]
 
@@ -23,3 +26,26 @@ def test_a_window_that_raises_fails_only_its_own_recording(tiny, monkeypatch, er
     failure = results.pop(1)
     assert isinstance(failure, WhisperSpecError) and "german.flac" in str(failure) and message in str(failure)
     assert [without_stats(transcript) for transcript in results] == [expected[0], *expected[2:]]
+
+
+def test_the_batch_shrinks_when_memory_runs_out(monkeypatch):
+    tiny, step = Transcriber("tiny", "tiny", device="cpu"), Batch.step
+    clips = [SAMPLES / name for name in ("weather.flac", "hello.wav", "hello.wav")]
+    expected = [transcript.segments for transcript in tiny.transcribe_many(clips)]
+
+    def short_of_memory(batch):
+        """Once a window has its text, which must not then be kept twice."""
+        n_rows = len(batch._rows)
+        step(batch)
+        if len(batch._rows) < n_rows and batch.size > 1:
+            raise torch.OutOfMemoryError
+
+    def no_memory(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Batch, "step", short_of_memory)
+    with pytest.warns(WhisperSpecWarning, match="batch of [12]"):
+        assert [transcript.segments for transcript in tiny.transcribe_many(clips)] == expected
+    monkeypatch.setattr(Encoder, "__call__", no_memory)
+    with pytest.raises(WhisperSpecError, match="ran out on one window"):
+        tiny.transcribe(clips[0], batch_size=1)

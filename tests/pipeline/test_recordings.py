@@ -24,10 +24,11 @@ from tests.support.speech import (
     words,
 )
 from whisper_spec import Transcriber, WhisperSpecWarning
+from whisper_spec.audio.excerpt import frame_levels
 from whisper_spec.audio.source import open_audio
 from whisper_spec.audio.speech import FRAME
-from whisper_spec.audio.window import frame_levels
-from whisper_spec.audio.windows import ExcerptStream
+from whisper_spec.audio.stream import ExcerptStream
+from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.options import DecodeOptions
 
 HELLO, WEATHER, LIGHTHOUSE = "hello.wav", "weather.flac", "lighthouse.mp3"
@@ -86,11 +87,10 @@ def test_speech_after_timestamps_that_end_early_is_decoded(small):
 
 
 def test_a_window_that_reaches_the_token_limit_is_split(base, monkeypatch):
-    from whisper_spec.pipeline import batch
+    def short_row(index, prompt, max_length, *arguments, **keywords):
+        return WhisperRow(index, prompt, 50, *arguments, **keywords)
 
-    monkeypatch.setattr(
-        batch, "WhisperRow", lambda i, prompt, _, *a, row=batch.WhisperRow, **k: row(i, prompt, 50, *a, **k)
-    )
+    monkeypatch.setattr("whisper_spec.families.whisper.decoding.WhisperRow", short_row)
     transcript = base.transcribe(sample(LIGHTHOUSE))
     assert transcript.stats.windows > 4
     assert wer(sample_text(LIGHTHOUSE), transcript.text) < 0.06
@@ -180,7 +180,7 @@ def test_japanese_has_no_broken_character_and_no_added_space(base):
     transcript = base.transcribe(np.concatenate([read(row["audio"])[0] for row in corpus("commonvoice-ja")]))
     assert transcript.language == "ja" and len(transcript.segments) > 3
     assert "\ufffd" not in transcript.text
-    decode = base._engine.lineup.vocabulary.decode
+    decode = base._engine.models.family.detokenize
     assert transcript.text == decode(token for s in transcript.segments for token in s.tokens).strip()
 
 
@@ -206,11 +206,12 @@ def test_int8_json_is_the_same_at_any_batch_size_with_any_draft_and_again(base, 
         assert without_stats(drafted) == without_stats(plain)
 
 
-def test_stream_yields_before_the_file_is_read(tiny):
+@pytest.mark.parametrize("threads", [1, 2])  # a second one reads ahead
+def test_stream_yields_before_the_file_is_read(threads):
     file = io.BytesIO()
     soundfile.write(file, np.tile(sample(LIGHTHOUSE), 10), RATE, format="WAV")
     file.seek(0)
-    segments = tiny.stream(file)
+    segments = Transcriber("tiny", None, device="cpu", threads=threads).stream(file)
     assert "lighthouse" in next(segments).text.lower().replace(" ", "")
     assert file.tell() < len(file.getvalue()) / 4
 
@@ -229,7 +230,7 @@ def test_digital_silence_gives_no_text_without_the_vad_either(tiny):
 def test_a_segment_that_the_model_leaves_open_is_finished_without_another_encoder_pass(base, monkeypatch):
     audio = read(next(row["audio"] for row in corpus("librispeech-chapters") if "4992" in row["audio"].name))[0]
     in_place = base.transcribe(audio)
-    monkeypatch.setattr("whisper_spec.pipeline.batch.last_sure_speech", lambda window: 0)
+    monkeypatch.setattr("whisper_spec.families.whisper.decoding.last_sure_speech", lambda audio: 0)
     as_child = base.transcribe(audio)
     assert in_place.stats.windows == 6 < as_child.stats.windows  # it is cut into six
     assert wer(as_child.text, in_place.text) < 0.02

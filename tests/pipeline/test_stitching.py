@@ -2,8 +2,9 @@ import random
 
 import pytest
 
+from whisper_spec.families.whisper.passages import split_passages
 from whisper_spec.pipeline.stitching import stitch
-from whisper_spec.whisper.passages import Passage, Piece, split_passages
+from whisper_spec.transcript.passages import Passage, Piece
 
 
 def passage(start, end, text):
@@ -34,8 +35,8 @@ def test_an_exact_overlap_is_kept_once(seed):
     assert joined(" ".join(spoken[:12]), " ".join(spoken[rng.randint(1, 9) :])) == " ".join(spoken)
 
 
-def test_a_timestamp_inside_a_character_breaks_no_character(lineup):
-    vocabulary = lineup().vocabulary
+def test_a_timestamp_inside_a_character_breaks_no_character(whisper):
+    vocabulary = whisper.vocabulary
     text, time = vocabulary.encode("幽霊じゃない"), vocabulary.first_timestamp
     assert "\ufffd" in vocabulary.decode(text[:1])
     tokens = [time, text[0], time + 10, time + 10, *text[1:], time + 50]

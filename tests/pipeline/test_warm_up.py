@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.checkpoints import copy_checkpoint
-from whisper_spec.models.network import Decoder
+from whisper_spec.backends.network.layers import Decoder
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.server.service import Service
@@ -25,7 +25,8 @@ def start_demo(model_options):
 def test_the_warm_up_runs_the_target_and_every_draft(monkeypatch, tmp_path, start):
     english_draft = str(copy_checkpoint("tiny", tmp_path / "english"))
     monkeypatch.setattr(
-        "whisper_spec.models.pairing.automatic_drafts", lambda _, english: [english_draft if english else "tiny"]
+        "whisper_spec.families.whisper.family.Whisper.automatic_drafts",
+        lambda _, language, task: [english_draft if language == "en" else "tiny"],
     )
     decoders_run = set()
     logits = Decoder.logits
@@ -35,7 +36,7 @@ def test_the_warm_up_runs_the_target_and_every_draft(monkeypatch, tmp_path, star
         return logits(decoder, states)
 
     monkeypatch.setattr(Decoder, "logits", recorded_logits)
-    lineup = start(ModelOptions("tiny", "auto", "cpu")).lineup
-    models = [lineup.target, lineup.draft_for("en", "transcribe"), lineup.draft_for("fr", "transcribe")]
-    assert decoders_run == {id(model.decoder) for model in models}
+    pair = start(ModelOptions("tiny", "auto", "cpu")).models
+    models = [pair.target, pair.draft_for("en", "transcribe"), pair.draft_for("fr", "transcribe")]
+    assert decoders_run == {id(model.network.decoder) for model in models}
     assert len(decoders_run) == 3

@@ -9,7 +9,7 @@ import transformers
 from tests.support.checkpoints import copy_checkpoint, edit_json
 from tests.support.speech import RATE, corpus, read, sample, silence, tokens, without_stats
 from whisper_spec import Transcriber
-from whisper_spec.whisper.alignment import first_frames, median_filter
+from whisper_spec.families.whisper.alignment import first_frames, median_filter
 
 ONE_PASS = {"vad": False, "fallback": False, "timestamps": False, "language": "en", "word_timestamps": True}
 
@@ -49,7 +49,9 @@ def test_word_starts_are_transformers_in_float32_and_float32s_in_int8(base):
     for audio in (sample("lighthouse.mp3")[: 26 * RATE], sample("hello.wav"), sample("weather.flac")):
         transcript, quantised = exact.transcribe(audio, **ONE_PASS), base.transcribe(audio, **ONE_PASS)
         starts = np.array([word.start for word in words_of(transcript)])
-        to_theirs += list(starts - transformers_word_starts(model, audio, transcript, exact._engine.lineup.vocabulary))
+        to_theirs += list(
+            starts - transformers_word_starts(model, audio, transcript, exact._engine.models.family.vocabulary)
+        )
         if len(words_of(quantised)) == len(starts):
             to_int8 += list(starts - [word.start for word in words_of(quantised)])
     assert np.mean(np.abs(to_theirs) <= 0.101) >= 0.95

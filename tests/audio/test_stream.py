@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.speech import RATE, sample, silence
 from whisper_spec.audio.source import open_audio
-from whisper_spec.audio.windows import ExcerptStream
+from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.options import DecodeOptions
 
 

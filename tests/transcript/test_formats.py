@@ -7,7 +7,7 @@ import pytest
 
 from whisper_spec import Segment, Transcript, WhisperSpecError
 from whisper_spec.drafts.text_files import read_spoken_text
-from whisper_spec.transcript import Stats
+from whisper_spec.transcript.stats import Stats
 
 
 def transcript(*texts, start=3599.9996, channel=None):

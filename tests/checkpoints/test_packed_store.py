@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from whisper_spec.models import packed_store
+from whisper_spec.checkpoints import packed_store
 
 WEIGHTS = torch.arange(64, dtype=torch.int8)
 

@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from tests.support.speech import SAMPLES, corpus
 from whisper_spec import Segment, Transcript, Word
 from whisper_spec.drafts.text_files import read_spoken_text
-from whisper_spec.transcript import Stats
+from whisper_spec.transcript.stats import Stats
 
 VOCABULARY = [
     " a",

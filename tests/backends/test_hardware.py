@@ -5,8 +5,10 @@ import torch
 
 from tests.support.speech import SAMPLES, sample
 from whisper_spec import Transcriber, WhisperSpecWarning
+from whisper_spec.backends.hardware import choose_device
+from whisper_spec.backends.network.loading import NetworkBackend
 from whisper_spec.errors import AudioError, ModelError, OptionError
-from whisper_spec.models.hardware import choose_device, is_out_of_memory
+from whisper_spec.system.memory import is_out_of_memory
 
 SHORTAGES = [
     MemoryError(),
@@ -48,10 +50,10 @@ def test_other_errors_are_not_taken_for_a_lack_of_memory(error):
     assert not is_out_of_memory(error)
 
 
-@pytest.mark.parametrize("step", ["checkpoint.safe_open", "loading.prepare_decoder"])
+@pytest.mark.parametrize("step", ["checkpoints.tensors.safe_open", "backends.network.loading.prepare_decoder"])
 @pytest.mark.parametrize("fail", [allocate_too_much, raising(MemoryError()), raising(torch.OutOfMemoryError())])
 def test_running_out_of_memory_while_loading_is_one_line(cli, monkeypatch, step, fail):
-    monkeypatch.setattr(f"whisper_spec.models.{step}", fail)
+    monkeypatch.setattr(f"whisper_spec.{step}", fail)
     flags = ["--model", "tiny", "--device", "cpu", "--precision", "float32"]
     status, _, err = cli("transcribe", SAMPLES / "hello.wav", *flags)
     assert status == 1
@@ -60,11 +62,16 @@ def test_running_out_of_memory_while_loading_is_one_line(cli, monkeypatch, step,
 
 
 def test_a_draft_that_does_not_fit_is_an_error_only_when_it_was_named(monkeypatch):
-    monkeypatch.setattr("whisper_spec.models.lineup.load_draft", allocate_too_much)
+    load = NetworkBackend.load
+
+    def load_only_a_target(backend, checkpoint, token_ids, encoder_of):
+        return allocate_too_much() if encoder_of else load(backend, checkpoint, token_ids, encoder_of)
+
+    monkeypatch.setattr(NetworkBackend, "load", load_only_a_target)
     with pytest.raises(ModelError, match="Memory ran out"):
         Transcriber("tiny", "tiny", device="cpu")
 
-    monkeypatch.setattr("whisper_spec.models.pairing.automatic_drafts", lambda *_: ["tiny"])
+    monkeypatch.setattr("whisper_spec.families.whisper.family.Whisper.automatic_drafts", lambda *_: ["tiny"])
     with pytest.warns(WhisperSpecWarning, match="without the draft tiny. Memory ran out"):
         assert Transcriber("tiny", device="cpu").transcribe(sample("hello.wav")).text
 

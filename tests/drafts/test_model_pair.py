@@ -1,14 +1,17 @@
 import shutil
-from types import SimpleNamespace
 
 import pytest
 
 from tests.support.checkpoints import copy_checkpoint, distil_layout, edit_json, large_v3_layout, original
 from tests.support.speech import sample, sample_text, tokens, wer, without_stats
 from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
-from whisper_spec.catalog import HUB_IDS, TARGETS, parse_model_name
-from whisper_spec.models.checkpoint import Checkpoint
-from whisper_spec.models.pairing import automatic_drafts
+from whisper_spec.checkpoints.catalog import HUB_IDS, TARGETS, parse_model_name
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.families.whisper.family import Whisper
+
+
+def family(name, model_dir=None):
+    return Whisper(Checkpoint(parse_model_name(name), model_dir))
 
 
 def drafted_stats(target, draft, clip="weather.flac", **options):
@@ -45,9 +48,7 @@ def test_tiny_drafts_for_large_v3s_vocabulary_and_mel_bins(tmp_path, precision):
 
 
 def test_ids_are_mapped_by_token_text(tmp_path):
-    wide, narrow = (
-        Checkpoint(parse_model_name(name)).vocabulary for name in (large_v3_layout("tiny", tmp_path / "v3"), "tiny")
-    )
+    wide, narrow = (family(name).vocabulary for name in (large_v3_layout("tiny", tmp_path / "v3"), "tiny"))
     ids = wide.ids_in(narrow)
     assert [ids[token] for token in wide.prompt("de", "translate", False, [7])] == narrow.prompt(
         "de", "translate", False, [7]
@@ -83,9 +84,13 @@ def test_the_real_distil_small_drafts_for_small_en():
         (384, 4, 80, True, True, []),
     ],
 )
-def test_the_automatic_draft_goes_by_architecture(width, layers, mels, multilingual, english, expected):
-    shape = SimpleNamespace(d_model=width, decoder_layers=layers, num_mel_bins=mels)
-    assert automatic_drafts(SimpleNamespace(shape=shape, multilingual=multilingual, origin=None), english) == expected
+def test_the_automatic_draft_goes_by_architecture(tmp_path, width, layers, mels, multilingual, english, expected):
+    folder = copy_checkpoint("tiny", tmp_path / "own", d_model=width, decoder_layers=layers, num_mel_bins=mels)
+    edit_json(folder / "config.json", _name_or_path="")
+    edit_json(folder / "generation_config.json", is_multilingual=multilingual)
+    target = family(folder)
+    assert target.automatic_drafts("en" if english else "de", "transcribe") == expected
+    assert target.automatic_drafts("en", "translate") == target.automatic_drafts("de", "transcribe")
 
 
 @pytest.mark.parametrize(
@@ -98,7 +103,7 @@ def test_the_automatic_draft_goes_by_architecture(width, layers, mels, multiling
 )
 def test_large_v1_is_not_paired_with_large_v2s_student(tmp_path, folder, loaded_from, expected):
     path = copy_checkpoint("tiny", tmp_path / folder, d_model=1280, decoder_layers=32, _name_or_path=loaded_from)
-    assert automatic_drafts(Checkpoint(parse_model_name(path)), english_transcription=True) == expected
+    assert family(path).automatic_drafts("en", "transcribe") == expected
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -107,7 +112,7 @@ def test_the_listing_shows_the_drafts_that_a_target_gets(cli, tmp_path, name):
     shape = {"d_model": sizes.width, "decoder_layers": sizes.decoder_layers, "num_mel_bins": sizes.mel_bins}
     folder = copy_checkpoint("tiny", tmp_path / HUB_IDS[name].replace("/", "--"), **shape)
     edit_json(folder / "generation_config.json", is_multilingual=sizes.multilingual)
-    drafts = automatic_drafts(Checkpoint(parse_model_name(name), tmp_path), english_transcription=True)
+    drafts = family(name, tmp_path).automatic_drafts("en", "transcribe")
 
     listing = cli("models", "--model-dir", tmp_path)[1].replace("*", "").replace(", ", ",")
     (row,) = [line.split() for line in listing.splitlines() if line.startswith(f"{name} ")]
@@ -115,7 +120,9 @@ def test_the_listing_shows_the_drafts_that_a_target_gets(cli, tmp_path, name):
 
 
 def test_a_draft_that_cannot_be_had_gives_way_to_the_next(monkeypatch, tmp_path):
-    monkeypatch.setattr("whisper_spec.models.pairing.automatic_drafts", lambda *_: [str(tmp_path / "absent"), "tiny"])
+    monkeypatch.setattr(
+        "whisper_spec.families.whisper.family.Whisper.automatic_drafts", lambda *_: [str(tmp_path / "absent"), "tiny"]
+    )
     with pytest.warns(WhisperSpecWarning, match="Going on without the draft"):
         assert Transcriber("base", speculate="always").transcribe(sample("hello.wav")).stats.draft == "tiny"
 

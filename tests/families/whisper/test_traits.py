@@ -8,12 +8,17 @@ from tokenizers import Tokenizer
 from tests.support.checkpoints import copy_checkpoint, edit_json, original
 from tests.support.speech import sample
 from whisper_spec import Transcriber
-from whisper_spec.catalog import parse_model_name
+from whisper_spec.checkpoints.catalog import parse_model_name
+from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError
-from whisper_spec.models.checkpoint import Checkpoint
-from whisper_spec.whisper.vocabulary import Vocabulary
+from whisper_spec.families.whisper.traits import Traits
+from whisper_spec.families.whisper.vocabulary import Vocabulary
 
 ENGLISH, DUTCH, TRANSCRIBE = 50_259, 50_271, 50_359
+
+
+def traits_of(name):
+    return Traits(Checkpoint(parse_model_name(name)))
 
 
 def forcing(language):
@@ -26,7 +31,7 @@ def fine_tune(folder, generation, config):
     (folder / "generation_config.json").unlink()
     if generation is not None:
         (folder / "generation_config.json").write_text(json.dumps(generation))
-    return Checkpoint(parse_model_name(folder))
+    return traits_of(folder)
 
 
 def test_the_standard_lists_are_those_that_the_stock_model_ships():
@@ -45,7 +50,7 @@ def test_a_suppression_list_comes_from_the_first_file_that_gives_one(tmp_path, g
     names = ("suppress_tokens", "begin_suppress_tokens")
     given = {} if generation is None else dict.fromkeys(names, generation)
     vocabulary = fine_tune(tmp_path / "model", given, dict.fromkeys(names, in_config)).vocabulary
-    stock = Checkpoint(parse_model_name("tiny")).vocabulary
+    stock = traits_of("tiny").vocabulary
     lists = (stock.suppressed, stock.suppressed_first) if expected == "standard" else (expected, expected)
     assert (vocabulary.suppressed, vocabulary.suppressed_first) == lists
 
@@ -78,7 +83,7 @@ def test_a_malformed_setting_is_named(tmp_path, name):
 @pytest.mark.parametrize("name", ["distil-large-v2", "distil-large-v3.5", "distil-whisper/distil-large-v3"])
 @pytest.mark.parametrize("options", [{"language": "de"}, {"task": "translate"}])
 def test_distil_large_is_refused_other_languages_before_anything_is_fetched(monkeypatch, name, options):
-    monkeypatch.setattr("whisper_spec.models.files.ModelFiles.folder", None)
+    monkeypatch.setattr("whisper_spec.checkpoints.files.ModelFiles.folder", None)
     with pytest.raises(OptionError, match="knows only English"):
         Transcriber(name, None, **options)
 
@@ -108,7 +113,7 @@ def test_a_distil_large_folder_is_refused_other_languages(tmp_path, path, loaded
 def test_a_fine_tune_of_distil_large_may_know_another_language(tmp_path, teach):
     folder = copy_checkpoint("tiny", tmp_path / "tuned", _name_or_path="distil-whisper/distil-large-v3")
     teach(folder)
-    assert not Checkpoint(parse_model_name(folder)).english_only
+    assert not traits_of(folder).english_only
 
 
 @pytest.mark.filterwarnings("ignore::whisper_spec.WhisperSpecWarning")

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from whisper_spec.models.hardware import computing
+from whisper_spec.backends.hardware import computing
 
 CALLERS_THREADS = 5
 

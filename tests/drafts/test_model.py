@@ -1,0 +1,85 @@
+"""A model as the draft, on the real pipeline."""
+
+import numpy as np
+import pytest
+
+from tests.support.checkpoints import copy_checkpoint
+from tests.support.speech import sample, without_stats
+from whisper_spec import Transcriber
+from whisper_spec.backends.kernels.operations import KernelOperations
+
+_PRODUCTS_A_SECOND = 1e11
+_READING_WEIGHTS = 8  # costs as much as multiplying that many rows by them
+
+
+class WorkClock:
+    """Runs only while the network multiplies, and by the size of the product, so every run reads the same."""
+
+    def __init__(self):
+        self.seconds = 0.0
+
+    def __call__(self):
+        return self.seconds
+
+    def measure(self, transcriber, audio, **options):
+        started = self.seconds
+        transcript = transcriber.transcribe(audio, **options)
+        return transcript, self.seconds - started
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock, linear = WorkClock(), KernelOperations.linear
+
+    def charged_linear(operations, x, *arguments, **keywords):
+        y = linear(operations, x, *arguments, **keywords)
+        clock.seconds += (len(x) + _READING_WEIGHTS) * x.shape[1] * y.shape[1] / _PRODUCTS_A_SECOND
+        return y
+
+    monkeypatch.setattr(KernelOperations, "linear", charged_linear)
+    for module in ("speculation.loop", "drafts.model", "pipeline.batch", "transcript.stats"):
+        monkeypatch.setattr(f"whisper_spec.{module}.perf_counter", clock)
+    return clock
+
+
+@pytest.mark.parametrize(("encoder_layers", "batch_size"), [(1, 1), (4, 4)], ids=["own encoder", "shared encoder"])
+def test_a_useless_draft_costs_under_three_percent(tmp_path, clock, encoder_layers, batch_size):
+    useless = copy_checkpoint("tiny", tmp_path / "useless", encoder_layers=encoder_layers, decoder_layers=1)
+    transcriber = Transcriber("tiny", useless, device="cpu", precision="int8", language="en", batch_size=batch_size)
+    audio = np.tile(sample("lighthouse.mp3"), 4)
+    plain, plain_seconds = clock.measure(transcriber, audio, speculate="never")
+    automatic, seconds = clock.measure(transcriber, audio)
+    forced, forced_seconds = clock.measure(transcriber, audio, speculate="always")
+
+    assert without_stats(automatic) == without_stats(forced) == without_stats(plain)
+    assert automatic.stats.drafted > 0
+    print("RATIO", seconds / plain_seconds, forced_seconds / plain_seconds)
+    assert plain_seconds < seconds < 1.03 * plain_seconds
+    assert forced_seconds > 1.1 * plain_seconds
+
+
+def test_a_draft_that_saves_time_is_kept_on(clock):
+    transcriber = Transcriber("small", "tiny", device="cpu", precision="int8", language="en", batch_size=1)
+    plain, plain_seconds = clock.measure(transcriber, sample("lighthouse.mp3"), speculate="never")
+    drafted, seconds = clock.measure(transcriber, sample("lighthouse.mp3"))
+    assert without_stats(drafted) == without_stats(plain)
+    assert drafted.stats.accepted > drafted.stats.tokens / 2
+    assert seconds < plain_seconds
+
+
+@pytest.fixture(scope="module")
+def itself():
+    return Transcriber("tiny", "tiny", "always", "cpu", language="en")
+
+
+@pytest.mark.parametrize(("draft_length", "draft_window"), [(1, None), (5, None), (30, None), (30, 4)])
+def test_draft_length_fixes_the_length_of_proposals(itself, draft_length, draft_window):
+    plain = itself.transcribe(sample("weather.flac"), speculate="never")
+    drafted = itself.transcribe(sample("weather.flac"), draft_length=draft_length, draft_window=draft_window)
+    assert without_stats(drafted) == without_stats(plain)
+    stats = drafted.stats
+    assert len(stats.drafted_by_position) == draft_length and stats.accepted > 0
+    if draft_window is None:  # it is always right, so only its last proposal is cut short, by the end of text
+        n_rounds = -(-stats.tokens // (draft_length + 1))
+        assert stats.drafted_by_position[0] == n_rounds and stats.drafted_by_position[-1] >= n_rounds - 1
+        assert stats.accepted_by_position == stats.judged_by_position == stats.drafted_by_position
