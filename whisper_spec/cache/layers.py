@@ -14,30 +14,58 @@ from whisper_spec.errors import OptionError
 
 
 class FullLayer(Slots, CacheLayerMixin):
+    layer_type_name = "full_attention"
     is_sliding = False
     is_croppable = True
     keys: Tensor
     values: Tensor
 
     def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
-        self.allocate(key_states.shape[1], key_states.shape[3], key_states)
+        _, heads, _, head_dim = key_states.shape
+        self.allocate(heads, head_dim, key_states)
         self.is_initialized = True
 
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         """A stock decoder's write. key_states, value_states: (rows, heads, steps, head_dim)."""
         placement = self._place(key_states, value_states)
-        self._write(placement.slots.reshape(len(key_states), -1), key_states, value_states)
+        slots = placement.slots.reshape(len(key_states), -1)
+        self._write(slots, key_states, value_states)
         width = placement.visible.shape[1]
         return self.keys[:, :, :width], self.values[:, :, :width]
 
     def view_positions(self, steps: int) -> Ints:
         """The position behind each key that the next `update` returns, negative for none: (rows, keys)."""
         lengths = self.timeline.lengths
-        return np.tile(np.arange(max(lengths) + steps), (len(lengths), 1))
+        positions = np.arange(max(lengths) + steps)
+        return np.tile(positions, (len(lengths), 1))
+
+    def mask(self, positions: Tensor, dtype: torch.dtype) -> Tensor:
+        """The additive mask for the next `update`. positions: (rows, steps). Returns (rows, 1, steps, keys)."""
+        queries = positions[:, None, :, None]
+        key_positions = self.view_positions(positions.shape[1])
+        keys = torch.from_numpy(key_positions)[:, None, None, :]
+        hidden = (keys < 0) | (keys > queries)
+        if self.layout.window:
+            hidden |= keys <= queries - self.layout.window
+        mask = torch.zeros(hidden.shape, dtype=dtype)
+        return mask.masked_fill(hidden, torch.finfo(dtype).min)
+
+    def clear_row(self, row: int) -> None:
+        """A mask hides any stale number but a NaN."""
+        if self.is_initialized:
+            self.keys[row] = 0
+            self.values[row] = 0
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
-        positions = self.view_positions(query_length)
-        return positions.shape[1], int(positions[:, 0].max())
+        """transformers asks only when it builds a mask itself, and it gives every row the same length."""
+        lengths = self.timeline.lengths
+        if min(lengths) != max(lengths):
+            raise OptionError(
+                f"The cache's rows differ in length, {lengths}, so the model's own positions and mask are wrong. "
+                "Pass it **cache.positions_and_mask(decoder_input_ids)."
+            )
+        (positions, *_) = self.view_positions(query_length)
+        return len(positions), int(positions[0])
 
     def get_seq_length(self) -> int:
         return max(self.timeline.lengths)
@@ -46,17 +74,18 @@ class FullLayer(Slots, CacheLayerMixin):
         return self.layout.n_slots
 
     def _place(self, key_states: Tensor, value_states: Tensor) -> Placement:
-        if len(key_states) != len(self.timeline.lengths):
-            raise OptionError(
-                f"The cache has batch_size={len(self.timeline.lengths)}, the input {len(key_states)} rows."
-            )
+        n_rows, _, steps, _ = key_states.shape
+        batch_size = len(self.timeline.lengths)
+        if n_rows != batch_size:
+            raise OptionError(f"The cache has batch_size={batch_size}, the input {n_rows} rows.")
         if not self.is_initialized:
             self.lazy_initialization(key_states, value_states)
-        return self.timeline.placement_for(id(self), self.layout, key_states.shape[2])
+        return self.timeline.placement_for(id(self), self.layout, steps)
 
     def _index(self, slots: Ints) -> Tensor:
+        _, heads, _, head_dim = self.keys.shape
         index = torch.tensor(slots, device=self.keys.device)
-        return index[:, None, :, None].expand(-1, self.keys.shape[1], -1, self.keys.shape[3])
+        return index[:, None, :, None].expand(-1, heads, -1, head_dim)
 
     def _write(self, slots: Ints, key_states: Tensor, value_states: Tensor) -> None:
         index = self._index(slots)
@@ -67,31 +96,39 @@ class FullLayer(Slots, CacheLayerMixin):
 class RingLayer(FullLayer):
     """A sliding-window layer. A stock decoder gets the window in order of position, as upstream gives it."""
 
+    layer_type_name = "sliding_attention"
     is_sliding = True
     layout: RingLayout
 
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         placement = self._place(key_states, value_states)
-        n_rows, kept = len(key_states), self.layout.ring_size
-        past = self._past_positions(placement.positions.reshape(n_rows, -1)[:, 0]).clip(0)
-        index = self._index(self.layout.slots_of(np.arange(n_rows)[:, None], past))
-        keys = torch.cat([self.keys.gather(2, index), key_states], dim=2)
-        values = torch.cat([self.values.gather(2, index), value_states], dim=2)
-        self._write(
-            placement.slots.reshape(n_rows, -1)[:, -kept:], key_states[:, :, -kept:], value_states[:, :, -kept:]
-        )
+        n_rows = len(key_states)
+        old_lengths = placement.positions.reshape(n_rows, -1)[:, 0]
+        past_positions = self._past_positions(old_lengths).clip(0)
+        rows = np.arange(n_rows)[:, None]
+        past = self._index(self.layout.slots_of(rows, past_positions))
+        keys = torch.cat([self.keys.gather(2, past), key_states], dim=2)
+        values = torch.cat([self.values.gather(2, past), value_states], dim=2)
+
+        kept = slice(-self.layout.ring_size, None)  # a longer write would lap itself
+        slots = placement.slots.reshape(n_rows, -1)
+        self._write(slots[:, kept], key_states[:, :, kept], value_states[:, :, kept])
         return keys, values
 
     def view_positions(self, steps: int) -> Ints:
         lengths = np.array(self.timeline.lengths)
-        return np.concatenate([self._past_positions(lengths), lengths[:, None] + np.arange(steps)], axis=1)
+        new_positions = lengths[:, None] + np.arange(steps)
+        return np.concatenate([self._past_positions(lengths), new_positions], axis=1)
 
     def _past_positions(self, lengths: Ints) -> Ints:
-        return lengths[:, None] + np.arange(-min(self.layout.window - 1, lengths.max()), 0)
+        n_past = min(self.layout.window - 1, lengths.max())
+        return lengths[:, None] + np.arange(-n_past, 0)
 
 
 def stock_layer(timeline: Timeline, layout: Layout) -> FullLayer:
-    return (RingLayer if isinstance(layout, RingLayout) else FullLayer)(timeline, layout)
+    if isinstance(layout, RingLayout):
+        return RingLayer(timeline, layout)
+    return FullLayer(timeline, layout)
 
 
 class CrossLayer(CacheLayerMixin):
@@ -100,14 +137,26 @@ class CrossLayer(CacheLayerMixin):
     is_sliding = False
 
     def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
-        self.keys, self.values, self.is_initialized = key_states, value_states, True
+        self.keys = key_states
+        self.values = value_states
+        self.is_initialized = True
 
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         self.lazy_initialization(key_states, value_states)
         return key_states, value_states
 
+    def write_row(self, row: int, n_rows: int, keys: Tensor, values: Tensor) -> None:
+        """keys, values: (heads, frames, head_dim). Rows share one number of frames: another empties the rest."""
+        if self.get_seq_length() != keys.shape[1]:
+            self.lazy_initialization(keys.new_zeros(n_rows, *keys.shape), values.new_zeros(n_rows, *values.shape))
+        assert self.keys is not None and self.values is not None
+        self.keys[row] = keys
+        self.values[row] = values
+
     def reset(self) -> None:
-        self.keys, self.values, self.is_initialized = None, None, False
+        self.keys = None
+        self.values = None
+        self.is_initialized = False
 
     def get_seq_length(self) -> int:
         return 0 if self.keys is None else self.keys.shape[2]

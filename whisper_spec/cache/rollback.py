@@ -15,7 +15,7 @@ from whisper_spec.errors import OptionError
 class RollbackCache(EncoderDecoderCache):
     """Keys and values for one decoder, in preallocated buffers, so that a rollback only moves a number.
 
-    Public: the constructor, `lengths`, `rollback`, `crop` and `reset`. The rest is internal.
+    Public: the constructor, `lengths`, `rollback`, `crop`, `reset` and `positions_and_mask`. The rest is internal.
 
     Args:
         config: The model's configuration. It gives the decoder's layers and which of them slide.
@@ -27,16 +27,19 @@ class RollbackCache(EncoderDecoderCache):
     def __init__(
         self, config: Any, batch_size: int = 1, *, max_length: int | None = None, max_rollback: int = 16
     ) -> None:
-        if batch_size < 1 or max_rollback < 0 or (max_length is not None and max_length < 1):
+        has_room = max_length is None or max_length >= 1
+        if batch_size < 1 or max_rollback < 0 or not has_room:
             raise OptionError("batch_size and max_length must be at least 1, and max_rollback at least 0.")
         self._rows = RowCache(config, batch_size, max_length, max_rollback, stock_layer)
-        layers = self._rows.self_layers
-        super().__init__(Cache(layers=list(layers)), Cache(layers=[CrossLayer() for _ in layers]))
+        self._cross_layers = [CrossLayer() for _ in self._rows.self_layers]
+        self_attention = Cache(layers=list(self._rows.self_layers))
+        cross_attention = Cache(layers=list(self._cross_layers))
+        super().__init__(self_attention, cross_attention)
 
     @property
     def lengths(self) -> list[int]:
         """The number of tokens that each row holds."""
-        return list(self._rows.timeline.lengths)
+        return list(self._rows.lengths)
 
     def rollback(self, lengths: Iterable[int] | Tensor) -> None:
         """Shortens each row to its absolute length. Raises, and changes nothing, if a ring cannot go that far."""
@@ -54,29 +57,41 @@ class RollbackCache(EncoderDecoderCache):
         self.cross_attention_cache.reset()
         self.is_updated = dict.fromkeys(self.is_updated, False)
 
+    def positions_and_mask(self, input_ids: Tensor, dtype: torch.dtype | None = None) -> dict[str, Any]:
+        """The keyword arguments that a stock model's next forward pass needs once rows differ in length.
+
+        Args:
+            input_ids: (rows, steps), the decoder's input in that pass.
+            dtype: The mask's. By default that of the keys, or float32 before any are written.
+
+        Returns:
+            `decoder_position_ids`, (rows, steps), and the additive `decoder_attention_mask`, (rows, 1, steps, keys).
+            For a model with sliding layers, the mask is a dict of those by layer type.
+        """
+        steps = input_ids.shape[1]
+        positions = torch.tensor(self.lengths)[:, None] + torch.arange(steps)
+        dtype = dtype or self._key_dtype()
+        one_layer_of_each_type = {layer.layer_type_name: layer for layer in self._rows.self_layers}
+        masks = {}
+        for layer_type, layer in one_layer_of_each_type.items():
+            masks[layer_type] = layer.mask(positions, dtype).to(input_ids.device)
+        mask = masks if "sliding_attention" in masks else masks["full_attention"]
+        return {"decoder_position_ids": positions.to(input_ids.device), "decoder_attention_mask": mask}
+
+    def replace_row(self, row: int, source: "RollbackCache", source_row: int = 0) -> None:
+        """Empties a row, and gives it the cross-attention that another cache holds."""
+        self._rows.shorten({row: 0})
+        for layer in self._rows.self_layers:
+            layer.clear_row(row)
+        n_rows = len(self.lengths)
+        for index, theirs in enumerate(source._cross_layers):
+            assert theirs.keys is not None and theirs.values is not None
+            self._cross_layers[index].write_row(row, n_rows, theirs.keys[source_row], theirs.values[source_row])
+            self.is_updated[index] = True
+
+    def _key_dtype(self) -> torch.dtype:
+        written = (layer.keys.dtype for layer in self._rows.self_layers if layer.is_initialized)
+        return next(written, torch.float32)
+
     def reorder_cache(self, beam_idx: Tensor) -> None:
         raise OptionError("RollbackCache does not support beam search. Use num_beams=1.")
-
-
-class RowAccess:
-    """What our runner for stock decoders needs of a RollbackCache, kept off its public face."""
-
-    def __init__(self, cache: RollbackCache) -> None:
-        self.cache = cache
-        self.rows = cache._rows
-
-    def positions(self, steps: int) -> Tensor:
-        """`position_ids` for a stock decoder's next pass: (rows, steps)."""
-        return torch.tensor(self.rows.lengths)[:, None] + torch.arange(steps)
-
-    def masks(self, steps: int, dtype: torch.dtype) -> dict[str, Tensor]:
-        """Additive masks for a stock decoder's next pass, by layer type: (rows, 1, steps, keys)."""
-        queries, masks = self.positions(steps)[:, None, :, None], {}
-        for layer in {layer.layout: layer for layer in self.rows.self_layers}.values():
-            keys = torch.from_numpy(layer.view_positions(steps))[:, None, None, :]
-            hidden = (keys < 0) | (keys > queries)
-            if layer.layout.window:
-                hidden |= keys <= queries - layer.layout.window
-            kind = "sliding_attention" if layer.is_sliding else "full_attention"
-            masks[kind] = torch.zeros(hidden.shape, dtype=dtype).masked_fill(hidden, torch.finfo(dtype).min)
-        return masks

@@ -1,0 +1,98 @@
+"""The stock transformers model: the way in for what our network cannot run, and the reference for the rest."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import torch
+import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES
+from transformers.utils import logging
+
+from whisper_spec.backends.backend import Backend
+from whisper_spec.backends.interface import Network
+from whisper_spec.backends.transformers.network import TransformersNetwork
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.errors import ModelError, OptionError, UnsupportedError, first_line
+from whisper_spec.options import DecodeOptions
+from whisper_spec.system.memory import is_out_of_memory
+
+
+class TransformersBackend(Backend):
+    def __init__(self, precision: str, device: torch.device, threads: int) -> None:
+        if precision == "int8":
+            raise UnsupportedError("Only the kernels run int8. Leave out --backend, or use --precision float32.")
+        self._precision_is_automatic = precision == "auto"
+        super().__init__("float32" if self._precision_is_automatic else precision, device, threads)
+
+    def check(self, checkpoint: Checkpoint) -> None:
+        """Also settles an automatic precision, which depends on the model."""
+        if checkpoint.model_type not in MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES:
+            raise UnsupportedError(
+                f"{checkpoint.label} is a {checkpoint.model_type} model, which transformers does not know as a "
+                "speech encoder-decoder. Give a Whisper or Moonshine checkpoint."
+            )
+        is_safe_in_half = checkpoint.model_type == "whisper" and self.device.type == "cuda"
+        if self._precision_is_automatic and is_safe_in_half:
+            self.precision = "float16"
+
+    def check_options(self, options: DecodeOptions) -> None:
+        if options.draft_window is not None:
+            raise OptionError("The transformers back end does not support draft_window. Leave it out.")
+
+    def load(
+        self, checkpoint: Checkpoint, token_ids: Sequence[int] | None = None, encoder_of: Network | None = None
+    ) -> TransformersNetwork:
+        if encoder_of:
+            model = self._load_model(transformers.AutoModelForCausalLM, checkpoint)
+            encoder = cast(TransformersNetwork, encoder_of).encoder
+        else:
+            model = self._load_model(transformers.AutoModelForSpeechSeq2Seq, checkpoint)
+            encoder = model.get_encoder()
+        return TransformersNetwork(model, encoder, token_ids)
+
+    def _load_model(self, auto_class: Any, checkpoint: Checkpoint) -> Any:
+        folder = checkpoint.weight_files[0].parent
+        try:
+            with _quietly():
+                model, report = auto_class.from_pretrained(
+                    folder,
+                    dtype=getattr(torch, self.precision),
+                    generation_config=transformers.GenerationConfig(),  # the family reads the checkpoint's
+                    output_loading_info=True,
+                    ignore_mismatched_sizes=True,  # so that the report names them
+                    trust_remote_code=False,
+                    local_files_only=True,
+                )
+        except Exception as error:  # its readers have no one type for a damaged checkpoint
+            if is_out_of_memory(error):
+                raise
+            raise ModelError(f"Cannot load {checkpoint.label}: {first_line(error)}. Fetch or save it again.") from error
+        _check_complete(checkpoint, report)
+        return model.to(self.device).requires_grad_(False)
+
+
+def _check_complete(checkpoint: Checkpoint, report: dict[str, Any]) -> None:
+    """transformers would go on with random weights in place of these."""
+    if missing := report["missing_keys"]:
+        raise ModelError(f"{checkpoint.label} lacks the tensor {min(missing)}. Give a complete checkpoint.")
+    if mismatched := report["mismatched_keys"]:
+        name, *_ = min(mismatched)
+        raise ModelError(f"{checkpoint.label}'s tensor {name} does not fit its config.json. Save the model again.")
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """No progress bar or loading report, and the caller's settings afterwards."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    previous_hook = logging.set_tqdm_hook(_hidden_bar)
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(previous_hook)
+        logging.set_verbosity(verbosity)
+
+
+def _hidden_bar(new_bar: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    return new_bar(*arguments, **keywords | {"disable": True})

@@ -1,0 +1,126 @@
+"""A stock model as the pipeline's network, and its decoder with a cache."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whisper_spec.backends.interface import BatchShape
+from whisper_spec.backends.kernels import twins
+from whisper_spec.backends.transformers.stock_decoder import EncoderOutput, StockDecoder, forward
+from whisper_spec.cache.rollback import RollbackCache
+
+
+class TransformersNetwork:
+    """See `interface.Network`, and `Backend.load` for `token_ids`."""
+
+    def __init__(self, model: Any, encoder: Any, token_ids: Sequence[int] | None) -> None:
+        self.model = model
+        self.encoder = encoder  # a draft's may be its target's, the same object
+        self._token_ids = token_ids
+        self._columns = None if token_ids is None else torch.tensor(token_ids, device=model.device)
+
+    def encode(self, features: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [self._encode_window(window) for window in features]
+
+    def new_decoder(self, shape: BatchShape) -> "TransformersDecoder":
+        return TransformersDecoder(self, shape)
+
+    def own_tokens(self, tokens: Sequence[int]) -> Sequence[int]:
+        """From the target's vocabulary to the checkpoint's."""
+        if self._token_ids is None:
+            return tokens
+        return [self._token_ids[token] for token in tokens]
+
+    def target_logits(self, logits: Tensor) -> Tensor:
+        """From the checkpoint's vocabulary to the target's. logits: (positions, vocab)."""
+        if self._columns is None:
+            return logits
+        return logits[:, self._columns]
+
+    @cached_property
+    def eager_model(self) -> Any:
+        """The same weights behind the one attention that returns its scores. A copy, as threads share the model."""
+        weights = chain(self.model.parameters(), self.model.buffers())
+        model = copy.deepcopy(self.model, memo={id(weight): weight for weight in weights})
+        model.set_attn_implementation("eager")
+        return model
+
+    def _encode_window(self, features: Tensor) -> Tensor:
+        time_last = features.movedim(0, -1)
+        batch = time_last[None].to(self.model.device, self.model.dtype)
+        return self.encoder(batch, return_dict=True).last_hidden_state[0]
+
+
+class TransformersDecoder:
+    """See `interface.CachedDecoder`. The windows that share a batch must have one number of frames."""
+
+    pick = staticmethod(twins.pick)
+
+    def __init__(self, network: TransformersNetwork, shape: BatchShape) -> None:
+        self._network = network
+        self._max_length = shape.max_length
+        self._encoded: dict[int, Tensor] = {}
+        self._stock = self._new_stock_decoder(1)
+
+    def write_cross_attention(self, index: int, encoded: Tensor) -> None:
+        if index >= len(self._stock.cache.lengths):
+            self._grow(index + 1)
+        self._encoded[index] = encoded
+        self._stock.cache.replace_row(index, self._cache_of(encoded))
+
+    def restart(self, index: int, prompt_length: int) -> None:
+        self._stock.shorten({index: 0})
+
+    def shorten(self, lengths: Mapping[int, int]) -> None:
+        self._stock.shorten(lengths)
+
+    def logits(self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int]) -> Tensor:
+        own_sequences = {index: self._network.own_tokens(tokens) for index, tokens in sequences.items()}
+        # With cross-attention in the cache, the model reads only the shape of the encoder's output.
+        any_window = self._encoded[next(iter(sequences))]
+        stand_in = any_window.expand(len(self._stock.cache.lengths), -1, -1)
+        logits = self._stock.logits(own_sequences, counts, {"encoder_outputs": _encoder_output(stand_in)})
+        return self._network.target_logits(logits)
+
+    def cross_attention(self, index: int, tokens: list[int], heads: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
+        model = self._network.eager_model
+        ids = torch.tensor([self._network.own_tokens(tokens)], device=model.device)
+        encoded = _encoder_output(self._encoded[index][None])
+        output = forward(model, decoder_input_ids=ids, encoder_outputs=encoded, use_cache=False, output_attentions=True)
+        for layer, head in heads:
+            yield output.cross_attentions[layer][0, head].float().cpu().numpy()
+
+    def array(self, data: Tensor | np.ndarray) -> Tensor:
+        return torch.as_tensor(data, device=self._network.model.device)
+
+    def tensor(self, array: Tensor) -> Tensor:
+        return array
+
+    def _new_stock_decoder(self, n_rows: int) -> StockDecoder:
+        # A full row may be padded to the width of another's whole prompt.
+        return StockDecoder(self._network.model, n_rows, self._max_length, max_padding=self._max_length)
+
+    def _grow(self, n_rows: int) -> None:
+        """An idle row costs as much as a busy one, so rows are added as they are needed.
+        The cache's tokens are dropped, and the next pass feeds them again."""
+        old_cache = self._stock.cache
+        self._stock = self._new_stock_decoder(n_rows)
+        for index in self._encoded:
+            self._stock.cache.replace_row(index, old_cache, index)
+
+    def _cache_of(self, encoded: Tensor) -> RollbackCache:
+        """A one-row cache with a window's cross-attention. Any stock decoder writes it in its first pass."""
+        stock = StockDecoder(self._network.model, n_rows=1, max_length=1, max_padding=0)
+        stock.logits({0: [0]}, [1], {"encoder_outputs": _encoder_output(encoded[None])})
+        return stock.cache
+
+
+def _encoder_output(states: Any) -> EncoderOutput:
+    """states: (rows, frames, width)."""
+    return EncoderOutput(last_hidden_state=states)

@@ -1,0 +1,82 @@
+"""A stock model's forward pass on a RollbackCache, for the back end and for `speculative_generate`."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutput
+
+from whisper_spec.cache.rollback import RollbackCache
+
+
+@dataclass
+class EncoderOutput(BaseModelOutput):
+    attention_mask: Tensor | None = None  # Moonshine's decoder looks for it here
+
+
+def takes_positions(model: Any) -> bool:
+    """A model that does not can run only rows of one length."""
+    if not model.config.is_encoder_decoder:
+        return True
+    return "decoder_position_ids" in inspect.signature(type(model).forward).parameters
+
+
+def forward(model: Any, **arguments: Any) -> Any:
+    """Takes an encoder-decoder's arguments. A decoder alone knows them without their prefix."""
+    if not model.config.is_encoder_decoder:
+        arguments.pop("attention_mask", None)  # the encoder's
+        arguments = {name.removeprefix("decoder_"): value for name, value in arguments.items()}
+    return model(**arguments, return_dict=True)
+
+
+class StockDecoder:
+    """Every pass covers all of the cache's rows, padded to one width. The padding is rolled back at once."""
+
+    def __init__(self, model: Any, n_rows: int, max_length: int, max_padding: int) -> None:
+        """`max_padding` is the most tokens that a row may hold for a while beyond its committed ones."""
+        self._model = model
+        self._max_length = max_length
+        self._takes_positions = takes_positions(model)
+        self.cache = RollbackCache(model.config, n_rows, max_length=max_length + max_padding, max_rollback=max_padding)
+
+    def logits(
+        self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int], encoder_arguments: Mapping[str, Any]
+    ) -> Tensor:
+        """See `interface.CachedDecoder.logits`. `encoder_arguments` give the model its encoder's output."""
+        missing: list[list[int]] = [[] for _ in self.cache.lengths]
+        lengths = self.cache.lengths
+        for index, sequence in sequences.items():
+            missing[index] = list(sequence[lengths[index] :])
+            lengths[index] = len(sequence)
+
+        logits = self._forward(missing, encoder_arguments)
+        self.cache.rollback(lengths)
+
+        wanted = []
+        for index, count in zip(sequences, counts, strict=True):
+            end = len(missing[index])
+            wanted.append(logits[index, end - count : end])
+        return torch.cat(wanted)
+
+    def shorten(self, lengths: Mapping[int, int]) -> None:
+        """Leaves at most that many tokens in each of those rows."""
+        held = self.cache.lengths
+        for index, length in lengths.items():
+            held[index] = min(held[index], length)
+        self.cache.rollback(held)
+
+    def _forward(self, new_tokens: list[list[int]], encoder_arguments: Mapping[str, Any]) -> Tensor:
+        """Returns (rows, steps, vocab)."""
+        steps = max(len(tokens) for tokens in new_tokens)
+        padded = [tokens + [0] * (steps - len(tokens)) for tokens in new_tokens]
+        ids = torch.tensor(padded, device=self._model.device)
+
+        arguments = dict(encoder_arguments)
+        if self._takes_positions:
+            arguments |= self.cache.positions_and_mask(ids, self._model.dtype)
+            # Padding may run past the model's table of positions.
+            arguments["decoder_position_ids"].clamp_(max=self._max_length - 1)
+        return forward(self._model, decoder_input_ids=ids, cache=self.cache, use_cache=True, **arguments).logits
