@@ -6,9 +6,8 @@ import torch
 from transformers import EncoderDecoderCache, WhisperConfig, WhisperForConditionalGeneration
 
 from whisper_spec import RollbackCache, WhisperSpecError
-from whisper_spec.cache.rollback import RowAccess
-from whisper_spec.cache.rows import RowCache
 from whisper_spec.backends.kernels import twins
+from whisper_spec.cache.rows import RowCache
 
 WINDOW = 5
 
@@ -42,7 +41,8 @@ def test_random_writes_and_rollbacks_equal_recomputing(seed):
         spare = [min(len(h), len(h) - (f - margin)) for h, f in zip(histories, furthest, strict=True)]
         if action == "write":
             steps = rng.choice([1, 1, 2, 3, 12])
-            new, masks = torch.randn(3, n_rows, 1, steps, 4), RowAccess(cache).masks(steps, torch.float32)
+            new = torch.randn(3, n_rows, 1, steps, 4)
+            masks = cache.positions_and_mask(torch.zeros(n_rows, steps))["decoder_attention_mask"]
             for row, history in enumerate(histories):
                 history.extend(new[:, row, 0].unbind(1))
                 furthest[row] = max(furthest[row], len(history))
@@ -125,23 +125,52 @@ def test_a_cache_not_yet_run_takes_every_operation():
     assert (len(cache), cache.lengths, cache.get_seq_length()) == (2, [0], 0)
 
 
-@torch.no_grad()
-def test_a_stock_decoder_gives_the_same_logits_after_a_rollback():
-    torch.manual_seed(0)
-    model = WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
-    encoded, ids = (torch.randn(2, 50, 384),), torch.randint(1000, (2, 12))
-    expected = model(encoder_outputs=encoded, decoder_input_ids=ids, use_cache=False).logits
+class Stock:
+    """A random Whisper on a cache of two rows, and its logits without a cache."""
 
-    def run(new_ids, **more):
-        return model(encoder_outputs=encoded, decoder_input_ids=new_ids, cache=cache, use_cache=True, **more).logits
+    def __init__(self):
+        torch.manual_seed(0)
+        sizes = {"d_model": 24, "encoder_layers": 1, "decoder_layers": 2, "encoder_ffn_dim": 8, "decoder_ffn_dim": 32}
+        tokens = {"vocab_size": 99, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+        self.model = WhisperForConditionalGeneration(WhisperConfig(init_std=0.3, **sizes, **tokens))
+        self.model.eval().requires_grad_(False)
+        self.encoded = (torch.randn(2, 50, 24),)
+        self.ids = torch.randint(99, (2, 12))
+        self.expected = self.model(encoder_outputs=self.encoded, decoder_input_ids=self.ids, use_cache=False).logits
+        self.cache = RollbackCache(self.model.config, 2)
 
-    cache = RollbackCache(model.config, 2)
-    run(torch.cat([ids[:, :6], ids[:, :4]], 1))
-    cache.crop(-1), cache.crop(-3)
-    torch.testing.assert_close(run(ids[:, 6:9]), expected[:, 6:9], atol=2e-4, rtol=0)
+    def run(self, ids, **more):
+        output = self.model(encoder_outputs=self.encoded, decoder_input_ids=ids, cache=self.cache, **more)
+        return output.logits
 
-    cache.rollback([3, 8])
-    rows = RowAccess(cache)
-    mask, positions = rows.masks(4, torch.float32)["full_attention"], rows.positions(4)
-    found = run(ids.gather(1, positions), decoder_attention_mask=mask, decoder_position_ids=positions)
-    torch.testing.assert_close(found, torch.stack([expected[0, 3:7], expected[1, 8:12]]), atol=2e-4, rtol=0)
+
+def test_a_stock_decoder_gives_the_same_logits_after_a_crop():
+    stock = Stock()
+    stock.run(torch.cat([stock.ids[:, :6], stock.ids[:, :4]], 1))
+    stock.cache.crop(-1), stock.cache.crop(-3)
+    torch.testing.assert_close(stock.run(stock.ids[:, 6:9]), stock.expected[:, 6:9], atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("whose", ["the cache's", "the caller's"])
+def test_uneven_rows_give_the_same_logits_with_positions_and_a_mask(whose):
+    stock = Stock()
+    stock.run(stock.ids[:, :9])
+    stock.cache.rollback([3, 8])
+    positions = torch.tensor([[3], [8]]) + torch.arange(4)
+    ids = stock.ids.gather(1, positions)
+    if whose == "the cache's":
+        arguments = stock.cache.positions_and_mask(ids)
+    else:
+        mask = torch.arange(12) <= positions[:, None, :, None]
+        arguments = {"decoder_position_ids": positions, "decoder_attention_mask": mask}
+    expected = torch.stack([stock.expected[0, 3:7], stock.expected[1, 8:12]])
+    torch.testing.assert_close(stock.run(ids, **arguments), expected, atol=2e-4, rtol=0)
+
+
+def test_uneven_rows_without_a_mask_raise_and_change_nothing():
+    stock = Stock()
+    stock.run(stock.ids[:, :9])
+    stock.cache.rollback([3, 8])
+    with pytest.raises(WhisperSpecError, match="positions_and_mask"):
+        stock.run(stock.ids[:, :1])
+    assert stock.cache.lengths == [3, 8]

@@ -41,23 +41,31 @@ class RingLayout:
 
     def slots_of(self, rows: Ints, positions: Ints) -> Ints:
         pinned = self.pinned[rows]
-        return np.where(positions < pinned, positions, pinned + (positions - pinned) % self.ring_size)
+        in_ring = pinned + (positions - pinned) % self.ring_size
+        return np.where(positions < pinned, positions, in_ring)
 
     def place(self, rows: Ints, positions: Ints) -> tuple[Ints, Mask]:
         """The slot of each new token, and the slots that it sees: (tokens,) and (tokens, width)."""
         slots = self.slots_of(rows, positions)
         np.maximum.at(self.held, (rows, slots), positions)
-        held, position = self.held[rows], positions[:, None]
-        in_view = (held > position - self.window) | (held < self.pinned[rows, None])
-        return slots, (held >= 0) & (held <= position) & in_view
+        held = self.held[rows]
+        position = positions[:, None]
+        is_past = (held >= 0) & (held <= position)
+        in_window = held > position - self.window
+        is_pinned = held < self.pinned[rows, None]
+        return slots, is_past & (in_window | is_pinned)
 
     def check_rollback(self, row: int, length: int) -> None:
-        needed = np.arange(max(length - self.window + 1, min(length, self.pinned[row])), length)
-        if (self.held[row, self.slots_of(np.full_like(needed, row), needed)] != needed).any():
+        n_pinned = min(length, self.pinned[row])
+        window_start = max(length - self.window + 1, n_pinned)
+        needed = np.arange(window_start, length)
+        slots = self.slots_of(np.full_like(needed, row), needed)
+        if (self.held[row, slots] != needed).any():
             raise OptionError(
                 f"Row {row} cannot roll back to {length} tokens: the ring has overwritten that window. "
                 "Give the cache a larger max_rollback."
             )
 
     def rollback(self, row: int, length: int) -> None:
-        self.held[row, self.held[row] >= length] = -1
+        dropped = self.held[row] >= length
+        self.held[row, dropped] = -1

@@ -14,12 +14,25 @@ from whisper_spec.cache.timeline import Layout, Placement, Timeline
 
 def zeroed_buffer(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
     if device.type == "cpu":  # from numpy, the pages of rows that are never used cost no memory
-        return torch.from_numpy(np.zeros(shape, f"i{dtype.itemsize}")).view(dtype)
+        zeros = np.zeros(shape, f"i{dtype.itemsize}")  # as integers, since numpy has no bfloat16
+        return torch.from_numpy(zeros).view(dtype)
     return torch.zeros(shape, dtype=dtype, device=device)
 
 
 def _first_set(config: Any, *names: str) -> Any:
-    return next((value for name in names if (value := getattr(config, name, None)) is not None), None)
+    for name in names:
+        value = getattr(config, name, None)
+        if value is not None:
+            return value
+    return None
+
+
+def _which_layers_slide(decoder: Any) -> list[bool]:
+    if layer_types := getattr(decoder, "layer_types", None):
+        return [layer_type == "sliding_attention" for layer_type in layer_types]
+    names = ("decoder_layers", "num_decoder_layers", "decoder_num_hidden_layers", "num_hidden_layers")
+    n_layers = _first_set(decoder, *names)
+    return [False] * n_layers
 
 
 class Slots:
@@ -35,7 +48,8 @@ class Slots:
 
     def allocate(self, heads: int, head_dim: int, like: Tensor) -> None:
         shape = (len(self.timeline.lengths), heads, self.layout.n_slots, head_dim)
-        self.keys, self.values = (zeroed_buffer(shape, like.dtype, like.device) for _ in range(2))
+        self.keys = zeroed_buffer(shape, like.dtype, like.device)
+        self.values = zeroed_buffer(shape, like.dtype, like.device)
 
     @cached_property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -55,11 +69,8 @@ class RowCache:
         new_layer: Callable[[Timeline, Layout], Any] = Slots,
     ) -> None:
         decoder = getattr(config, "decoder", config)
-        n_layers = _first_set(
-            decoder, "decoder_layers", "num_decoder_layers", "decoder_num_hidden_layers", "num_hidden_layers"
-        )
-        sliding = [kind == "sliding_attention" for kind in _first_set(decoder, "layer_types") or [None] * n_layers]
-        layouts: dict[bool, Layout] = {}
+        sliding = _which_layers_slide(decoder)
+        layouts: dict[bool, Layout] = {}  # by whether a layer slides
         if not all(sliding):
             positions = _first_set(decoder, "max_target_positions", "max_position_embeddings")
             layouts[False] = FullLayout(max_length or positions or 512)
@@ -78,7 +89,8 @@ class RowCache:
 
     def shorten(self, lengths: Mapping[int, int]) -> None:
         """Leaves at most `lengths[row]` tokens in each of those rows."""
-        self.timeline.rollback([min(old, lengths.get(row, old)) for row, old in enumerate(self.lengths)])
+        shortened = [min(old, lengths.get(row, old)) for row, old in enumerate(self.lengths)]
+        self.timeline.rollback(shortened)
 
     def hold(self, lengths: Mapping[int, int]) -> None:
         """Records the lengths of rows that a pass wrote at positions of its own choosing. Not for a ring."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -32,11 +33,11 @@ class Timeline:
 
     def advance(self, counts: Mapping[int, int]) -> dict[Layout, Placement]:
         """Makes room for `counts[row]` more tokens in each of those rows."""
-        rows = np.array([row for row, count in counts.items() for _ in range(count)], np.int64)
-        positions = np.array([self.lengths[row] + i for row, count in counts.items() for i in range(count)], np.int64)
-        placed = {
-            layout: Placement(counts, rows, positions, *layout.place(rows, positions)) for layout in self._layouts
-        }
+        rows, positions = self._next_positions(counts)
+        placed = {}
+        for layout in self._layouts:
+            slots, visible = layout.place(rows, positions)
+            placed[layout] = Placement(counts, rows, positions, slots, visible)
         for row, count in counts.items():
             self.lengths[row] += count
         return placed
@@ -47,20 +48,32 @@ class Timeline:
 
     def placement_for(self, layer_id: int, layout: Layout, steps: int) -> Placement:
         if not self.joins_open_pass(layer_id):
-            self._open_pass = self.advance(dict.fromkeys(range(len(self.lengths)), steps))
+            every_row = range(len(self.lengths))
+            self._open_pass = self.advance(dict.fromkeys(every_row, steps))
             self._writers.clear()
         self._writers.add(layer_id)
         return self._open_pass[layout]
 
     def rollback(self, lengths: list[int]) -> None:
-        if len(lengths) != len(self.lengths) or any(
-            not 0 <= new <= old for new, old in zip(lengths, self.lengths, strict=True)
-        ):
+        is_one_a_row = len(lengths) == len(self.lengths)
+        none_is_longer = all(0 <= new <= old for new, old in zip(lengths, self.lengths, strict=False))
+        if not (is_one_a_row and none_is_longer):
             raise OptionError(f"Cannot roll lengths {self.lengths} back to {lengths}. Give one a row, none longer.")
-        changes = [(ring, row) for ring in self._rings for row, old in enumerate(self.lengths) if lengths[row] < old]
+        shortened = [row for row, old in enumerate(self.lengths) if lengths[row] < old]
+        changes = list(product(self._rings, shortened))
         for ring, row in changes:  # check all first, so that a refusal changes nothing
             ring.check_rollback(row, lengths[row])
         for ring, row in changes:
             ring.rollback(row, lengths[row])
         self.lengths = lengths
         self._open_pass = {}
+
+    def _next_positions(self, counts: Mapping[int, int]) -> tuple[Ints, Ints]:
+        """The row and the position of each new token."""
+        rows: list[int] = []
+        positions: list[int] = []
+        for row, count in counts.items():
+            start = self.lengths[row]
+            rows += [row] * count
+            positions += range(start, start + count)
+        return np.array(rows, np.int64), np.array(positions, np.int64)

@@ -1,0 +1,80 @@
+"""Which stock models `speculative_generate` takes, and what their decoders need of an encoder."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from whisper_spec.backends.transformers.stock_decoder import EncoderOutput
+from whisper_spec.errors import ModelError
+
+# Each is tested against `generate`. An unknown model might roll back wrongly, and give no error.
+_MODEL_TYPES = ("whisper", "moonshine", "t5gemma", "t5", "bart")
+
+
+@dataclass(frozen=True)
+class EncodedModel:
+    """A model, and its encoder's output for the whole batch."""
+
+    model: Any
+    output: Any
+    attention_mask: Tensor | None  # of the encoder's input
+    shares_encoder: bool = False
+
+    def encoder_arguments(self, rows: slice) -> dict[str, Any]:
+        """What the decoder needs of the encoder, for some rows."""
+        tensors = {name: value[rows] for name, value in self.output.items() if isinstance(value, Tensor)}
+        mask = None if self.attention_mask is None else self.attention_mask[rows].to(self.model.device)
+        return {"encoder_outputs": type(self.output)(**tensors), "attention_mask": mask}
+
+
+def vocab_size(model: Any) -> int:
+    return len(model.get_output_embeddings().weight)
+
+
+def check_target(model: Any) -> None:
+    config: Any = getattr(model, "config", None)
+    model_type = getattr(config, "model_type", None)
+    if model_type not in _MODEL_TYPES or not config.is_encoder_decoder or not model.can_generate():
+        raise ModelError(
+            f"{type(model).__name__} ({model_type}) cannot be rolled back. Give a ForConditionalGeneration model "
+            f"of one of these types: {', '.join(_MODEL_TYPES)}."
+        )
+
+
+def check_draft(draft: Any, target: Any) -> None:
+    if not hasattr(draft, "config"):
+        raise ModelError(
+            f"A {type(draft).__name__} is not a draft. Give a model, an object with propose(tokens, limit), or None."
+        )
+    must_match = ["model_type"]
+    if _is_whisper_decoder(draft):
+        must_match += ["vocab_size", "d_model"]
+    else:
+        check_target(draft)
+        if target.config.model_type == "whisper":
+            must_match += ["num_mel_bins", "vocab_size"]
+    for name in must_match:
+        if getattr(draft.config, name) != getattr(target.config, name):
+            raise ModelError(f"The draft's {name} is not the target's. Give a smaller model of the same family.")
+
+
+def encode_for_draft(draft: Any, target: EncodedModel, source: Tensor) -> EncodedModel:
+    """`source` is the encoder's input. An encoder that the two models share has run already."""
+    mask = target.attention_mask
+    if _is_whisper_decoder(draft):
+        states = target.output.last_hidden_state.to(draft.device, draft.dtype)
+        return EncodedModel(draft, EncoderOutput(last_hidden_state=states), mask, shares_encoder=True)
+    if draft.get_encoder() is target.model.get_encoder():
+        return EncodedModel(draft, target.output, mask, shares_encoder=True)
+
+    source = source.to(draft.device)
+    if source.is_floating_point():
+        source = source.to(draft.dtype)
+    own_mask = None if mask is None else mask.to(draft.device)
+    output = draft.get_encoder()(source, attention_mask=own_mask)
+    return EncodedModel(draft, output, mask)
+
+
+def _is_whisper_decoder(model: Any) -> bool:
+    return model.config.model_type == "whisper" and not model.config.is_encoder_decoder and model.can_generate()
