@@ -75,6 +75,6 @@ _DEFAULTS = vars(ModelOptions()) | vars(DecodeOptions()) | vars(SubtitleOptions(
 def _model_identity(name: ModelName) -> str | dict[str, list[int]]:
     """A folder goes by its files' sizes and times: a model that is trained further in place is another model."""
     if name.folder is None:
-        return str(name.hub_id)
+        return name.hub_reference
     files = (path for path in name.folder.iterdir() if path.suffix in (".safetensors", ".bin", ".json"))
     return {path.name: [path.stat().st_size, path.stat().st_mtime_ns] for path in files}

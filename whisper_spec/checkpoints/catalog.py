@@ -15,19 +15,30 @@ HUB_IDS = (
     | {"large-v1": "openai/whisper-large"}
     | {name: f"distil-whisper/{name}" for name in _DISTIL.split()}
 )
-_ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"} | {hub_id: name for name, hub_id in HUB_IDS.items()}
+_SHORT_NAMES = {hub_id: name for name, hub_id in HUB_IDS.items()}
+_ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"} | _SHORT_NAMES
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_REVISION = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*")  # as in v1.0 or refs/pr/3
 
 
 @dataclass(frozen=True)
 class ModelName:
-    label: str  # the short name where there is one, else as given
+    label: str  # the short name where there is one, else as given; with any @revision
     hub_id: str | None = None
     folder: Path | None = None
+    revision: str | None = None  # a branch, a tag or a commit, as asked for
+
+    @property
+    def hub_reference(self) -> str:
+        """The hub id with its revision. `main` is what a name without one means, so it is left out."""
+        if self.revision in (None, "main"):
+            return str(self.hub_id)
+        return f"{self.hub_id}@{self.revision}"
 
     @property
     def stock_name(self) -> str | None:
         """The short name, for a model that is fetched by one."""
-        return self.label if self.folder is None and self.label in HUB_IDS else None
+        return _SHORT_NAMES.get(self.hub_id) if self.hub_id else None
 
     @property
     def english_only(self) -> bool | None:
@@ -49,7 +60,8 @@ def stock_name_in(path: str) -> str | None:
     parts = re.split(r"[/\\]", path.lower().rstrip("/\\"))
     is_snapshot = len(parts) >= 3 and parts[-2] == "snapshots"
     folder_name = parts[-3] if is_snapshot else parts[-1]
-    repository = folder_name.split("--")[-1]
+    without_revision = folder_name.partition("@")[0]
+    repository = without_revision.split("--")[-1]
     for name, hub_id in HUB_IDS.items():
         if repository in (name, f"whisper-{name}", hub_id.split("/")[1]):
             return name
@@ -106,20 +118,46 @@ def drafts_for(target: Architecture, origin: str | None, english_transcription: 
 
 
 def parse_model_name(given: str | os.PathLike[str]) -> ModelName:
-    """A short name, a hub id or a folder."""
+    """A folder, or a short name or a hub id, which may end in `@revision`."""
     text = os.fspath(given)
     path = Path(text).expanduser()
-    short = _ALIASES.get(text.lower(), text.lower())
-    if text and path.is_dir() and ((path / "config.json").is_file() or short not in HUB_IDS):
+    if _is_model_folder(text):
         return ModelName(text, folder=path)
-    if short in HUB_IDS:
+
+    may_be_hub_id = isinstance(given, str)  # a Path is meant as a path
+    name, at, revision = text.partition("@")
+    if at and not path.is_file() and _is_model_folder(name):
+        raise ModelError(f"There is no model folder {text}, and the folder {name} has no revisions. Leave out the @.")
+    short = _short_name(name)
+    if short in HUB_IDS and not at:
         return ModelName(short, HUB_IDS[short])
     if path.is_file():
         raise ModelError(f"{text} is a file. Give the folder of a Hugging Face checkpoint, the one with config.json.")
-    if isinstance(given, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text):
-        return ModelName(text, text)
-    if path.name != text:
+
+    if short in HUB_IDS:
+        return _at_revision(short, HUB_IDS[short], revision)
+    if may_be_hub_id and _HUB_ID.fullmatch(name):
+        return _at_revision(name, name, revision) if at else ModelName(name, name)
+    if Path(name).expanduser().name != name:
         raise ModelError(f"There is no model folder {text}. Check the path, or give a name such as small.")
     close = difflib.get_close_matches(short, HUB_IDS, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     raise ModelError(f"Unknown model {text!r}.{hint} Give a hub id, a folder, or one of: {', '.join(HUB_IDS)}.")
+
+
+def _short_name(text: str) -> str:
+    return _ALIASES.get(text.lower(), text.lower())
+
+
+def _is_model_folder(text: str) -> bool:
+    """A folder that happens to be called small or large is a model only if it holds one."""
+    path = Path(text).expanduser()
+    if not text or not path.is_dir():
+        return False
+    return (path / "config.json").is_file() or _short_name(text) not in HUB_IDS
+
+
+def _at_revision(label: str, hub_id: str, revision: str) -> ModelName:
+    if not _REVISION.fullmatch(revision) or ".." in revision:
+        raise ModelError(f"{revision!r} is not a revision of {label}. After the @, give a branch, a tag or a commit.")
+    return ModelName(f"{label}@{revision}", hub_id, revision=revision)

@@ -75,6 +75,11 @@ class Checkpoint:
         return self._files.weights(self.folder)
 
     @cached_property
+    def commit(self) -> str | None:
+        """The hub's commit that the weights are from. None for a folder of the user's."""
+        return self._files.commit(self.weight_files[0])
+
+    @cached_property
     def tensors(self) -> StoredTensors:
         return StoredTensors(self.label, self.weight_files)
 

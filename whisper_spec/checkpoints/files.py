@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from whisper_spec.checkpoints.catalog import ModelName
 from whisper_spec.errors import ModelError, first_line
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def _hub() -> Any:
@@ -52,7 +55,7 @@ class ModelFiles:
 
     def __init__(self, name: ModelName, model_dir: Path | None) -> None:
         self.name = name
-        self._own_folder = model_dir / name.hub_id.replace("/", "--") if model_dir and name.hub_id else None
+        self._own_folder = model_dir / _folder_name(name) if model_dir and name.hub_id else None
 
     def on_disk(self) -> Path | None:
         """The folder of a complete copy. Opens no connection."""
@@ -60,7 +63,7 @@ class ModelFiles:
             return self.name.folder
         folder = self._own_folder
         if folder is None:
-            config = _hub().try_to_load_from_cache(self.name.hub_id, "config.json")
+            config = _hub().try_to_load_from_cache(self.name.hub_id, "config.json", revision=self.name.revision)
             folder = Path(config).parent if isinstance(config, str) else None
         return folder if folder and weight_files(folder) and has_tokenizer(folder) else None
 
@@ -80,19 +83,56 @@ class ModelFiles:
             )
         return paths
 
-    def _download(self, patterns: list[str]) -> Path:
-        hub_id = str(self.name.hub_id)
+    def commit(self, file: Path) -> str | None:
+        """The commit that one of the model's files was fetched from, as the hub's client noted it on disk."""
+        if self.name.hub_id is None:
+            return None
+        if self._own_folder is None:
+            return file.parent.name  # the cache keeps each commit in snapshots/COMMIT
+        note = self._own_folder / ".cache" / "huggingface" / "download" / f"{file.name}.metadata"
         try:
-            return Path(_hub().snapshot_download(hub_id, allow_patterns=patterns, local_dir=self._own_folder))
+            found = _COMMIT.match(note.read_text(errors="replace"))
+        except OSError:  # the folder was copied without its hidden files
+            return None
+        return found[0] if found else None
+
+    def _download(self, patterns: list[str]) -> Path:
+        try:
+            folder = _hub().snapshot_download(
+                self.name.hub_id, revision=self.name.revision, allow_patterns=patterns, local_dir=self._own_folder
+            )
         except Exception as error:  # the hub's client lets errors of its HTTP library through
-            responses = (getattr(cause, "response", None) for cause in (error, error.__cause__))
-            status = next((response.status_code for response in responses if response is not None), None)
-            if status in (401, 403, 404):
-                raise ModelError(
-                    f"huggingface.co does not offer {hub_id} (HTTP {status}), and there is no such folder. "
-                    "Check the name, or run `hf auth login` if the model is private."
-                ) from error
-            raise ModelError(
-                f"{self.name.label} is not cached and cannot be downloaded ({first_line(error.__cause__ or error)}). "
+            raise ModelError(self._why_not_fetched(error)) from error
+        return Path(folder)
+
+    def _why_not_fetched(self, error: Exception) -> str:
+        name = self.name
+        status = _http_status(error)
+        if status not in (401, 403, 404):
+            return (
+                f"{name.label} is not cached and cannot be downloaded ({first_line(error.__cause__ or error)}). "
                 "Connect to the network once, or give a folder that holds the model."
-            ) from error
+            )
+        if name.revision:
+            return (
+                f"huggingface.co does not offer {name.hub_id} at the revision {name.revision} (HTTP {status}). "
+                "Check the name and the branch, tag or commit, or run `hf auth login` if the model is private."
+            )
+        return (
+            f"huggingface.co does not offer {name.hub_id} (HTTP {status}), and there is no such folder. "
+            "Check the name, or run `hf auth login` if the model is private."
+        )
+
+
+def _folder_name(name: ModelName) -> str:
+    """Under --model-dir. Each revision has its own, so that fetching one never overwrites another."""
+    hub_id, at, revision = name.hub_reference.partition("@")
+    return hub_id.replace("/", "--") + at + quote(revision, safe="")
+
+
+def _http_status(error: Exception) -> int | None:
+    for cause in (error, error.__cause__):
+        response = getattr(cause, "response", None)
+        if response is not None:
+            return int(response.status_code)
+    return None

@@ -22,8 +22,12 @@ def models(context: click.Context, model_dir: Path | None) -> None:
     if context.invoked_subcommand:
         return
 
+    def is_on_disk(name: str) -> bool:
+        files = ModelFiles(parse_model_name(name), model_dir)
+        return files.on_disk() is not None
+
     def marked(names: list[str]) -> str:
-        return ", ".join(name + "*" * bool(ModelFiles(parse_model_name(name), model_dir).on_disk()) for name in names)
+        return ", ".join(f"{name}*" if is_on_disk(name) else name for name in names)
 
     rows = []
     for name, architecture in TARGETS.items():
@@ -39,7 +43,7 @@ def models(context: click.Context, model_dir: Path | None) -> None:
 @_model_dir
 @click.pass_context
 def download(context: click.Context, targets: tuple[str, ...], model_dir: Path | None) -> int:
-    """Fetch targets with their drafts, for use with no network."""
+    """Fetch targets with their drafts, for use with no network. A target may end in @revision."""
     from whisper_spec.checkpoints.checkpoint import Checkpoint
     from whisper_spec.families.family import family_of
 
