@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from tests.support.speech import SAMPLES, sample_text
+from tests.support.moonshine import moonshine_folder
+from tests.support.speech import ROOT, SAMPLES, sample_text
 from whisper_spec.speculation import loop
 
 
@@ -19,6 +20,18 @@ def evaluate(cli, data, *arguments):
     return status, out, json.loads(path.read_bytes())
 
 
+def key_paths(value, path=()):
+    paths = {path}
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            paths |= key_paths(inner, (*path, key))
+    elif isinstance(value, list):
+        for inner in value:
+            paths |= key_paths(inner, path)
+    return paths
+
+
+@pytest.mark.slow
 def test_the_report_has_one_run_a_draft_and_a_baseline(cli, folder):
     (folder / "hello.txt").write_text(sample_text("hello.wav").replace("small", "tall"))
     status, out, report = evaluate(
@@ -35,7 +48,11 @@ def test_the_report_has_one_run_a_draft_and_a_baseline(cli, folder):
     )
     assert 0.8 < sum(report["plain"]["shares"].values()) <= 1
 
+    released = json.loads((ROOT / "tests/stored/report-1.json").read_bytes())
+    assert key_paths(released) <= key_paths(report)
 
+
+@pytest.mark.slow
 def test_a_missing_file_is_listed_and_counted_and_the_page_keeps_text_as_text(cli, folder):
     (folder / "m.csv").write_text(
         f'audio,text\nhello.wav,"{sample_text("hello.wav").strip()}"\n<script>.wav,three lost words\n'
@@ -47,6 +64,7 @@ def test_a_missing_file_is_listed_and_counted_and_the_page_keeps_text_as_text(cl
     assert "<script" not in page and "<del>3 lost words</del>" in page and "http" not in page
 
 
+@pytest.mark.slow
 def test_without_references_it_still_checks_exactness_with_drafts_forced_on(cli, folder):
     status, _, report = evaluate(cli, folder, "--model", "base", "--draft", "tiny", "--speculate", "auto")
     (run,) = report["runs"]
@@ -54,6 +72,7 @@ def test_without_references_it_still_checks_exactness_with_drafts_forced_on(cli,
 
 
 @pytest.mark.parametrize(("precision", "expected_status"), [("int8", 1), ("float32", 0)])
+@pytest.mark.slow
 def test_a_difference_is_caught_and_shown_with_its_logit_gap(cli, folder, monkeypatch, precision, expected_status):
     accept = loop.accept
 
@@ -69,6 +88,7 @@ def test_a_difference_is_caught_and_shown_with_its_logit_gap(cli, folder, monkey
     assert run["by_file"][0]["difference"]["logit_gap"] > 1 and "logit gap" in out
 
 
+@pytest.mark.slow
 def test_failed_rows_keep_their_references_in_the_right_units(cli, folder):
     rows = [
         "audio,text,offset",
@@ -82,6 +102,58 @@ def test_failed_rows_keep_their_references_in_the_right_units(cli, folder):
     assert (report["plain"]["deletions"], report["plain"]["cer"]) == (5 + 1 + 1, 1)  # "one two three" is "123"
 
 
+@pytest.mark.slow
 def test_text_alone_can_be_the_draft(cli, folder):
     _, _, report = evaluate(cli, folder, "--model", "tiny", "--draft", "none", "--draft-text", SAMPLES / "hello.txt")
     assert report["runs"][0]["draft"] == "text" and report["runs"][0]["acceptance"] > 0.3
+
+
+@pytest.mark.slow
+def test_a_sweep_has_a_run_for_each_length_with_intervals_and_commits(cli, tmp_path):
+    shutil.copy(SAMPLES / "yes.wav", tmp_path)
+    flags = ["--model", "tiny@main", "--draft", "tiny", "--draft-length", "1,3", "--repeats", "2"]
+    status, out, report = evaluate(cli, tmp_path, *flags, "--html", tmp_path / "page.html")
+    settings = report["settings"]
+    assert (status, settings["revision"], settings["backend"], len(settings["commit"])) == (0, "main", "kernels", 40)
+    assert [run["draft_length"] for run in report["runs"]] == [1, 3]
+    for run in report["runs"]:
+        positions = run["acceptance_by_position"]
+        kinds = run["acceptance_by_kind"]
+        low, high = run["speedup_interval"]
+        assert run["checked_tokens"] > 0 and len(positions) == run["draft_length"]
+        assert sum(counts["drafted"] for counts in positions) == run["checked_tokens"]  # of one repeat, not both
+        assert sum(counts["judged"] for counts in positions) == kinds["text"]["judged"] + kinds["timestamps"]["judged"]
+        assert low <= run["speedup"] <= high and len(run["seconds_by_repeat"]) == 2
+        assert run["draft_checkpoints"] == [{"name": "tiny", "revision": None, "commit": settings["commit"]}]
+    assert "draft tiny, length 3" in out and "position 3" in out and "timestamps" in out
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "by draft length" in page and "Acceptance by position" in page and "text and timestamps" in page
+
+
+@pytest.mark.slow
+def test_moonshine_is_evaluated_with_a_draft_and_refused_a_baseline(cli, folder, tmp_path_factory):
+    target = moonshine_folder(tmp_path_factory.mktemp("target"))
+    draft = moonshine_folder(tmp_path_factory.mktemp("draft"), noise=0.03)
+    status, _, report = evaluate(cli, folder, "--model", target, "--draft", draft, "--html", folder / "page.html")
+    (run,) = report["runs"]
+    assert (status, report["settings"]["backend"], report["settings"]["commit"]) == (0, "transformers", None)
+    assert run["identical"] == 1 and run["checked_tokens"] > 0
+    assert run["acceptance_by_kind"]["timestamps"]["judged"] == 0
+
+    status, _, err = cli("eval", folder, "--model", target, "--baseline", "transformers")
+    assert status != 0 and len(err.splitlines()) == 1 and "only Whisper" in err
+
+
+@pytest.mark.slow
+def test_whisper_is_evaluated_on_the_transformers_back_end(cli, tmp_path):
+    shutil.copy(SAMPLES / "yes.wav", tmp_path)
+    status, _, report = evaluate(cli, tmp_path, "--model", "tiny", "--draft", "tiny", "--backend", "transformers")
+    (run,) = report["runs"]
+    assert (status, report["settings"]["backend"], run["identical"]) == (0, "transformers", 1)
+    assert run["checked_tokens"] > 0
+
+
+@pytest.mark.parametrize("lengths", ["0", "6-2", "two", "1,,2", "", "1-999999999"])
+def test_bad_draft_lengths_get_one_line(cli, folder, lengths):
+    status, _, err = cli("eval", folder, "--draft-length", lengths)
+    assert status != 0 and len(err.splitlines()) == 1 and "--draft-length" in err

@@ -20,22 +20,29 @@ class TransformersBaseline:
             loaded: Any = transformers.WhisperForConditionalGeneration.from_pretrained(name, dtype=self._dtype)
             return loaded.to(device)
 
-        self._model, self._assistant = load(model), load(assistant) if assistant else None
+        self._model = load(model)
+        self._assistant = load(assistant) if assistant else None
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(model)
         self._extractor = transformers.WhisperFeatureExtractor(self._model.config.num_mel_bins)
 
     def __call__(self, samples: Samples, language: str | None, task: str, timestamps: bool) -> str:
         """Over 30 s, this is its sequential long-form decoding, which needs timestamps."""
         is_long = len(samples) > WINDOW_SAMPLES
-        whole: dict[str, Any] = {"truncation": False, "padding": "longest"} if is_long else {}
-        # No mask for one window: with one, assisted generation can run past the last position and crash.
-        inputs = self._extractor(
-            samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=is_long, **whole
-        )
-        multilingual = getattr(self._model.generation_config, "is_multilingual", False)
-        options: dict[str, Any] = {"language": language, "task": task} if multilingual else {}
+        options: dict[str, Any] = {"num_beams": 1, "return_timestamps": timestamps or is_long}
+        if getattr(self._model.generation_config, "is_multilingual", False):
+            options |= {"language": language, "task": task}
         if self._assistant:
             options["assistant_model"] = self._assistant
-        inputs = inputs.to(self._model.device, self._dtype)
-        ids = self._model.generate(**inputs, num_beams=1, return_timestamps=timestamps or is_long, **options)
-        return str(self._tokenizer.decode(ids[0], skip_special_tokens=True)).strip()
+
+        inputs = self._features(samples, is_long)
+        token_ids = self._model.generate(**inputs, **options)
+        text = self._tokenizer.decode(token_ids[0], skip_special_tokens=True)
+        return str(text).strip()
+
+    def _features(self, samples: Samples, is_long: bool) -> Any:
+        # No mask for one window: with one, assisted generation can run past the last position and crash.
+        options: dict[str, Any] = {"return_attention_mask": is_long}
+        if is_long:
+            options |= {"truncation": False, "padding": "longest"}
+        inputs = self._extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", **options)
+        return inputs.to(self._model.device, self._dtype)

@@ -5,26 +5,57 @@ from importlib.resources import files
 import jinja2
 
 from whisper_spec.evaluation import summary
+from whisper_spec.evaluation.plots import plots
+from whisper_spec.evaluation.summary import Report
+from whisper_spec.evaluation.table import share_of, table
 
 
-def render_page(report: summary.Report) -> str:
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+def render_page(report: Report) -> str:
+    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     columns = summary.columns(report)
-    points = [file for _, run in columns for file in run["by_file"] if file["seconds"] is not None]
-    # The drafted runs have plain's text, so its errors are theirs. Failed and differing files come first.
-    differing = {(f["file"], f["row"]) for _, run in columns for f in run["by_file"] if f["difference"]}
-    worst_first = sorted(
-        report["plain"]["by_file"],
-        key=lambda f: (f["text"] is not None, (f["file"], f["row"]) not in differing, -(f["wer"] or 0)),
-    )
-    return jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+    runs = [run for _, run in columns]
+    timed_files = [file for run in runs for file in run["by_file"] if file["seconds"] is not None]
+    return template.render(
         report=report,
         heading=summary.heading(report),
-        table=summary.table(report),
         notes=summary.notes(report),
+        table=table(report),
+        plots=plots(report),
         columns=columns,
-        files=worst_first,
-        most_seconds=max(run["seconds"] for _, run in columns) or 1,
-        longest_audio=max((file["audio_seconds"] for file in points), default=0) or 1,
-        slowest=max((file["seconds"] for file in points), default=0) or 1,
+        has_guesses=any(run.get("acceptance_by_position") for run in runs),
+        share_of=share_of,
+        files=_worst_first(report["plain"]["by_file"], runs),
+        draft_checkpoints=_draft_checkpoints(runs),
+        most_seconds=_axis_end(runs, "seconds"),
+        longest_audio=_axis_end(timed_files, "audio_seconds"),
+        slowest=_axis_end(timed_files, "seconds"),
     )
+
+
+def _worst_first(plain_files: list[Report], runs: list[Report]) -> list[Report]:
+    """The drafted runs have plain's text, so its errors are theirs. Failed and differing files come first."""
+    differing = set()
+    for run in runs:
+        differing |= {(file["file"], file["row"]) for file in run["by_file"] if file["difference"]}
+
+    def badness(file: Report) -> tuple[bool, bool, float]:
+        failed = file["text"] is None
+        differs = (file["file"], file["row"]) in differing
+        return failed, differs, file["wer"] or 0
+
+    return sorted(plain_files, key=badness, reverse=True)
+
+
+def _draft_checkpoints(runs: list[Report]) -> list[Report]:
+    by_name = {}
+    for run in runs:
+        for checkpoint in run.get("draft_checkpoints", ()):
+            by_name[checkpoint["name"]] = checkpoint
+    return list(by_name.values())
+
+
+def _axis_end(entries: list[Report], key: str) -> float:
+    """Never 0, since the template divides by it."""
+    largest = max((entry[key] for entry in entries), default=0)
+    return float(largest or 1)

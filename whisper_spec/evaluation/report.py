@@ -2,146 +2,182 @@
 
 import os
 import platform
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import torch
 
+from whisper_spec.backends.backend import Backend
 from whisper_spec.backends.kernels.binding import chosen_instruction_set
+from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.files import read_json
+from whisper_spec.evaluation.acceptance import acceptance
+from whisper_spec.evaluation.contestants import Baseline, Contestant
 from whisper_spec.evaluation.dataset import Item
 from whisper_spec.evaluation.machine import peak_memory_bytes, processor, versions
-from whisper_spec.evaluation.measure import Contestant, Evaluation, Outcome
+from whisper_spec.evaluation.measure import Evaluation
+from whisper_spec.evaluation.outcome import Outcome
 from whisper_spec.evaluation.scoring import Score, Scorer, accuracy, error_rate
-from whisper_spec.languages import WRITTEN_WITHOUT_SPACES, is_unspaced
-from whisper_spec.transcript.stats import STAGES
+from whisper_spec.evaluation.scoring_language import scoring_languages
+from whisper_spec.evaluation.speed import decoding_speedup, end_to_end_speedup, latency
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # keys may be added; none is removed or changes its meaning
 Report = dict[str, Any]
 
-_DECODING = ["draft_seconds", "verify_seconds"]
 
+def make_report(evaluation: Evaluation, items: Sequence[Item], normalizer: str, settings: Report) -> Report:
+    contestants = evaluation.contestants
+    scorer = _scorer(evaluation.models.checkpoint, normalizer)
+    plain_outcomes = evaluation.outcomes[contestants.plain]
+    detected = {item: outcome.first.language for item, outcome in plain_outcomes.items()}
+    languages = scoring_languages(items, detected, evaluation.options)
 
-def _ratio(a: float, b: float) -> float | None:
-    return a / b if b else None
+    def run_report(contestant: Contestant | Baseline) -> Report:
+        return _run_report(contestant, evaluation, languages, scorer)
 
-
-def _total(contestant: Contestant, names: Sequence[str]) -> float:
-    return sum(getattr(o.stats, name) for o in contestant.outcomes.values() if o.stats for name in names)
-
-
-def _seconds(contestant: Contestant) -> float:
-    return sum(outcome.seconds for outcome in contestant.outcomes.values())
-
-
-def _latency(contestant: Contestant) -> Report:
-    outcomes = contestant.outcomes.values()
-    seconds = [outcome.seconds for outcome in outcomes]
-    firsts = [o.first_segment_seconds for o in outcomes if o.first_segment_seconds is not None]
-    shares = {stage.key: _ratio(_total(contestant, stage.fields), sum(seconds)) for stage in STAGES}
     return {
+        "format_version": FORMAT_VERSION,
+        "hardware": _hardware(evaluation.models.backend),
+        "versions": versions(),
+        "settings": settings | _settings(evaluation, normalizer),
+        "peak_memory_bytes": peak_memory_bytes(),
+        "failures": _failures(items, evaluation.failures),
+        "plain": run_report(contestants.plain),
+        "runs": [run_report(contestant) for contestant in contestants.runs],
+        "baseline": run_report(contestants.baseline) if contestants.baseline else None,
+    }
+
+
+def _scorer(checkpoint: Checkpoint, normalizer: str) -> Scorer:
+    path = checkpoint.folder / "normalizer.json"
+    spellings = read_json(path) if path.is_file() else None
+    return Scorer(normalizer, spellings)
+
+
+def _hardware(backend: Backend) -> Report:
+    return {
+        "processor": processor(),
+        "cpus": os.cpu_count(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "kernels": chosen_instruction_set() if backend.precision == "int8" else None,
+        "gpu": torch.cuda.get_device_name(backend.device) if backend.device.type == "cuda" else None,
+    }
+
+
+def _settings(evaluation: Evaluation, normalizer: str) -> Report:
+    """As they were resolved: no model, device, precision or back end is `auto` here."""
+    models = evaluation.models
+    return {
+        "model": models.target.label,
+        **_revision(models.checkpoint),
+        "backend": models.backend_name,
+        "device": str(models.backend.device),
+        "precision": models.backend.precision,
+        "threads": models.threads,
+        "repeats": evaluation.repeats,
+        "normalizer": normalizer,
+        **asdict(evaluation.options),
+    }
+
+
+def _revision(checkpoint: Checkpoint) -> Report:
+    return {"revision": checkpoint.name.revision, "commit": checkpoint.commit}
+
+
+def _failures(items: Sequence[Item], errors: Mapping[Item, str]) -> list[Report]:
+    failed = [item for item in items if item in errors]
+    return [{"file": item.name, "row": item.row, "error": errors[item]} for item in failed]
+
+
+def _run_report(
+    contestant: Contestant | Baseline, evaluation: Evaluation, languages: Mapping[Item, str | None], scorer: Scorer
+) -> Report:
+    by_item = evaluation.outcomes[contestant]
+    outcomes = list(by_item.values())
+    plain = list(evaluation.outcomes[evaluation.contestants.plain].values())
+    report: Report = {
+        "name": contestant.name,
+        "draft": None,
+        "files": len(outcomes),
         "load_seconds": contestant.load_seconds,
-        "seconds": sum(seconds),
-        "median_seconds": float(np.median(seconds)) if seconds else None,
-        "p95_seconds": float(np.percentile(seconds, 95)) if seconds else None,
-        "first_segment_seconds": float(np.median(firsts)) if firsts else None,
-        "times_real_time": _ratio(sum(outcome.audio_seconds for outcome in outcomes), sum(seconds)),
-        "shares": shares if any(shares.values()) else None,
     }
+    report |= latency(outcomes)
+    report |= end_to_end_speedup(outcomes, plain)
+    if isinstance(contestant, Contestant):
+        report |= decoding_speedup(outcomes, plain)
+        report |= _what_ran(contestant, outcomes, evaluation.options.task)
+        report |= _exactness(contestant, outcomes)
+        report |= acceptance([outcome.first.stats for outcome in outcomes if outcome.first.stats])
+    report |= _scores(by_item, languages, scorer)
+    return report
 
 
-def _speculation(contestant: Contestant, plain: Contestant) -> Report:
-    outcomes = contestant.outcomes.values()
+def _what_ran(contestant: Contestant, outcomes: Sequence[Outcome], task: str) -> Report:
+    name = contestant.name
+    draft = contestant.draft
+    trials = [outcome.first for outcome in outcomes]
+    used = sorted({trial.stats.draft for trial in trials if trial.stats and trial.stats.draft})
+    if draft == "auto" and used:  # only now is it known what that stood for
+        draft = ", ".join(used)
+        name = name.replace("auto", draft, 1)
+
+    models = contestant.engine.models
+    drafts = [models.named_draft]
+    for language in sorted({language for trial in trials for language in trial.window_languages}):
+        drafts.append(models.draft_for(language, task))
+    checkpoints = dict.fromkeys(model.checkpoint for model in drafts if model)
     return {
-        "identical": sum(outcome.difference is None for outcome in outcomes),
-        "checked_tokens": sum(outcome.checked_tokens for outcome in outcomes),
-        "acceptance": _ratio(_total(contestant, ["accepted"]), _total(contestant, ["drafted"])),
-        "tokens_per_target_pass": _ratio(_total(contestant, ["tokens"]), _total(contestant, ["target_passes"])),
-        "decoding_speedup": _ratio(_total(plain, _DECODING), _total(contestant, _DECODING)),
+        "name": name,
+        "draft": draft,
+        "draft_length": contestant.changes.get("draft_length"),
+        "draft_checkpoints": [{"name": checkpoint.label, **_revision(checkpoint)} for checkpoint in checkpoints],
+        "changes": dict(contestant.changes),
     }
 
 
-def _file_report(item: Item, language: str | None, outcome: Outcome | None, score: Score | None) -> Report:
-    report: Report = {"file": item.name, "row": item.row, "language": language, "reference": item.reference}
-    for name in ("text", "audio_seconds", "seconds", "difference"):
-        report[name] = getattr(outcome, name, None)
-    counts = asdict(score) if score else {}
-    return report | {"wer": error_rate([score] if score else [])} | counts
+def _exactness(contestant: Contestant, outcomes: Sequence[Outcome]) -> Report:
+    n_identical = sum(outcome.difference is None for outcome in outcomes)
+    return {
+        "identical": n_identical if contestant.is_lossless else None,
+        "checked_tokens": sum(outcome.checked_tokens for outcome in outcomes),
+    }
 
 
-def _scoring_languages(evaluation: Evaluation, items: Sequence[Item]) -> dict[Item, str | None]:
-    """As given, or else the one most often detected among references of the same kind of script. So a file is
-    scored in the same units whether it was heard rightly, taken for another language, or not read at all."""
-    options, heard = evaluation.options, evaluation.plain.outcomes
-    if options.task == "translate":
-        return dict.fromkeys(items, "en")
-    given = options.languages[0] if len(options.languages) == 1 else None
-    unspaced = {item: is_unspaced(item.reference or "") for item in items}
-    detected: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
-    for item, outcome in heard.items():
-        if outcome.language and (outcome.language in WRITTEN_WITHOUT_SPACES) == unspaced[item]:
-            detected[unspaced[item]][outcome.language] += 1
-
-    def likeliest(item: Item) -> str | None:
-        own, counts = heard[item].language if item in heard else None, detected[unspaced[item]]
-        if own and counts[own] >= max(counts.total() / 10, 1):  # one of the set's languages, not a stray guess
-            return own
-        return counts.most_common(1)[0][0] if counts else "zh" if unspaced[item] else None
-
-    return {item: item.language or given or likeliest(item) for item in items}
-
-
-def _run_report(contestant: Contestant, evaluation: Evaluation, items: Sequence[Item], scorer: Scorer) -> Report:
-    files, by_language, languages = [], defaultdict(list), _scoring_languages(evaluation, items)
-    for item in items:
-        outcome, language = contestant.outcomes.get(item), languages[item]
-        # A file that failed is scored as if nothing was heard, so that it cannot improve the score.
-        score = None if item.reference is None else scorer(item.reference, outcome.text if outcome else "", language)
-        if score:
+def _scores(outcomes: Mapping[Item, Outcome], languages: Mapping[Item, str | None], scorer: Scorer) -> Report:
+    files = []
+    by_language: dict[str, list[Score]] = defaultdict(list)
+    for item, language in languages.items():
+        outcome = outcomes.get(item)
+        score = None
+        if item.reference is not None:
+            # A file that failed is scored as if nothing was heard, so that it cannot improve the score.
+            text = outcome.first.text if outcome else ""
+            score = scorer(item.reference, text, language)
             by_language[language or "unknown"].append(score)
         files.append(_file_report(item, language, outcome, score))
-    used = sorted({o.stats.draft for o in contestant.outcomes.values() if o.stats and o.stats.draft})
+
+    all_scores = [score for scores in by_language.values() for score in scores]
     return {
-        "draft": ", ".join(used) if contestant.draft == "auto" and used else contestant.draft,
-        "files": len(contestant.outcomes),
-        **accuracy([score for scores in by_language.values() for score in scores]),
-        **_latency(contestant),
-        "speedup": _ratio(_seconds(evaluation.plain), _seconds(contestant)),
-        **({} if contestant is evaluation.baseline else _speculation(contestant, evaluation.plain)),
-        "by_language": {language: accuracy(scores) for language, scores in sorted(by_language.items())},
+        **accuracy(all_scores),
+        "by_language": {language: accuracy(by_language[language]) for language in sorted(by_language)},
         "by_file": files,
     }
 
 
-def make_report(evaluation: Evaluation, items: Sequence[Item], normalizer: str, settings: Report) -> Report:
-    models, backend = evaluation.models, evaluation.models.backend
-    spellings = models.checkpoint.folder / "normalizer.json"
-    scorer = Scorer(normalizer, read_json(spellings) if spellings.is_file() else None)
-    resolved = {
-        "model": models.target.label,
-        "device": str(backend.device),
-        "precision": backend.precision,
-        "threads": models.threads,
+def _file_report(item: Item, language: str | None, outcome: Outcome | None, score: Score | None) -> Report:
+    report: Report = {
+        "file": item.name,
+        "row": item.row,
+        "language": language,
+        "reference": item.reference,
+        "text": outcome.first.text if outcome else None,
+        "audio_seconds": outcome.first.audio_seconds if outcome else None,
+        "seconds": outcome.seconds if outcome else None,
+        "difference": outcome.difference if outcome else None,
+        "wer": error_rate([score]) if score else None,
     }
-    return {
-        "format_version": FORMAT_VERSION,
-        "hardware": {
-            "processor": processor(),
-            "cpus": os.cpu_count(),
-            "system": f"{platform.system()} {platform.machine()}",
-            "kernels": chosen_instruction_set() if backend.precision == "int8" else None,
-            "gpu": torch.cuda.get_device_name(backend.device) if backend.device.type == "cuda" else None,
-        },
-        "versions": versions(),
-        "settings": settings | resolved | {"normalizer": normalizer} | asdict(evaluation.options),
-        "peak_memory_bytes": peak_memory_bytes(),
-        "failures": [
-            {"file": i.name, "row": i.row, "error": evaluation.failures[i]} for i in items if i in evaluation.failures
-        ],
-        "plain": _run_report(evaluation.plain, evaluation, items, scorer),
-        "runs": [_run_report(run, evaluation, items, scorer) for run in evaluation.runs],
-        "baseline": evaluation.baseline and _run_report(evaluation.baseline, evaluation, items, scorer),
-    }
+    if score:
+        report |= asdict(score)
+    return report
