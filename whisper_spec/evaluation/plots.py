@@ -108,7 +108,7 @@ def _sweep_plot(report: Report, key: str, title: str) -> Plot:
     if any(series.level for series in by_draft.values()):
         caption += " A dashed line is the length that adapts."
     if report["settings"]["repeats"] > 1:
-        caption += " A bar is the 95% interval over the repeats."
+        caption += " A bar is the 95% interval over the repeats, cut off at the top of the plot."
     return Plot(title, caption, "tokens proposed in a round", "{:g}x", list(by_draft.values()), reference=1.0)
 
 
