@@ -80,13 +80,18 @@ class Decoding:
 
     def _proposer(self, draft: EncodedModel | None, batch: slice, rules: Rules) -> Proposer[Row] | None:
         if ngram_size := self._settings.lookup_ngram_size:
-            sources = [[] if source.is_floating_point() else source.tolist() for source in self._source[batch]]
+            sources = [_tokens_of(source) for source in self._source[batch]]
             return LookupProposer(sources, self._length.max_tokens, ngram_size)
         if self._user_draft is not None:
             return UserProposer(self._user_draft, self._length, rules.vocab_size)
         if draft is not None:
             return ModelProposer(ProcessorRunner(draft, batch, rules), self._length)
         return None
+
+
+def _tokens_of(source: Tensor) -> list[int]:
+    """Audio has none."""
+    return [] if source.is_floating_point() else source.tolist()
 
 
 def _end_tokens(config: Any) -> frozenset[int]:
