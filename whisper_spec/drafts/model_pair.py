@@ -52,7 +52,9 @@ class ModelPair:
         self.backend.check_options(request)
         checked_draft = self._check_draft(draft_name) if draft_name else None
 
-        if not self.checkpoint.has_encoder:
+        with reporting_out_of_memory(name.label, device):  # the first look at the weights maps their files
+            has_encoder = self.checkpoint.has_encoder
+        if not has_encoder:
             raise ModelError(
                 f"{name.label} holds only a decoder. Use it as --draft for the model whose encoder it needs."
             )
@@ -97,7 +99,8 @@ class ModelPair:
                 f"Use a smaller {family_name}, or --draft none."
             )
         self.backend.check(draft)
-        return draft, self.family.pair_with(draft)
+        with reporting_out_of_memory(draft.label, self.backend.device):
+            return draft, self.family.pair_with(draft)
 
     def _load(self, checkpoint: Checkpoint, pairing: Pairing) -> Model:
         encoder_of = self.target.network if pairing.shares_encoder else None
