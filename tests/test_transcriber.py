@@ -13,6 +13,7 @@ from whisper_spec.pipeline.batch import Batch
 HELLO, LIGHTHOUSE = SAMPLES / "hello.wav", SAMPLES / "lighthouse.mp3"
 
 
+@pytest.mark.slow
 def test_the_defaults_transcribe_a_long_sample_with_small_drafted_by_tiny_in_int8():
     transcript = whisper_spec.transcribe(LIGHTHOUSE, device="cpu")
     assert wer(sample_text("lighthouse.mp3"), transcript.text) < 0.03
@@ -31,11 +32,13 @@ def test_the_version_is_the_projects():
     assert "__version__" in dir(whisper_spec)
 
 
+@pytest.mark.slow
 def test_translate_gives_english(small):
     transcript = small.transcribe(sample("german.flac"), task="translate")
     assert transcript.language == "de" and "weather" in transcript.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 def test_a_call_leaves_nothing_behind_for_the_next(precision):
     transcriber = whisper_spec.Transcriber("base", "tiny", "always", "cpu", precision)
@@ -52,6 +55,7 @@ def test_calls_from_two_threads_do_not_mix(tiny):
     assert [without_stats(t) for t in together] == [without_stats(tiny.transcribe(path)) for path in paths]
 
 
+@pytest.mark.slow
 def test_reading_ahead_on_a_second_thread_changes_nothing():
     one, two = (whisper_spec.Transcriber("tiny", None, device="cpu", threads=threads) for threads in (1, 2))
     paths = [HELLO, SAMPLES / "hello.txt", LIGHTHOUSE]
@@ -61,10 +65,12 @@ def test_reading_ahead_on_a_second_thread_changes_nothing():
     assert lighthouse.segments == list(two.stream(LIGHTHOUSE)) == one.transcribe(LIGHTHOUSE).segments
 
 
+@pytest.mark.slow
 def test_stream_gives_the_transcripts_segments(base):
     assert list(base.stream(LIGHTHOUSE)) == base.transcribe(LIGHTHOUSE).segments
 
 
+@pytest.mark.slow
 def test_transcribe_many_keeps_order_shares_batches_and_survives_a_bad_file(base, monkeypatch):
     paths = [LIGHTHOUSE, SAMPLES / "hello.txt", SAMPLES / "german.flac", HELLO]
     recordings_in_a_round, step = [], Batch.step
@@ -99,6 +105,7 @@ def test_the_prompt_and_the_glossary_reach_every_window(tiny, tmp_path, prompts)
     assert len(set(prompts)) == 2 and "" in prompts  # each window is checked without it
 
 
+@pytest.mark.slow
 def test_previous_text_is_shown_only_when_asked(tiny, prompts):
     tiny.transcribe(LIGHTHOUSE)
     assert set(prompts) == {""}

@@ -48,6 +48,7 @@ def test_the_kernels_are_never_replaced_when_they_were_named(monkeypatch):
         Transcriber("tiny", None, backend="kernels")
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_our_network_cannot_run_goes_to_transformers(tmp_path):
     folder = copy_checkpoint("tiny", tmp_path / "model", activation_function="gelu_new")
     for backend in ("kernels", "torch"):
@@ -61,6 +62,7 @@ class OwnBackend(TorchBackend):
     pass
 
 
+@pytest.mark.slow
 def test_a_new_back_end_needs_only_its_class_and_one_entry(monkeypatch):
     monkeypatch.setitem(BACKENDS, "own", f"{__name__}:OwnBackend")
     transcript = Transcriber("tiny", "tiny", "always", "cpu", backend="own").transcribe(sample("hello.wav"))

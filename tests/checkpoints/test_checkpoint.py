@@ -35,6 +35,7 @@ def drop(*names):
     return lambda folder: [(folder / name).unlink() for name in names]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [shard, pickle_weights, drop("tokenizer.json"), drop("generation_config.json")])
 def test_a_folder_in_another_layout_gives_the_same_tokens(tmp_path, tiny, change):
     folder = copy_checkpoint("tiny", tmp_path / "model")
@@ -92,6 +93,7 @@ def test_a_folders_abilities_are_checked_before_its_weights(tmp_path):
         Transcriber(folder, "tiny")
 
 
+@pytest.mark.slow
 def test_packed_weights_are_reused_and_rebuilt_when_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("WHISPER_SPEC_CACHE", str(tmp_path))
 
@@ -125,6 +127,7 @@ def test_without_the_kernels_it_runs_in_float32_and_says_why(monkeypatch):
         Transcriber("tiny", None, precision="int8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instruction_set", binding.INSTRUCTION_SETS[1:])
 def test_every_instruction_set_hears_the_same_words(monkeypatch, instruction_set):
     monkeypatch.setenv("WHISPER_SPEC_KERNELS", instruction_set)
@@ -132,6 +135,7 @@ def test_every_instruction_set_hears_the_same_words(monkeypatch, instruction_set
     assert words(found.text) == words(sample_text("hello.wav"))
 
 
+@pytest.mark.slow
 def test_a_cached_model_opens_no_connection_and_torchs_threads_stay_as_they_were(tiny):
     program = f"""
 import sys, torch

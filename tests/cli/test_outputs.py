@@ -23,6 +23,7 @@ def test_every_format_that_is_named_is_written(cli, command):
     assert [Path(name).suffix for name in outputs(Path("out"))] == [".srt", ".vtt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize(
     ("name", "flags", "chosen"), [("x/ep.SRT", [], "srt"), ("ep.txt", [], "txt"), ("ep", ["-f", "vtt"], "vtt")]

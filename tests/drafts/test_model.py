@@ -6,7 +6,7 @@ import pytest
 from tests.support.checkpoints import copy_checkpoint
 from tests.support.speech import sample, without_stats
 from whisper_spec import Transcriber
-from whisper_spec.backends.kernels.operations import KernelOperations
+from whisper_spec.backends.kernels.binding import Kernels
 
 _PRODUCTS_A_SECOND = 1e11
 _READING_WEIGHTS = 8  # costs as much as multiplying that many rows by them
@@ -29,14 +29,14 @@ class WorkClock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock, linear = WorkClock(), KernelOperations.linear
+    clock, linear = WorkClock(), Kernels.linear
 
-    def charged_linear(operations, x, *arguments, **keywords):
-        y = linear(operations, x, *arguments, **keywords)
+    def charged_linear(kernels, x, *arguments, **keywords):
+        y = linear(kernels, x, *arguments, **keywords)
         clock.seconds += (len(x) + _READING_WEIGHTS) * x.shape[1] * y.shape[1] / _PRODUCTS_A_SECOND
         return y
 
-    monkeypatch.setattr(KernelOperations, "linear", charged_linear)
+    monkeypatch.setattr(Kernels, "linear", charged_linear)
     for module in ("speculation.loop", "drafts.model", "pipeline.batch", "transcript.stats"):
         monkeypatch.setattr(f"whisper_spec.{module}.perf_counter", clock)
     return clock

@@ -23,6 +23,7 @@ def drafted_stats(target, draft, clip="weather.flac", **options):
     return drafted.stats
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decoder_only", [False, True])
 def test_a_distil_layout_draft_shares_the_encoder_and_is_accepted(tmp_path, decoder_only):
     stats = drafted_stats(

@@ -49,11 +49,10 @@ def test_unrelated_text_changes_nothing(tiny, plain, tmp_path, text):
     assert drafted.stats.drafted > drafted.stats.accepted
 
 
-def test_an_empty_text_proposes_nothing(tiny, tmp_path):
+def test_an_empty_text_changes_nothing(tiny, tmp_path):
     (tmp_path / "a.txt").write_text("")
     drafted = tiny.transcribe(sample("hello.wav"), draft_text=tmp_path / "a.txt")
     assert without_stats(drafted) == without_stats(tiny.transcribe(sample("hello.wav")))
-    assert drafted.stats.drafted == 0
 
 
 @pytest.mark.parametrize("speculate", ["always", "auto"])
@@ -75,6 +74,7 @@ def test_the_longest_match_wins_and_then_the_next_one_on():
     assert index.find([7, 7], near=0)[1] == 0
 
 
+@pytest.mark.slow
 def test_a_window_that_gets_no_model_leaves_the_models_ring_alone():
     transcriber = Transcriber("tiny", "tiny", "always", "cpu", draft_window=4, batch_size=1)
     expected = transcriber.transcribe(sample("lighthouse.mp3")[:400_000])

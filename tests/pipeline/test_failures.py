@@ -10,6 +10,7 @@ from whisper_spec.pipeline.batch import Batch
 PATHS = [SAMPLES / name for name in ("lighthouse.mp3", "german.flac", "hello.wav", "weather.flac")]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Memory ran out")
 @pytest.mark.parametrize(("error", "message"), [(KeyError(7), "decoding failed near"), (MemoryError(), "memory ran")])
 def test_a_window_that_raises_fails_only_its_own_recording(tiny, monkeypatch, error, message):
@@ -28,6 +29,7 @@ def test_a_window_that_raises_fails_only_its_own_recording(tiny, monkeypatch, er
     assert [without_stats(transcript) for transcript in results] == [expected[0], *expected[2:]]
 
 
+@pytest.mark.slow
 def test_the_batch_shrinks_when_memory_runs_out(monkeypatch):
     tiny, step = Transcriber("tiny", "tiny", device="cpu"), Batch.step
     clips = [SAMPLES / name for name in ("weather.flac", "hello.wav", "hello.wav")]

@@ -31,6 +31,8 @@ from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.options import DecodeOptions
 
+pytestmark = pytest.mark.slow
+
 HELLO, WEATHER, LIGHTHOUSE = "hello.wav", "weather.flac", "lighthouse.mp3"
 
 
@@ -278,10 +280,11 @@ def test_an_introduction_in_english_does_not_decide_a_german_talk(base, options)
     assert transcript.stats.encoder_passes == 2 * transcript.stats.windows  # the target's and the draft's, once each
 
 
-def test_a_later_part_in_another_language_gets_one_warning(tiny):
+def test_a_later_part_in_another_language_gets_one_warning(base):
+    """Not with tiny, whose share for this German clip is too near the least that counts as plain."""
     german = [silence(4), sample("german.flac")]
     with pytest.warns(WhisperSpecWarning):
-        transcript = tiny.transcribe(np.concatenate([sample(LIGHTHOUSE), *german, *german]))
+        transcript = base.transcribe(np.concatenate([sample(LIGHTHOUSE), *german, *german]))
     (warning,) = (warning for warning in transcript.warnings if "--multilingual" in warning)
     assert transcript.language == "en" and "German, first at 0:00:4" in warning
 

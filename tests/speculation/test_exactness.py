@@ -15,6 +15,7 @@ from whisper_spec.speculation.loop import decode
 from whisper_spec.speculation.proposers import ModelProposer
 
 CLIPS = ("hello.wav", "lighthouse.mp3", "german.flac")
+PRECISIONS = ("int8", pytest.param("float32", marks=pytest.mark.slow))
 
 
 class ScriptedDraft:
@@ -86,7 +87,7 @@ def assert_same(rows, expected, precision="int8"):
 
 
 @pytest.mark.parametrize("timestamps", [True, False])
-@pytest.mark.parametrize("precision", ["int8", "float32"])
+@pytest.mark.parametrize("precision", PRECISIONS)
 class TestDraftedEqualsPlain:
     def test_with_a_real_draft_that_is_sometimes_right(self, model_pair, precision, timestamps):
         rows = run(model_pair(precision), timestamps, "tiny")
@@ -114,6 +115,7 @@ class TestDraftedEqualsPlain:
         assert any(row.hit_limit and all(row.from_draft[-4:-1]) for row in rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("timestamps", [True, False])
 def test_int8_has_the_same_bits_on_one_thread_and_two(model_pair, timestamps):
     assert_same(run(model_pair(threads=2), timestamps, "tiny"), plain(model_pair("int8"), timestamps))
@@ -124,7 +126,7 @@ def test_int8_has_the_same_bits_alone_as_in_a_batch(model_pair):
     assert_same(alone, plain(model_pair("int8"), True))
 
 
-@pytest.mark.parametrize("precision", ["int8", "float32"])
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("window", [1, 8])
 def test_a_draft_window_changes_acceptance_and_not_the_tokens(model_pair, precision, window):
     rows = run(model_pair(precision), True, "tiny", window=window)

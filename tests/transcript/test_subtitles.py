@@ -113,6 +113,7 @@ def test_subtitles_use_word_times_by_default_and_convert_lays_them_out_again(cli
     assert status == 0 and max(len(line) for cue in srt.parse(narrow) for line in cue.content.split("\n")) <= 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["librivox", "commonvoice-ja"])
 def test_real_recordings_keep_the_cue_rules(base, tmp_path, name):
     for transcript in base.transcribe_many([row["audio"] for row in corpus(name)], word_timestamps=True):

@@ -10,6 +10,8 @@ from tests.support.checkpoints import english_only_layout
 from tests.support.speech import RATE, corpus, read, sample, tokens
 from whisper_spec import Transcriber
 
+pytestmark = pytest.mark.slow
+
 END_OF_TEXT, FIRST_TIMESTAMP = 50_257, 50_364
 
 

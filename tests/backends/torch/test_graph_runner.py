@@ -49,23 +49,26 @@ def assert_same_transcript(ours, theirs):
         assert [word.start for word in own.words or ()] == [word.start for word in other.words or ()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "options",
+    ("model", "options"),
     [
-        {"batch_size": 2, "word_timestamps": True},
-        {"clips": CLIPS[:1], "temperature": 0.6, "fallback": False, "timestamps": False},
-        {"clips": CLIPS[:1], "draft_window": 8, "initial_prompt": "The weather, read aloud at the top of the hour."},
-        {"clips": CLIPS[:2], "batch_size": 3, "draft_text": SAMPLES / "weather.txt"},
+        ("base", {"batch_size": 2, "word_timestamps": True}),
+        ("base", {"clips": CLIPS[:1], "temperature": 0.6, "fallback": False, "timestamps": False}),
+        ("tiny", {"clips": CLIPS[:1], "draft_window": 8, "initial_prompt": "The weather, at the top of the hour."}),
+        ("tiny", {"clips": CLIPS[:2], "batch_size": 3, "draft_text": SAMPLES / "weather.txt"}),
     ],
 )
-def test_drafted_graphs_give_the_transcript_of_plain_eager_decoding(model_pair, options):
-    drafted = transcribe(model_pair("float32"), True, speculate="always", **options)
-    plain = transcribe(model_pair("float32"), False, speculate="never", **options)
+def test_drafted_graphs_give_the_transcript_of_plain_eager_decoding(model_pair, model, options):
+    models = model_pair("float32", model=model)
+    drafted = transcribe(models, True, speculate="always", **options)
+    plain = transcribe(models, False, speculate="never", **options)
     for ours, theirs in zip(drafted, plain, strict=True):
         assert_same_transcript(ours, theirs)
         assert ours.stats.drafted >= ours.stats.accepted > ours.stats.tokens / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draft_length", [None, 40])
 def test_a_text_draft_may_fill_the_widest_pass(model_pair, tmp_path, draft_length):
     tiny, options = model_pair("float32", model="tiny", draft=None), {"clips": CLIPS[:1], "timestamps": False}
@@ -129,6 +132,7 @@ def test_plain_graphs_choose_as_eager_passes_do(tiny_pair):
     assert_same_rows(decode_two_rows(tiny_pair, True), plain_eager_rows(tiny_pair))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("draft_length", "window"), [(None, None), (1, None), (4, None), (6, None), (None, 2), (5, 2)])
 def test_a_draft_on_graphs_proposes_what_an_eager_one_does(tiny_pair, draft_length, window):
     length = DraftLength.of(draft_length)
@@ -141,6 +145,7 @@ def test_a_draft_on_graphs_proposes_what_an_eager_one_does(tiny_pair, draft_leng
     assert all(row.work.accepted == row.work.drafted for row in rows) == (window is None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_rows_that_sit_rounds_out_or_go_undrafted_are_unharmed(tiny_pair, seed):
     generator = random.Random(seed)
@@ -176,6 +181,7 @@ def test_the_first_run_of_every_graph_harms_no_row(tiny_pair, monkeypatch):
     assert all(row.work.accepted == row.work.drafted > 0 for row in rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draft_length", [5, MAX_PROPOSAL])
 def test_a_model_drafting_for_itself_is_always_right_up_to_the_last_position(tiny_pair, draft_length):
     def decoded(target, *drafts):
@@ -199,6 +205,7 @@ def test_an_overflow_in_one_window_spoils_no_later_one(tiny_pair):
         assert bool(probabilities.isnan().any()) == bool(value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "sizes"), [("feed_step", (1, 4)), ("draft_step", (2,)), ("verify_step", (2, 5))])
 def test_a_step_is_one_graph_of_fixed_shapes(tiny_pair, step, sizes):
     runner, graphs = new_runner(tiny_pair, True, 2, window=16), []

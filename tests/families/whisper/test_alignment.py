@@ -18,6 +18,7 @@ def words_of(transcript):
     return [word for segment in transcript.segments for word in segment.words]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(1, 5), (7, 40), (30, 9), (20, 300)])
 def test_the_path_is_librosas_and_the_median_scipys(shape):
     cost = np.random.default_rng(0).normal(size=shape).astype(np.float32)
@@ -40,6 +41,7 @@ def transformers_word_starts(model, audio, transcript, vocabulary):
     return [ends[offsets.index(offset)] for offset in word_offsets]  # a token starts where the one before ends
 
 
+@pytest.mark.slow
 def test_word_starts_are_transformers_in_float32_and_float32s_in_int8(base):
     exact = Transcriber("base", None, device="cpu", precision="float32")
     model = transformers.WhisperForConditionalGeneration.from_pretrained(
