@@ -19,18 +19,20 @@ from starlette.requests import ClientDisconnect
 
 from tests.support.jobs import PROGRAM, write_talk
 from tests.support.media import write_media
+from tests.support.moonshine import moonshine_folder
 from tests.support.speech import RATE, SAMPLES, sample, silence
+from whisper_spec import Transcriber
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.server.admission import Limits, check_duration
-from whisper_spec.writers.formats import render
+from whisper_spec.transcript.formats import render
 
 KEY, HELLO, PLACES = "sesame", SAMPLES / "hello.wav", 4
 AUTHORISED = {"Authorization": f"Bearer {KEY}"}
 
 
 @contextmanager
-def serving(*flags):
-    command = [*PROGRAM, "serve", "--port", "0", "--model", "tiny", "--device", "cpu", *map(str, flags)]
+def serving(*flags, model="tiny"):
+    command = [*PROGRAM, "serve", "--port", "0", "--model", str(model), "--device", "cpu", *map(str, flags)]
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=os.environ | {"WHISPER_SPEC_API_KEY": KEY}
     ) as run:
@@ -68,6 +70,7 @@ def wait_until_idle(client):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_every_format_holds_the_apis_transcript(client, tiny):
     expected = tiny.transcribe(HELLO, word_timestamps=True)
     answer = transcribe(client)
@@ -96,6 +99,7 @@ def test_language_prompt_and_temperature_reach_the_model(client, tiny):
     assert found.segments[0].temperature >= 0.4
 
 
+@pytest.mark.slow
 def test_translation(client, tiny):
     found = client.audio.translations.create(file=SAMPLES / "german.flac", model="tiny", response_format="verbose_json")
     assert (found.language, found.text) == ("english", tiny.transcribe(SAMPLES / "german.flac", task="translate").text)
@@ -188,6 +192,7 @@ def test_limits_hold_when_no_header_states_the_size_or_the_length(client, tmp_pa
         transcribe(client, write_media(tmp_path / "long.aac", [[(0, silence(365))]], "aac"))
 
 
+@pytest.mark.slow
 def test_clients_at_once_each_get_their_own_transcript(client, tiny):
     files = [SAMPLES / name for name in ("hello.wav", "weather.flac", "german.flac", "yes.wav")]
     with ThreadPoolExecutor(PLACES) as pool:
@@ -198,6 +203,7 @@ def test_clients_at_once_each_get_their_own_transcript(client, tiny):
         ]
 
 
+@pytest.mark.slow
 def test_long_uploads_fill_the_queue_but_starve_nobody_and_a_hang_up_frees_their_places(client, long_talk):
     windows, hang_ups = metric(client, "windows_total"), metric(client, 'requests_total{status="499"}')
     streams = [transcribe(client, long_talk, stream=True) for _ in range(PLACES - 1)]
@@ -218,6 +224,7 @@ def test_long_uploads_fill_the_queue_but_starve_nobody_and_a_hang_up_frees_their
     assert metric(client, "windows_total") == windows + 1
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_what_is_under_way_and_no_text_is_logged(tiny):
     soundfile.write(file := io.BytesIO(), np.tile(sample("lighthouse.mp3"), 2), RATE, format="WAV")
     with serving() as (run, client):
@@ -226,6 +233,19 @@ def test_sigterm_finishes_what_is_under_way_and_no_text_is_logged(tiny):
         *_, done = stream
         assert done.text.count("museum") == 2
         assert (run.wait(), run.stderr.read()) == (0, "")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::whisper_spec.WhisperSpecWarning")
+def test_a_moonshine_checkpoint_is_served_with_its_draft(tmp_path):
+    target, draft = moonshine_folder(tmp_path / "target"), moonshine_folder(tmp_path / "draft", noise=0.03)
+    expected = Transcriber(target, None, device="cpu").transcribe(HELLO)
+    with serving("--draft", draft, "--speculate", "always", model=target) as (_, client):
+        assert [model.id for model in client.models.list()] == ["whisper-1", "target"]
+        assert transcribe(client).text == expected.text != ""
+        assert metric(client, "accepted_total") > 0
+        with pytest.raises(openai.BadRequestError):
+            transcribe(client, language="de")
 
 
 def test_a_port_in_use_is_one_line(client, cli):

@@ -8,12 +8,15 @@ from starlette.responses import JSONResponse
 from whisper_spec.errors import AudioError, OptionError
 
 _TYPES = {429: "rate_limit_error", 500: "server_error"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
 
 
 class ApiError(Exception):
     def __init__(self, status: int, message: str, param: str | None = None, code: str | None = None) -> None:
         super().__init__(message)
-        self.status, self._param, self._code = status, param, code
+        self.status = status
+        self._param = param
+        self._code = code
 
     @classmethod
     def of(cls, error: Exception) -> "ApiError":
@@ -23,7 +26,8 @@ class ApiError(Exception):
             case HTTPException():
                 return cls(error.status_code, error.detail)
             case AudioError():
-                return cls(400, f"Cannot read the file: {str(error).partition(': ')[2]}", "file", "invalid_audio")
+                _, _, cause = str(error).partition(": ")  # the name before it is the temporary file's
+                return cls(400, f"Cannot read the file: {cause}", "file", "invalid_audio")
             case OptionError():
                 return cls(400, str(error))
         return cls(500, "The server failed on this request. Its log has the cause.")
@@ -33,5 +37,4 @@ class ApiError(Exception):
         return {"error": {"message": str(self), "type": kind, "param": self._param, "code": self._code}}
 
     def response(self) -> JSONResponse:
-        headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}.get(self.status)
-        return JSONResponse(self.body(), self.status, headers)
+        return JSONResponse(self.body(), self.status, _HEADERS.get(self.status))

@@ -10,17 +10,18 @@ _COUNTED = {
     "drafted": "Tokens proposed by a draft",
     "accepted": "Proposed tokens that stood",
 }
-_SECONDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 180, 600, 1800)
+_LATENCY_BUCKETS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 180, 600, 1800)
 
 
 class Metrics:
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self.registry = registry
         ProcessCollector(registry=registry)
         self.requests = Counter("whisper_spec_requests", "Audio requests by status", ["status"], registry=registry)
         self.active = Gauge("whisper_spec_active_requests", "Requests under way or waiting", registry=registry)
         self._seconds = Histogram(
-            "whisper_spec_request_seconds", "To a transcript", buckets=_SECONDS, registry=registry
+            "whisper_spec_request_seconds", "To a transcript", buckets=_LATENCY_BUCKETS, registry=registry
         )
         self._audio = Counter("whisper_spec_audio_seconds", "Audio transcribed", registry=registry)
         self._counts = {

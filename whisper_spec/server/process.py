@@ -14,20 +14,20 @@ from whisper_spec.server.service import Service
 
 
 def run_server(host: str, port: int, model_options: ModelOptions, options: DecodeOptions, limits: Limits) -> None:
+    is_ipv6 = ":" in host
     try:  # before the models load, so that a port in use is told at once
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
     except OSError as error:
         raise OptionError(f"Cannot listen on {host}:{port}: {first_line(error)}. Change --host or --port.") from error
     with listener:
         service = Service(model_options, options)
-        server = uvicorn.Server(uvicorn.Config(build_app(service, limits), log_level="warning", lifespan="off"))
+        config = uvicorn.Config(build_app(service, limits), log_level="warning", lifespan="off")
+        server = uvicorn.Server(config)
         # uvicorn finishes what is under way and then raises the signal again, which must not kill us.
         signal.signal(signal.SIGTERM, server.handle_exit)
-        address = f"[{host}]" if ":" in host else host
-        print(
-            f"Serving {service.engine.models.target.label} at http://{address}:{listener.getsockname()[1]}/v1",
-            file=sys.stderr,
-        )
+        address = f"[{host}]" if is_ipv6 else host
+        bound_port = listener.getsockname()[1]
+        print(f"Serving {service.engine.models.target.label} at http://{address}:{bound_port}/v1", file=sys.stderr)
         try:
             server.run([listener])
         finally:

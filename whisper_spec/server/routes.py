@@ -9,16 +9,18 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from whisper_spec.server.admission import Limits, check_key
-from whisper_spec.server.desk import Desk
 from whisper_spec.server.errors import ApiError
-from whisper_spec.server.orders import check_model
+from whisper_spec.server.handler import RequestHandler
+from whisper_spec.server.request import check_model
 from whisper_spec.server.service import Service
 
 
 def build_app(service: Service, limits: Limits) -> FastAPI:
-    app, desk, started = FastAPI(openapi_url=None), Desk(service, limits), int(time.time())
+    app = FastAPI(openapi_url=None)
+    handler = RequestHandler(service, limits)
+    started = int(time.time())
 
-    def described(name: str) -> dict[str, Any]:
+    def model_object(name: str) -> dict[str, Any]:
         return {"id": name, "object": "model", "created": started, "owned_by": "whisper-spec"}
 
     @app.exception_handler(ApiError)
@@ -28,29 +30,31 @@ def build_app(service: Service, limits: Limits) -> FastAPI:
 
     @app.post("/v1/audio/transcriptions")
     async def transcribe(request: Request) -> Response:
-        return await desk.handle(request, "transcribe")
+        return await handler.handle(request, "transcribe")
 
     @app.post("/v1/audio/translations")
     async def translate(request: Request) -> Response:
-        return await desk.handle(request, "translate")
+        return await handler.handle(request, "translate")
 
     @app.get("/v1/models")
     async def models(request: Request) -> dict[str, Any]:
         check_key(request, limits)
-        return {"object": "list", "data": list(map(described, desk.model_names))}
+        return {"object": "list", "data": [model_object(name) for name in handler.model_names]}
 
     @app.get("/v1/models/{name}")
     async def model(request: Request, name: str) -> dict[str, Any]:
         check_key(request, limits)
-        check_model(name, desk.model_names)
-        return described(name)
+        check_model(name, handler.model_names)
+        return model_object(name)
 
     @app.get("/health")
     async def health() -> Response:
-        return JSONResponse({"status": "ok"}) if service.is_alive else JSONResponse({"status": "failed"}, 503)
+        if service.is_alive:
+            return JSONResponse({"status": "ok"})
+        return JSONResponse({"status": "failed"}, 503)
 
     @app.get("/metrics")
     async def metrics() -> Response:
-        return Response(generate_latest(desk.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(handler.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return app

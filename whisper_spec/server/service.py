@@ -25,16 +25,18 @@ from whisper_spec.window import Request
 Event = Segment | Transcript | Exception  # the last of a request's events is not a segment
 
 _READING = Reading(ahead=1, waits=False)  # no request holds up another while it is read
-_READING_SECONDS = 0.005  # between looks, while every request is still being read
+_POLL_SECONDS = 0.005  # between looks, while every request is still being read
 _log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Ticket:
+class QueuedRequest:
+    """A checked request, as the service takes it."""
+
     file: BinaryIO  # in use until the last event
     request: Request
-    tell: Callable[[Event], None]  # called in the service's thread
-    hung_up: threading.Event
+    emit: Callable[[Event], None]  # called in the service's thread
+    disconnected: threading.Event
 
 
 class Service:
@@ -42,8 +44,8 @@ class Service:
         """Returns once the models are loaded. That happens in the same thread as the work, because
         a second OpenMP team, even an idle one, makes the first sleep between kernels."""
         self.defaults = options
-        self._inbox: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()
-        self._tickets: dict[Recording, Ticket] = {}
+        self._queue: queue.SimpleQueue[QueuedRequest | None] = queue.SimpleQueue()
+        self._active: dict[Recording, QueuedRequest] = {}
         self._was_idle = False
         self._is_stopping = False
         loaded: Future[None] = Future()
@@ -59,11 +61,11 @@ class Service:
         """Raises if the model cannot do what `options` ask."""
         return self.engine.prepare(options)
 
-    def submit(self, ticket: Ticket) -> None:
-        self._inbox.put(ticket)
+    def submit(self, queued: QueuedRequest) -> None:
+        self._queue.put(queued)
 
     def stop(self) -> None:
-        self._inbox.put(None)
+        self._queue.put(None)
         self._thread.join()
 
     def _run(self, model_options: ModelOptions, loaded: Future[None]) -> None:
@@ -77,7 +79,7 @@ class Service:
             scheduler = Scheduler(self.engine.new_batch(self.defaults))
             try:
                 while not self._is_stopping:
-                    self._turn(scheduler)
+                    self._step(scheduler)
             except Exception as error:
                 _log.exception("The batch failed, with every request in it.")
                 self._end_all(error)
@@ -89,42 +91,44 @@ class Service:
         self.engine.prepare(self.defaults)  # a default that cannot work stops the start, not every request
         warm_up(self.engine)
 
-    def _turn(self, scheduler: Scheduler) -> None:
-        self._take_tickets(scheduler)
-        for recording, ticket in list(self._tickets.items()):
-            if ticket.hung_up.is_set():
+    def _step(self, scheduler: Scheduler) -> None:
+        self._take_requests(scheduler)
+        for recording, queued in list(self._active.items()):
+            if queued.disconnected.is_set():
                 self._end(recording, ClientDisconnect(), scheduler)
         self._was_idle = not scheduler.step()
-        for recording, ticket in list(self._tickets.items()):
+        for recording, queued in list(self._active.items()):
             update = recording.update()
             for segment in update.segments:
-                ticket.tell(segment)
+                queued.emit(segment)
             if isinstance(recording.error, ModelError):
                 _log.error("A request failed.", exc_info=recording.error)
             if update.done:
-                self._end(recording, recording.error or recording.transcript(), scheduler)
+                last_event = recording.error or recording.transcript()
+                self._end(recording, last_event, scheduler)
 
-    def _take_tickets(self, scheduler: Scheduler) -> None:
+    def _take_requests(self, scheduler: Scheduler) -> None:
         """Waits for one as long as there is nothing else to do."""
-        patience: float | None = 0
-        if not self._tickets:
-            patience = None
+        timeout: float | None = 0
+        if not self._active:
+            timeout = None
         elif self._was_idle:
-            patience = _READING_SECONDS
+            timeout = _POLL_SECONDS
         with suppress(queue.Empty):
-            while ticket := self._inbox.get(timeout=patience):
-                recording = self.engine.open(ticket.file, ticket.request, _READING)
-                self._tickets[recording] = ticket
+            while queued := self._queue.get(timeout=timeout):
+                recording = self.engine.open(queued.file, queued.request, _READING)
+                self._active[recording] = queued
                 scheduler.add(recording)
-                patience = 0
+                timeout = 0
             self._is_stopping = True
 
     def _end(self, recording: Recording, last_event: Event, scheduler: Scheduler) -> None:
         scheduler.drop(recording)
-        self._tickets.pop(recording).tell(last_event)
+        queued = self._active.pop(recording)
+        queued.emit(last_event)
 
     def _end_all(self, error: Exception) -> None:
-        while self._tickets:
-            recording, ticket = self._tickets.popitem()
+        while self._active:
+            recording, queued = self._active.popitem()
             recording.source.close()
-            ticket.tell(error)
+            queued.emit(error)

@@ -1,0 +1,136 @@
+"""An audio request from its first byte to its last event."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+
+from whisper_spec.server.admission import Limits, check_duration, check_key, read_form
+from whisper_spec.server.errors import ApiError
+from whisper_spec.server.metrics import Metrics
+from whisper_spec.server.request import TranscriptionRequest, parse_request
+from whisper_spec.server.responses import build_response, server_sent_events
+from whisper_spec.server.service import Event, QueuedRequest, Service
+from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.transcript import Transcript
+
+_CLIENT_CLOSED_REQUEST = 499  # as nginx counts it
+_STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy holds the deltas back
+_log = logging.getLogger(__name__)
+
+
+class RequestHandler:
+    """Admits requests up to the limit, queues them for the service, and answers them."""
+
+    def __init__(self, service: Service, limits: Limits) -> None:
+        self._service = service
+        self._limits = limits
+        self._n_active = 0
+        self._duration_checks = ThreadPoolExecutor(limits.requests)  # one each, so no short file waits for long ones
+        self._relays: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
+        self.metrics = Metrics()
+        self.metrics.active.set_function(lambda: self._n_active)
+        self.model_names = ["whisper-1", Path(service.engine.models.target.label).name]
+
+    async def handle(self, http_request: Request, task: str) -> Response:
+        try:
+            check_key(http_request, self._limits)
+            request, events = await self._enqueue(http_request, task)
+        except Exception as error:
+            failure = self._count_failure(error)
+            if failure.status == 500:
+                _log.exception("A request failed before it was queued.")
+            return failure.response()
+
+        if request.stream:
+            body = server_sent_events(events)
+            return StreamingResponse(body, headers=_STREAM_HEADERS, media_type="text/event-stream")
+        *_, last_event = [event async for event in events]
+        if isinstance(last_event, Transcript):
+            return await asyncio.to_thread(build_response, last_event, request)
+        assert isinstance(last_event, Exception)
+        return ApiError.of(last_event).response()
+
+    async def _enqueue(self, http_request: Request, task: str) -> tuple[TranscriptionRequest, AsyncIterator[Event]]:
+        if self._n_active >= self._limits.requests:
+            raise ApiError(429, "The queue is full. Try again shortly.", code="rate_limit_exceeded")
+        async with AsyncExitStack() as resources:
+            self._n_active += 1
+            resources.callback(self._release_slot)
+
+            form = await read_form(http_request, self._limits)
+            resources.push_async_callback(form.close)
+            request = parse_request(form, task, self._service.defaults, self.model_names)
+
+            disconnected = threading.Event()
+            watcher = asyncio.create_task(_watch_for_disconnect(http_request, disconnected))
+            resources.callback(watcher.cancel)
+
+            prepared = await asyncio.to_thread(self._service.prepare, request.options)
+            check = partial(check_duration, request.file, request.options.split_channels, self._limits, disconnected)
+            await asyncio.get_running_loop().run_in_executor(self._duration_checks, check)
+
+            from_service: asyncio.Queue[Event] = asyncio.Queue()
+            to_client: asyncio.Queue[Event] = asyncio.Queue()
+            self._service.submit(QueuedRequest(request.file, prepared, _threadsafe_put(from_service), disconnected))
+            relay = asyncio.create_task(self._relay(from_service, to_client, resources.pop_all()))
+            self._relays.add(relay)
+            relay.add_done_callback(self._relays.discard)
+            return request, _until_last(to_client)
+
+    async def _relay(
+        self, from_service: asyncio.Queue[Event], to_client: asyncio.Queue[Event], resources: AsyncExitStack
+    ) -> None:
+        """Holds the upload and the slot until the service is done with them, whatever becomes of the response."""
+        started = perf_counter()
+        async with resources:
+            while isinstance(event := await from_service.get(), Segment):
+                to_client.put_nowait(event)
+        if isinstance(event, Transcript):
+            self.metrics.count(event, perf_counter() - started)
+        else:
+            event = self._count_failure(event)
+        to_client.put_nowait(event)
+
+    def _release_slot(self) -> None:
+        self._n_active -= 1
+
+    def _count_failure(self, error: Exception) -> ApiError:
+        if isinstance(error, ClientDisconnect):
+            failure = ApiError(_CLIENT_CLOSED_REQUEST, "The client hung up.")
+        else:
+            failure = ApiError.of(error)
+        self.metrics.requests.labels(failure.status).inc()
+        return failure
+
+
+def _threadsafe_put(events: asyncio.Queue[Event]) -> Callable[[Event], None]:
+    loop = asyncio.get_running_loop()
+
+    def put(event: Event) -> None:
+        with suppress(RuntimeError):  # a second Ctrl-C has closed the loop
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
+    return put
+
+
+async def _watch_for_disconnect(http_request: Request, disconnected: threading.Event) -> None:
+    while True:
+        message = await http_request.receive()
+        if message["type"] == "http.disconnect":
+            disconnected.set()
+            return
+
+
+async def _until_last(events: asyncio.Queue[Event]) -> AsyncIterator[Event]:
+    while isinstance(event := await events.get(), Segment):
+        yield event
+    yield event
