@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import subprocess
 import time
 
@@ -29,6 +30,7 @@ def kill_a_busy_worker():
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_writes_each_file_once_as_one_process_does(cli, tmp_path, two_nodes):
     archive = copy_clips(tmp_path / "in", ["a.wav", "b.wav", "x/c.wav", "x/d.wav"])
     write_talk(archive / "y/talk.wav", 2), write_talk(archive / "z/talk.wav", 2)
@@ -52,10 +54,15 @@ def test_a_cluster_that_loses_a_worker_writes_each_file_once_as_one_process_does
 def test_starting_ray_sends_no_plain_http_request(monkeypatch):
     import requests
 
-    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
-    with without_reporting(), pytest.raises(requests.exceptions.InvalidProxyURL):
-        requests.get("http://127.0.0.1:1/")
-    assert (os.environ["http_proxy"], os.environ["RAY_USAGE_STATS_ENABLED"]) == ("http://127.0.0.1:1", "0")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        monkeypatch.setenv("http_proxy", url)
+        with without_reporting(), pytest.raises(requests.exceptions.InvalidProxyURL):
+            requests.get(url, timeout=5)
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert (os.environ["http_proxy"], os.environ["RAY_USAGE_STATS_ENABLED"]) == (url, "0")
 
 
 def test_ray_needs_an_output_folder(cli):

@@ -16,7 +16,7 @@ TELEMETRY = "ORT_DISABLE_TELEMETRY"
 def submit(monkeypatch):
     """Runs a job on one made-up node. Returns the actors' arguments and resources, and their number."""
 
-    def submit(node, device="auto"):
+    def submit(node, device="auto", backend="auto"):
         submitted = []
 
         def record(groups, *request):
@@ -28,7 +28,14 @@ def submit(monkeypatch):
         monkeypatch.setattr(cluster, "_map", record)
         monkeypatch.setattr(cluster.ray, "nodes", lambda: [{"Alive": True, "Resources": node}])
         monkeypatch.setattr(cluster.ray, "shutdown", lambda: None)
-        plan = Plan(Path("out"), ["txt"], ModelOptions(device=device), DecodeOptions(), SubtitleOptions(), False)
+        plan = Plan(
+            Path("out"),
+            ["txt"],
+            ModelOptions(device=device, backend=backend),
+            DecodeOptions(),
+            SubtitleOptions(),
+            False,
+        )
         list(cluster.run_on_ray(plan, [Input("a.wav", Path("a"))], "auto"))
         return submitted[0]
 
@@ -53,6 +60,11 @@ def test_actors_ask_only_for_a_gpu_that_they_will_use(submit, monkeypatch, platf
     node = {"CPU": 12, "GPU": 1} | ({f"accelerator_type:{chip}": 1} if chip else {})
     _, resources, n_actors = submit(node, device)
     assert (resources["num_gpus"], n_actors) == (gpus, 1 if gpus else 3)
+
+
+def test_the_kernels_ask_for_no_gpu(submit):
+    _, resources, n_actors = submit({"CPU": 12, "GPU": 1, "accelerator_type:A100": 1}, backend="kernels")
+    assert (resources["num_gpus"], n_actors) == (0, 3)
 
 
 @pytest.mark.parametrize(

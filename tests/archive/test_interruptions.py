@@ -25,6 +25,7 @@ def interrupt_after(monkeypatch, owner, name, n_calls):
 
 
 @pytest.mark.parametrize(("channels", "flags"), [(1, ["--condition-on-previous-text"]), (2, ["--split-channels"])])
+@pytest.mark.slow
 def test_a_recording_is_taken_up_at_its_last_finished_window(cli, tmp_path, monkeypatch, channels, flags):
     """The third clip is German, so the language that the first window fixed must come back too."""
     talk = write_talk(tmp_path / "talk.wav", 3, channels)
@@ -42,6 +43,7 @@ def test_a_recording_is_taken_up_at_its_last_finished_window(cli, tmp_path, monk
     assert not journal.exists()
 
 
+@pytest.mark.slow
 def test_windows_made_with_other_settings_are_not_taken_up(cli, tmp_path, monkeypatch):
     arguments = ["transcribe", write_talk(tmp_path / "talk.wav", 2), "-o", tmp_path, "--model", "tiny", "-f", "json"]
     interrupt_after(monkeypatch, FileJournal, "add", 1)
@@ -50,6 +52,7 @@ def test_windows_made_with_other_settings_are_not_taken_up(cli, tmp_path, monkey
 
 
 @pytest.mark.parametrize("n_files", [1, 3, 6])
+@pytest.mark.slow
 def test_outputs_that_were_half_replaced_are_still_known_as_ours(cli, tmp_path, monkeypatch, n_files):
     arguments = ["transcribe", copy_clips(tmp_path / "in", ["a.wav"]), "-o", tmp_path / "out", *ALL]
     assert cli(*arguments)[0] == 0
@@ -59,6 +62,7 @@ def test_outputs_that_were_half_replaced_are_still_known_as_ours(cli, tmp_path, 
     assert outputs(tmp_path / "out") == expected
 
 
+@pytest.mark.slow
 def test_runs_that_are_killed_or_overlap_end_as_one_unbroken_run_does(cli, tmp_path):
     archive = copy_clips(tmp_path / "in", ["a.wav", "x/b.wav", "z/d.wav", "z/e.wav"])
     write_talk(archive / "y/talk.wav", 5)

@@ -23,7 +23,7 @@ def job(cli, tmp_path):
 
 
 def test_what_is_done_is_skipped_without_a_model(job, tmp_path, monkeypatch):
-    monkeypatch.setattr("whisper_spec.archive.worker.load_engine", None)
+    monkeypatch.setattr("whisper_spec.archive.worker.Engine", None)
     written = [path.stat().st_mtime_ns for path in output_files(tmp_path / "out")]
     os.utime(tmp_path / "in/a.wav", (0, 0))
     (tmp_path / "out/x/b.wav.txt").chmod(0o444)
@@ -34,6 +34,17 @@ def test_what_is_done_is_skipped_without_a_model(job, tmp_path, monkeypatch):
     assert [path.stat().st_mtime_ns for path in output_files(tmp_path / "out")] == written
 
 
+@pytest.mark.slow
+def test_another_back_end_redoes_the_work_but_a_draft_length_or_auto_does_not(job, tmp_path):
+    shutil.rmtree(tmp_path / "in/x")
+    for flags in (("--draft-length", 3), ("--backend", "auto")):
+        assert job(*flags) == (0, "0 transcribed, 1 already done, 0 failed.")
+    status, last = job("--backend", "torch")
+    assert status == 0 and "float32 on cpu" in last
+    assert job("--backend", "torch") == (0, "0 transcribed, 1 already done, 0 failed.")
+
+
+@pytest.mark.slow
 def test_what_changed_is_redone(job, tmp_path):
     recording = tmp_path / "in/a.wav"
     before, data = recording.stat(), recording.read_bytes()
@@ -52,6 +63,7 @@ def test_what_changed_is_redone(job, tmp_path):
     assert "x real time" in job("--glossary", tmp_path / "terms.txt", "--overwrite")[1]
 
 
+@pytest.mark.slow
 def test_a_file_that_is_not_as_we_wrote_it_is_kept_unless_told(job, tmp_path):
     edited, foreign = tmp_path / "out/a.wav.txt", tmp_path / "out/c.wav.txt"
     edited.write_text("corrected"), foreign.write_text("notes")
@@ -70,12 +82,14 @@ def test_a_file_that_is_not_as_we_wrote_it_is_kept_unless_told(job, tmp_path):
     assert json.loads(listing.read_bytes())["failures"] == []
 
 
+@pytest.mark.slow
 def test_an_output_that_cannot_be_written_stops_no_other(job, tmp_path):
     copy_clips(tmp_path / "in", ["y/c.wav", "z" * 251 + ".wav", os.fsdecode(b"caf\xe9.wav")])
     (tmp_path / "out/y").write_text("a file where a folder is needed")
     assert job()[1].startswith("1 transcribed, 2 already done, 2 failed.")
 
 
+@pytest.mark.slow
 def test_a_file_that_fails_in_mid_read_or_is_no_file_stops_no_other(job, tmp_path):
     soundfile.write(tmp_path / "in/crowd.wav", np.zeros((1600, 65)), 16_000)
     os.mkfifo(tmp_path / "in/pipe.wav")

@@ -6,7 +6,7 @@ import pickle
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarnin
 from whisper_spec.options import ModelOptions
 
 _CPU_THREADS = 4  # an actor's, unless told; more actors scale better than more threads
-_GROUP = 16  # files in a task at most, so that short ones share batches
+_MAX_GROUP_SIZE = 16  # files in a task at most, so that short ones share batches
 _RETRIES = 3
 _TELEMETRY_VARIABLE = "ORT_DISABLE_TELEMETRY"
 _APPLE_CHIP = re.compile(r"accelerator_type:M\d(-\w+)?")  # M3-Pro, but not NVIDIA's M60
@@ -61,8 +61,11 @@ class _Actor:
         from whisper_spec.archive.worker import Worker
 
         try:
-            self._worker = self._worker or Worker(self._plan)
-            return {"result": pickle.dumps(list(self._worker.run(pickle.loads(row["inputs"]))))}
+            if self._worker is None:
+                self._worker = Worker(self._plan)
+            inputs = pickle.loads(row["inputs"])
+            outcomes = list(self._worker.run(inputs))
+            return {"result": pickle.dumps(outcomes)}
         except WhisperSpecError as error:  # the model's or an option's, so every task would meet it
             return {"result": pickle.dumps(error)}
 
@@ -73,18 +76,30 @@ def run_on_ray(plan: Plan, inputs: list[Input], address: str) -> Iterator[Outcom
         environment[_TELEMETRY_VARIABLE] = os.environ[_TELEMETRY_VARIABLE]
     try:
         threads, resources, n_actors = _pool(plan)
-        shared = _with_whole_paths(replace(plan, model_options=replace(plan.model_options, threads=threads)))
-        left = {given.output_name: given for given in inputs}
+        model_options = replace(plan.model_options, threads=threads)
+        actor_plan = _with_absolute_paths(replace(plan, model_options=model_options))
+        remaining = {given.output_name: given for given in inputs}
+        group_size = min(max(len(inputs) // (4 * n_actors), 1), _MAX_GROUP_SIZE)
         # A file that kills its worker at every try takes its group along, so what is left then goes one by one.
-        for size in (min(max(len(inputs) // (4 * n_actors), 1), _GROUP), 1):
-            todo = [replace(given, source=str(Path(str(given.source)).absolute())) for given in left.values()]
-            groups = [todo[start : start + size] for start in range(0, len(todo), size)]
-            for outcome in _map(groups, (shared, environment), resources, n_actors) if groups else ():
-                yield outcome._replace(given=left.pop(outcome.given.output_name))
-        for given in left.values():
+        for size in (group_size, 1):
+            if not remaining:
+                break
+            groups = _groups(remaining.values(), size)
+            for outcome in _map(groups, (actor_plan, environment), resources, n_actors):
+                given = remaining.pop(outcome.given.output_name)
+                yield outcome._replace(given=given)
+        for given in remaining.values():
             yield Outcome(given, "failed", f"{given.source}: its worker failed at every try. See Ray's logs.")
     finally:
         ray.shutdown()
+
+
+def _groups(inputs: Iterable[Input], size: int) -> list[list[Input]]:
+    absolute = []
+    for given in inputs:
+        path = Path(str(given.source)).absolute()
+        absolute.append(replace(given, source=str(path)))
+    return [absolute[start : start + size] for start in range(0, len(absolute), size)]
 
 
 def _connect(address: str) -> dict[str, str | None]:
@@ -99,28 +114,39 @@ def _connect(address: str) -> dict[str, str | None]:
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # nothing else bounds the retries
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
-    context.max_errored_blocks = context.execution_no_progress_timeout_s = -1  # one recording may take hours
+    context.max_errored_blocks = -1
+    context.execution_no_progress_timeout_s = -1  # one recording may take hours
     context.max_consecutive_actor_init_deaths = _RETRIES
     return environment if is_local else {}
 
 
 def _pool(plan: Plan) -> tuple[int, dict[str, int], int]:
     """An actor's threads and resources, and how many such the cluster holds."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
     options = plan.model_options
-    with_gpu = [node for node in nodes if _would_use_gpu(node, options)]
-    shares = [node["CPU"] // node["GPU"] for node in with_gpu] or [node["CPU"] for node in nodes]
-    threads = options.threads or max(int(min([_CPU_THREADS, *shares])), 1)
-    count = sum(min(node["CPU"] // threads, node["GPU"] if with_gpu else node["CPU"]) for node in with_gpu or nodes)
-    if not count:
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nodes = [node for node in alive if node.get("CPU", 0) >= 1]
+    gpu_nodes = [node for node in nodes if _would_use_gpu(node, options)]
+
+    cpus_a_gpu = [node["CPU"] // node["GPU"] for node in gpu_nodes]
+    cpu_shares = cpus_a_gpu or [node["CPU"] for node in nodes]
+    smallest_share = int(min([_CPU_THREADS, *cpu_shares]))
+    threads = options.threads or max(smallest_share, 1)
+
+    if gpu_nodes:
+        n_actors = sum(min(node["CPU"] // threads, node["GPU"]) for node in gpu_nodes)
+    else:
+        n_actors = sum(node["CPU"] // threads for node in nodes)
+    if not n_actors:
         raise OptionError(f"No node of this Ray cluster has {threads} CPUs. Add one, or give fewer --threads.")
-    return threads, {"num_cpus": threads, "num_gpus": int(bool(with_gpu))}, int(count)
+    resources = {"num_cpus": threads, "num_gpus": 1 if gpu_nodes else 0}
+    return threads, resources, int(n_actors)
 
 
 def _would_use_gpu(node: Mapping[str, float], options: ModelOptions) -> bool:
     """Ray counts a Mac's GPU like any other, but only --device mps runs on it."""
     device = str(options.device).lower()
-    if node.get("GPU", 0) < 1 or device == "cpu" or options.precision == "int8":
+    needs_cpu = device == "cpu" or options.precision == "int8" or options.backend.lower() == "kernels"
+    if needs_cpu or node.get("GPU", 0) < 1:
         return False
     return _has_apple_gpu(node) == (device == "mps")
 
@@ -132,26 +158,33 @@ def _has_apple_gpu(node: Mapping[str, float]) -> bool:
     return any(_APPLE_CHIP.fullmatch(chip) for chip in chips)
 
 
-def _with_whole_paths(plan: Plan) -> Plan:
+def _with_absolute_paths(plan: Plan) -> Plan:
     """An actor's working folder is not ours."""
 
-    def whole(options: Any, *names: str) -> Any:
-        paths = {name: Path(value).expanduser() for name in names if (value := getattr(options, name))}
-        is_path = {name: path.exists() or name == "model_dir" for name, path in paths.items()}
-        return replace(options, **{name: str(path.absolute()) for name, path in paths.items() if is_path[name]})
+    def absolute(options: Any, *names: str) -> Any:
+        changes = {}
+        for name in names:
+            value = getattr(options, name)
+            if not value:
+                continue
+            path = Path(value).expanduser()
+            if path.exists() or name == "model_dir":  # anything else is a model's name
+                changes[name] = str(path.absolute())
+        return replace(options, **changes)
 
     return replace(
         plan,
         output_dir=plan.output_dir.absolute(),
-        model_options=whole(plan.model_options, "model", "draft", "model_dir"),
-        options=whole(plan.options, "glossary", "draft_text"),
+        model_options=absolute(plan.model_options, "model", "draft", "model_dir"),
+        options=absolute(plan.options, "glossary", "draft_text"),
     )
 
 
 def _map(groups: list[list[Input]], arguments: tuple, resources: dict[str, Any], n_actors: int) -> Iterator[Outcome]:
     size = min(n_actors, len(groups))
     pool = ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=1)
-    tasks = ray.data.from_items([{"inputs": pickle.dumps(group)} for group in groups], override_num_blocks=len(groups))
+    rows = [{"inputs": pickle.dumps(group)} for group in groups]
+    tasks = ray.data.from_items(rows, override_num_blocks=len(groups))
     actor: Any = _Actor
     results = tasks.map(actor, compute=pool, fn_constructor_args=arguments, max_task_retries=_RETRIES, **resources)
     for batch in results.iter_batches(batch_size=None, prefetch_batches=0):

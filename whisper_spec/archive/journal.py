@@ -16,9 +16,15 @@ def _key(audio: Excerpt) -> str:
     return f"{audio.first_sample}+{len(audio.samples)}:{audio.channel}"
 
 
+def _piece(stored: dict[str, Any]) -> Piece:
+    timing = Timing(*stored["timing"]) if stored["timing"] else None
+    return replace(Piece(**stored), timing=timing)
+
+
 def _passage(stored: dict[str, Any]) -> Passage:
-    pieces = [Piece(**piece | {"timing": piece["timing"] and Timing(*piece["timing"])}) for piece in stored["pieces"]]
-    return replace(Passage(**stored), pieces=pieces, scores=Scores(**stored["scores"]))
+    pieces = [_piece(piece) for piece in stored["pieces"]]
+    scores = Scores(**stored["scores"])
+    return replace(Passage(**stored), pieces=pieces, scores=scores)
 
 
 class FileJournal:
@@ -27,24 +33,35 @@ class FileJournal:
 
     def __init__(self, record: Record, ran_as: list[str]) -> None:
         """`ran_as`: the precision and the kind of device, which `auto` may settle otherwise on another machine."""
-        self._path, plan = record.journal_path, record.plan
+        plan = record.plan
+        self._path = record.journal_path
+        self._windows: dict[str, dict[str, Any]] = {}
+
         origin = {"format_version": FORMAT_VERSION, "input_sha256": record.input_digest, "ran_as": ran_as}
-        first, *windows = self._lines() or [{}]
+        header, *windows = self._lines() or [{}]
         is_usable = (
-            origin.items() <= first.items()
-            and plan.agrees_with(first["settings"])
-            and (first["run"] == plan.run or not plan.overwrite)
+            origin.items() <= header.items()
+            and plan.agrees_with(header["settings"])
+            and (header["run"] == plan.run or not plan.overwrite)
         )
-        self._windows = {line.pop("window"): line for line in windows} if is_usable else {}
-        if not is_usable:
-            self._write(origin | {"settings": plan.settings, "release": plan.release, "run": plan.run}, "w")
+        if is_usable:
+            for line in windows:
+                key = line.pop("window")
+                self._windows[key] = line
+        else:
+            header = origin | {"settings": plan.settings, "release": plan.release, "run": plan.run}
+            self._write(json.dumps(header), "w")
 
     def find(self, audio: Excerpt) -> FinishedWindow | None:
         line = self._windows.pop(_key(audio), None)
-        return None if line is None else replace(FinishedWindow(**line), passages=list(map(_passage, line["passages"])))
+        if line is None:
+            return None
+        passages = [_passage(stored) for stored in line["passages"]]
+        return replace(FinishedWindow(**line), passages=passages)
 
     def add(self, audio: Excerpt, finished: FinishedWindow) -> None:
-        self._write({"window": _key(audio), **asdict(finished)}, "a")
+        line = json.dumps({"window": _key(audio), **asdict(finished)})
+        self._write(f"\n{line}", "a")  # the break comes first, to end a torn line
 
     def _lines(self) -> list[dict[str, Any]]:
         lines = []
@@ -54,6 +71,6 @@ class FileJournal:
                     lines.append(json.loads(line))
         return lines
 
-    def _write(self, line: dict[str, Any], mode: str) -> None:
+    def _write(self, text: str, mode: str) -> None:
         with suppress(OSError), self._path.open(mode, encoding="utf-8") as file:
-            file.write("\n" * (mode == "a") + json.dumps(line))  # the break comes first, to end a torn line
+            file.write(text)

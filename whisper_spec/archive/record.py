@@ -26,17 +26,20 @@ class Record:
     """Anyone may read it. Only the holder of its lock writes it, the outputs or the journal."""
 
     def __init__(self, plan: Plan, given: Input) -> None:
-        self.plan, self.given = plan, given
-        self._key = hashlib.sha256(os.fsencode(given.output_name.as_posix())).hexdigest()[:32]
+        self.plan = plan
+        self.given = given
+        name = os.fsencode(given.output_name.as_posix())
+        self._key = hashlib.sha256(name).hexdigest()[:32]
         self._path = plan.state_dir / self._key[:2] / f"{self._key}.json"
         self.journal_path = self._path.with_suffix(".windows.jsonl")
         self._stored = self._read()
-        self._stamp, self._place = None, None  # a pipe has none, and is never done
+        self._stamp: list[int] | None = None  # a pipe has none, and is never done
+        self._real_path: str | None = None
         with suppress(OSError, ValueError):  # reading it will say what is wrong
             if isinstance(given.source, str) and Path(given.source).is_file():
                 status = Path(given.source).stat()
                 self._stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-                self._place = os.path.realpath(given.source)
+                self._real_path = os.path.realpath(given.source)
 
     def _read(self) -> dict[str, Any]:
         with suppress(OSError, ValueError, KeyError, TypeError):  # with none, no output is ours to replace
@@ -47,7 +50,7 @@ class Record:
         return {"input": {}, "outputs": {}, "replacing": {}}
 
     @property
-    def has_moved(self) -> bool:
+    def stamp_changed(self) -> bool:
         """Whether the input's size or times are not those on record, so that it must be read to be known."""
         return self._stamp != self._stored["input"].get("stamp")
 
@@ -55,24 +58,29 @@ class Record:
     def input_digest(self) -> str | None:
         if self._stamp is None:
             return None
+        if not self.stamp_changed:
+            return self._stored["input"]["sha256"]
         try:
-            return _file_digest(Path(str(self.given.source))) if self.has_moved else self._stored["input"]["sha256"]
+            return _file_digest(Path(str(self.given.source)))
         except OSError as error:
             raise FileError(f"Cannot read {self.given.source}: {first_line(error)}.") from error
 
     @property
-    def is_this_runs(self) -> bool:
+    def was_written_by_this_run(self) -> bool:
         return any(made["run"] == self.plan.run for made in self._stored["outputs"].values())
 
-    def missing(self) -> list[str]:
+    def missing_formats(self) -> list[str]:
         """The formats still to be written. Raises if that would replace a file that is not as we wrote it."""
         missing = [suffix for suffix in self.plan.formats if not self._is_done(suffix)]
-        for suffix in () if self.plan.overwrite else missing:
-            if os.path.lexists(path := self._output(suffix)) and not self._is_ours(suffix):
+        if self.plan.overwrite or not missing:
+            return missing
+        for suffix in missing:
+            path = self._output(suffix)
+            if os.path.lexists(path) and not self._is_ours(suffix):
                 raise FileError(
                     f"{path} was not written by this job, or was edited since. Move it, or use --overwrite."
                 )
-        if missing and not self.plan.overwrite and (other := self._other_recording()):
+        if other := self._other_recording():
             raise FileError(
                 f"{self._output(missing[0])} belongs to {other}, not {self.given.source}. "
                 "Use another --output-dir, or --overwrite."
@@ -82,34 +90,41 @@ class Record:
     def _other_recording(self) -> str | None:
         """Another file, still in its place, that the outputs of this name were made from."""
         known = self._stored["input"]
-        is_elsewhere = known.get("path") not in (None, self._place) and os.path.isfile(known["path"])  # noqa: PTH113
+        path = known.get("path")
+        if path in (None, self._real_path) or not os.path.isfile(path):  # noqa: PTH113
+            return None
         has_outputs = any(os.path.lexists(self._output(suffix)) for suffix in self._stored["outputs"])
-        return known["path"] if is_elsewhere and has_outputs and known["sha256"] != self.input_digest else None
+        if has_outputs and known["sha256"] != self.input_digest:
+            return path
+        return None
 
     def _output(self, suffix: str) -> Path:
         return Path(f"{self.plan.output_dir / self.given.output_name}.{suffix}")
 
     def _is_done(self, suffix: str) -> bool:
         made = self._stored["outputs"].get(suffix)
-        return bool(
-            made
-            and (made["run"] == self.plan.run or not self.plan.overwrite)
-            and self.plan.agrees_with(made["settings"], suffix)
-            and os.path.isfile(self._output(suffix))  # noqa: PTH113 (Path's raises on a name that is too long)
-            and self.input_digest
-            and made["input_sha256"] == self.input_digest
-        )
+        if not made:
+            return False
+        if self.plan.overwrite and made["run"] != self.plan.run:
+            return False
+        if not self.plan.agrees_with(made["settings"], suffix):
+            return False
+        if not os.path.isfile(self._output(suffix)):  # noqa: PTH113 (Path's raises on a name that is too long)
+            return False
+        return bool(self.input_digest) and made["input_sha256"] == self.input_digest
 
     def _our_digests(self, suffix: str) -> list[str]:
         made = self._stored["outputs"].get(suffix)
-        return [made["sha256"]] if made else list(self._stored["replacing"].get(suffix, ()))
+        if made:
+            return [made["sha256"]]
+        return list(self._stored["replacing"].get(suffix, ()))
 
     def _is_ours(self, suffix: str) -> bool:
         with suppress(OSError):
             return _file_digest(self._output(suffix)) in self._our_digests(suffix)
         return False
 
-    def claim(self) -> bool:
+    def try_lock(self) -> bool:
         """Takes the lock, unless another run has it. The system frees it when its holder dies."""
         self._lock = FileLock(self._path.with_suffix(".lock"), blocking=False, thread_local=False)
         try:
@@ -121,20 +136,25 @@ class Record:
         self._stored = self._read()
         return True
 
-    def release(self) -> None:
+    def unlock(self) -> None:
         self._lock.release()
 
     def write(self, transcript: Transcript) -> None:
         """The record names the new contents before they are written, and calls them done after.
         So wherever this is cut off, what stands there is known to be ours."""
-        plan, outputs, replacing = self.plan, self._stored["outputs"], self._stored["replacing"]
-        contents = {
-            suffix: render(transcript, suffix, plan.layout).encode(errors="replace") for suffix in self.missing()
-        }
+        plan = self.plan
+        outputs = self._stored["outputs"]
+        replacing = self._stored["replacing"]
+        contents = {}
+        for suffix in self.missing_formats():
+            text = render(transcript, suffix, plan.layout)
+            contents[suffix] = text.encode(errors="replace")
+
         for suffix, data in contents.items():
             replacing[suffix] = [*self._our_digests(suffix), hashlib.sha256(data).hexdigest()]
             outputs.pop(suffix, None)
         self._save()
+
         for suffix, data in contents.items():
             with atomic_file(self._output(suffix), self._key) as file:
                 file.write(data)
@@ -146,14 +166,14 @@ class Record:
                 "release": plan.release,
                 "run": plan.run,
             }
-        self.close_as_done()
+        self.mark_done()
 
-    def close_as_done(self) -> None:
+    def mark_done(self) -> None:
         self._save()
         self.journal_path.unlink(missing_ok=True)
 
     def _save(self) -> None:
-        self._stored["input"] = {"path": self._place, "stamp": self._stamp, "sha256": self.input_digest}
+        self._stored["input"] = {"path": self._real_path, "stamp": self._stamp, "sha256": self.input_digest}
         stored = {"format_version": FORMAT_VERSION, "name": self.given.output_name.as_posix(), **self._stored}
         with atomic_file(self._path, self._key) as file:
             file.write(json.dumps(stored).encode())

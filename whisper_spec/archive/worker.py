@@ -28,65 +28,71 @@ class Worker:
         announced = None
         while inputs:
             held: list[Input] = []
-            yield from self._run_free(inputs, held, on_progress)
-            if inputs := held:
-                if held[0] != announced:
-                    announced = held[0]
-                    warnings.warn(f"Waiting for the run that holds {held[0].source}.", WhisperSpecWarning, stacklevel=2)
-                time.sleep(_RETRY_SECONDS)
+            yield from self._run_unlocked(inputs, held, on_progress)
+            if not held:
+                return
+            if held[0] != announced:
+                announced = held[0]
+                warnings.warn(f"Waiting for the run that holds {held[0].source}.", WhisperSpecWarning, stacklevel=2)
+            time.sleep(_RETRY_SECONDS)
+            inputs = held
 
-    def _run_free(
+    def _run_unlocked(
         self, inputs: list[Input], held: list[Input], on_progress: Callable[[Recording], None]
     ) -> Iterator[Outcome]:
+        """Runs the inputs that no other run holds, and adds the rest to `held`."""
         claimed: deque[Record] = deque()
-        unneeded: deque[Outcome] = deque()
+        skipped: deque[Outcome] = deque()
 
-        def recordings() -> Iterator[Audio]:
+        def audios() -> Iterator[Audio | Resumable]:
             """An input is claimed only when the batch has room for it, which is how two runs share a folder."""
             for given in inputs:
                 match self._claim(given):
                     case None:
                         held.append(given)
                     case Outcome() as outcome:
-                        unneeded.append(outcome)
+                        skipped.append(outcome)
                     case Record() as record:
                         claimed.append(record)
-                        yield self._recording(record)
+                        yield self._audio(record)
 
         try:
-            for recording, _, done in self._engine.run(recordings(), self._plan.options):
+            for recording, _, done in self._engine.run(audios(), self._plan.options):
                 on_progress(recording)
                 if done:
                     outcome = _finish(claimed[0], recording)
-                    claimed.popleft().release()
+                    claimed.popleft().unlock()
                     yield outcome
-            yield from unneeded
+            yield from skipped
         finally:
             for record in claimed:
-                record.release()
+                record.unlock()
 
     def _claim(self, given: Input) -> Record | Outcome | None:
         """None if another run holds it."""
-        claimed = None
         try:
-            if not (record := Record(self._plan, given)).claim():
+            record = Record(self._plan, given)
+            if not record.try_lock():
                 return None
-            claimed = record
-            if record.missing():
+        except FileError as error:
+            return Outcome(given, "failed", str(error))
+        try:
+            if record.missing_formats():
                 _ = record.input_digest  # now, so that a change while it is read shows next time
                 return record
-            outcome = Outcome(given, "transcribed" if record.is_this_runs else "already done")
+            outcome = Outcome(given, "transcribed" if record.was_written_by_this_run else "already done")
         except FileError as error:
             outcome = Outcome(given, "failed", str(error))
-        if claimed:
-            claimed.release()
+        record.unlock()
         return outcome
 
-    def _recording(self, record: Record) -> Audio:
-        if not record.input_digest:
+    def _audio(self, record: Record) -> Audio | Resumable:
+        if not record.input_digest:  # a pipe cannot be resumed
             return record.given.source
         stats = self._engine.new_stats()
-        return Resumable(record.given.source, FileJournal(record, [stats.precision, stats.device.partition(":")[0]]))
+        device_type, _, _ = stats.device.partition(":")
+        journal = FileJournal(record, [stats.precision, device_type])
+        return Resumable(record.given.source, journal)
 
 
 def _finish(record: Record, recording: Recording) -> Outcome:

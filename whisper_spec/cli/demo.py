@@ -36,9 +36,14 @@ def demo(host: str, port: int, max_upload_mb: int, samples: Path | None, **given
     from whisper_spec.pipeline.engine import Engine
     from whisper_spec.web.page import build_page, serve
 
-    # Only the project's own: another folder called samples may hold recordings that are not for visitors.
-    checkouts = (Path.cwd() / "samples", Path(__file__).parents[2] / "samples")
-    samples = samples or next(
-        (folder for folder in checkouts if (folder.parent / "whisper_spec/cli").is_dir() and folder.is_dir()), None
-    )
-    serve(build_page(Engine.load(model_options, options), options, samples), host, port, max_upload_mb)
+    engine = Engine.load(model_options, options)
+    page = build_page(engine, options, samples or _checkout_samples())
+    serve(page, host, port, max_upload_mb)
+
+
+def _checkout_samples() -> Path | None:
+    """Only the project's own: another folder called samples may hold recordings that are not for visitors."""
+    for root in (Path.cwd(), Path(__file__).parents[2]):
+        if (root / "whisper_spec/cli").is_dir() and (root / "samples").is_dir():
+            return root / "samples"
+    return None

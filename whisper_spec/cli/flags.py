@@ -17,19 +17,30 @@ class Command(click.Command):
     """Also takes openai-whisper's spellings: `--output_format srt` and `--word_timestamps True`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        switches = {name for p in self.params if p.secondary_opts for name in p.opts}
+        switches = {name for param in self.params if param.secondary_opts for name in param.opts}
         end = args.index("--") if "--" in args else len(args)
-        respelled: list[str] = []
-        for argument in args[:end]:
-            name, equals, value = argument.partition("=")
-            if name.startswith("--") and respelled[-1:] != ["--initial-prompt"]:
-                name = name.replace("_", "-")
-            for word in (name, value) if equals and name in switches else (name + equals + value,):
-                if word.lower() in ("true", "false") and respelled and respelled[-1] in switches:
-                    respelled[-1] = respelled[-1] if word.lower() == "true" else f"--no-{respelled[-1][2:]}"
-                else:
-                    respelled.append(word)
+        respelled = _respell(args[:end], switches)
         return super().parse_args(ctx, respelled + args[end:])
+
+
+def _respell(arguments: list[str], switches: Container[str]) -> list[str]:
+    respelled: list[str] = []
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        is_prompt_text = respelled[-1:] == ["--initial-prompt"]
+        if name.startswith("--") and not is_prompt_text:
+            name = name.replace("_", "-")
+        words = [name, value] if equals and name in switches else [name + equals + value]
+
+        for word in words:
+            follows_switch = bool(respelled) and respelled[-1] in switches
+            if follows_switch and word.lower() == "true":
+                continue
+            if follows_switch and word.lower() == "false":
+                respelled[-1] = "--no-" + respelled[-1].removeprefix("--")
+            else:
+                respelled.append(word)
+    return respelled
 
 
 class _NumberOrNone(click.ParamType):
@@ -39,7 +50,9 @@ class _NumberOrNone(click.ParamType):
         self._number = click.INT if kind is int else click.FLOAT
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return None if str(value).lower() == "none" else self._number.convert(value, param, ctx)
+        if str(value).lower() == "none":
+            return None
+        return self._number.convert(value, param, ctx)
 
 
 def _flag(name: str, default: Any, spec: Spec) -> Callable[[Function], Function]:
@@ -53,9 +66,10 @@ def _flag(name: str, default: Any, spec: Spec) -> Callable[[Function], Function]
 
 def flags_of(*groups: Any, without: Container[str] = ()) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        for option in reversed([option for group in groups for option in fields(group)]):
-            if option.name not in without:
-                function = _flag(option.name, option.default, option.metadata["spec"])(function)
+        options = [option for group in groups for option in fields(group) if option.name not in without]
+        for option in reversed(options):  # decorators apply from the bottom up
+            add_flag = _flag(option.name, option.default, option.metadata["spec"])
+            function = add_flag(function)
         return function
 
     return decorate

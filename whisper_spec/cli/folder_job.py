@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from whisper_spec.archive.plan import FORMAT_VERSION, Input, Outcome, Plan
-from whisper_spec.archive.sifting import sift
+from whisper_spec.archive.skipping import skip_finished
 from whisper_spec.audio.source import name_of
 from whisper_spec.cli.output import report_error
 from whisper_spec.cli.progress import ProgressBar, summary
@@ -20,20 +20,29 @@ def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> 
     _ = plan.settings  # a wrong model name or glossary is one error, not one a file
     check_writable(plan.output_dir)
     counts: Counter[str] = Counter()
-    listing, failures = plan.state_dir / "failures.json", []
+    failures = []
+    listing = plan.state_dir / "failures.json"
     try:
         for outcome in _outcomes(plan, inputs, ray_address):
             _report(outcome, plan.options, with_warnings=bool(ray_address))
             counts[outcome.status] += 1
             if outcome.error:
-                source = outcome.given.source if isinstance(outcome.given.source, str) else "-"
-                failures.append({"input": source, "name": outcome.given.output_name.as_posix(), "error": outcome.error})
+                failures.append(_failure_entry(outcome))
     finally:
-        write_text(listing, json.dumps({"format_version": FORMAT_VERSION, "failures": failures}, indent=1) + "\n")
+        stored = {"format_version": FORMAT_VERSION, "failures": failures}
+        write_text(listing, json.dumps(stored, indent=1) + "\n")
+
     if len(inputs) > 1 or counts["already done"]:
         totals = ", ".join(f"{counts[status]:,} {status}" for status in ("transcribed", "already done", "failed"))
-        print(f"{totals}." + f" The failures are listed in {listing}." * bool(failures), file=sys.stderr)
-    return int(bool(failures))
+        hint = f" The failures are listed in {listing}." if failures else ""
+        print(f"{totals}.{hint}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _failure_entry(outcome: Outcome) -> dict[str, str | None]:
+    given = outcome.given
+    source = given.source if isinstance(given.source, str) else "-"
+    return {"input": source, "name": given.output_name.as_posix(), "error": outcome.error}
 
 
 def _report(outcome: Outcome, options: DecodeOptions, with_warnings: bool) -> None:
@@ -42,15 +51,16 @@ def _report(outcome: Outcome, options: DecodeOptions, with_warnings: bool) -> No
     if outcome.error:
         report_error(outcome.error)
     if outcome.transcript:
-        for warning in outcome.transcript.warnings if with_warnings else ():
-            print(f"warning: {name}: {warning}", file=sys.stderr)
+        if with_warnings:
+            for warning in outcome.transcript.warnings:
+                print(f"warning: {name}: {warning}", file=sys.stderr)
         print(summary(name, outcome.transcript, options), file=sys.stderr)
 
 
 def _outcomes(plan: Plan, inputs: list[Input], ray_address: str | None) -> Iterator[Outcome]:
     todo = []
     for given in inputs:
-        if outcome := sift(plan, given):
+        if outcome := skip_finished(plan, given):
             yield outcome
         else:
             todo.append(given)
@@ -64,9 +74,4 @@ def _outcomes(plan: Plan, inputs: list[Input], ray_address: str | None) -> Itera
 
         worker = Worker(plan)
         with ProgressBar(plan.options) as bar:
-            yield from worker.run(
-                todo,
-                lambda recording: bar.show(
-                    recording.name, recording.assembler.position_seconds, recording.source.declared_seconds
-                ),
-            )
+            yield from worker.run(todo, bar.show_recording)

@@ -14,9 +14,10 @@ from whisper_spec.system.atomic import check_writable
 from whisper_spec.transcript.formats import FORMATS
 
 
-def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: frozenset[str]) -> Iterator[Path]:
     """Follows links, though not in a circle. A folder that cannot be listed is given too, to fail as an input."""
-    if (real := os.path.realpath(folder)) in above:
+    real = os.path.realpath(folder)
+    if real in ancestors:
         return
     try:
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
@@ -25,7 +26,7 @@ def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
         return
     for entry in entries:
         if os.path.isdir(entry):  # noqa: PTH112 (Path's raises where a link may not be followed)
-            yield from _walk(folder / entry.name, above | {real})
+            yield from _walk(folder / entry.name, ancestors | {real})
         elif is_media(Path(entry.name)) and _is_file_or_broken_link(entry):
             yield folder / entry.name
 
@@ -50,7 +51,8 @@ def find_inputs(arguments: tuple[str, ...]) -> list[Input]:
             if sys.stdin is None:
                 raise OptionError("Standard input is closed. Pipe a recording in, or name a file.")
             inputs.append(Input(sys.stdin.buffer, Path("stdin")))
-        elif argument and (folder := Path(argument)).is_dir():
+        elif argument and Path(argument).is_dir():
+            folder = Path(argument)
             inputs += [Input(str(path), path.relative_to(folder)) for path in _media_under(folder)]
         else:
             inputs.append(Input(argument, Path(Path(argument).name)))
@@ -116,13 +118,16 @@ def refuse_collisions(inputs: list[Input], output_dir: Path, formats: list[str])
     real_folder = cache(os.path.realpath)  # writing replaces a link, so only the folders' links are followed
     for given in inputs:
         name = str(given.output_name)
-        owner = owners.setdefault(name if sys.platform == "linux" else name.casefold(), given)
+        if sys.platform != "linux":
+            name = name.casefold()
+        owner = owners.setdefault(name, given)
         if owner is not given:
             raise OptionError(
                 f"{owner.source} and {given.source} would both be written as {given.output_name}.{formats[0]}. "
                 "Name the folder that holds both, or run them with separate output folders."
             )
         output = output_dir / given.output_name
-        for path in (f"{real_folder(output.parent)}{os.sep}{output.name}.{suffix}" for suffix in formats):
+        for suffix in formats:
+            path = f"{real_folder(output.parent)}{os.sep}{output.name}.{suffix}"
             if path in sources:
                 raise OptionError(f"{path} is an input and would be overwritten. Use another --output-dir.")

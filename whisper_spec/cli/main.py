@@ -42,7 +42,8 @@ def main(args: list[str] | None = None) -> NoReturn:
         with warnings.catch_warnings():
             warnings.simplefilter("always", WhisperSpecWarning)
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-            sys.exit(program.main(args, "whisper-spec", standalone_mode=False) or 0)
+            status = program.main(args, "whisper-spec", standalone_mode=False)
+            sys.exit(status or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)

@@ -11,10 +11,13 @@ from whisper_spec.errors import first_line
 
 def aligned(rows: list[list[str]], justify: Callable[[str, int], str]) -> str:
     """A table whose first column is flush left."""
-    label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "   ".join([label.ljust(label_width), *map(justify, cells, widths)]).rstrip() for label, *cells in rows
-    )
+    columns = zip(*rows, strict=True)
+    label_width, *widths = [max(map(len, column)) for column in columns]
+    lines = []
+    for label, *cells in rows:
+        padded = [label.ljust(label_width), *map(justify, cells, widths)]
+        lines.append("   ".join(padded).rstrip())
+    return "\n".join(lines)
 
 
 def report_error(error: Exception | str) -> None:

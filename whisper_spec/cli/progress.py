@@ -2,7 +2,7 @@
 
 import sys
 from time import perf_counter
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -11,16 +11,21 @@ from whisper_spec.cli.output import write_output
 from whisper_spec.options import DecodeOptions
 from whisper_spec.transcript.transcript import Transcript
 
+if TYPE_CHECKING:  # it imports torch, which a finished folder job does not need
+    from whisper_spec.pipeline.recording import Recording
+
 
 def _clock(seconds: float) -> str:
-    return f"{int(seconds) // 3600}:{int(seconds) // 60 % 60:02}:{int(seconds) % 60:02}"
+    minutes, whole_seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{whole_seconds:02}"
 
 
 def summary(name: str, transcript: Transcript, options: DecodeOptions) -> str:
     stats = transcript.stats
     audio_seconds = options.seconds_in_clips(transcript.duration)
-    times = audio_seconds / max(stats.seconds, 1e-3)
-    speed = f"{audio_seconds:.1f} s of audio in {stats.seconds:.1f} s ({times:.1f}x real time)"
+    speed_factor = audio_seconds / max(stats.seconds, 1e-3)
+    speed = f"{audio_seconds:.1f} s of audio in {stats.seconds:.1f} s ({speed_factor:.1f}x real time)"
     if not stats.windows:
         return f"{name}: {speed}; no speech found"
     drafting = "no tokens drafted"
@@ -60,17 +65,25 @@ class ProgressBar:
         if not self._bar.disable:
             self._bar.stop()
 
+    def show_recording(self, recording: "Recording") -> None:
+        self.show(recording.name, recording.assembler.position_seconds, recording.source.declared_seconds)
+
     def show(self, name: str, position_seconds: float, total_seconds: float | None) -> None:
         if self._shown == (name, position_seconds):
             return
         if self._shown is None or self._shown[0] != name:
             self._bar.remove_task(self._task)
-            self._task, self._started = self._bar.add_task(name[-40:], total=total_seconds, position=""), perf_counter()
+            self._task = self._bar.add_task(name[-40:], total=total_seconds, position="")
+            self._started = perf_counter()
         self._shown = (name, position_seconds)
-        position = _clock(position_seconds) + (f" of {_clock(total_seconds)}" if total_seconds else "")
-        audio_seconds = self._options.seconds_in_clips(position_seconds)
-        speed = f", {audio_seconds / (perf_counter() - self._started):.1f}x real time" if audio_seconds else ""
-        self._bar.update(self._task, completed=position_seconds, position=position + speed)
+
+        position = _clock(position_seconds)
+        if total_seconds:
+            position += f" of {_clock(total_seconds)}"
+        if audio_seconds := self._options.seconds_in_clips(position_seconds):
+            elapsed_seconds = perf_counter() - self._started
+            position += f", {audio_seconds / elapsed_seconds:.1f}x real time"
+        self._bar.update(self._task, completed=position_seconds, position=position)
 
     def write_output(self, text: str) -> None:
         """To standard output, clear of the bar."""

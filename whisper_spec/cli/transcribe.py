@@ -45,9 +45,11 @@ def transcribe(
     With --output-dir, running it again skips what is done and goes on where it stopped."""
     inputs = find_inputs(files)
     formats = output_formats(output_format, output_dir, output_file, len(inputs))
-    layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs()})
-    if click.get_current_context().get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
-        given["word_timestamps"] = bool({"srt", "vtt"} & set(formats))
+    layout_flags = {name: given.pop(name) for name in SubtitleOptions.specs()}
+    layout = SubtitleOptions(**layout_flags)
+    context = click.get_current_context()
+    if context.get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
+        given["word_timestamps"] = "srt" in formats or "vtt" in formats
     model_options, options = split_options(given)
     if ray:
         if not output_dir or "-" in files:
@@ -57,15 +59,16 @@ def transcribe(
         from whisper_spec.cli.folder_job import run_folder_job
 
         refuse_collisions(inputs, output_dir, formats)
-        return run_folder_job(Plan(output_dir, formats, model_options, options, layout, overwrite), inputs, ray)
+        plan = Plan(output_dir, formats, model_options, options, layout, overwrite)
+        return run_folder_job(plan, inputs, ray)
 
     if output_file:
         output_file = writable_output_file(output_file, inputs[0])
     readable = [given_input for given_input in inputs if _is_readable(given_input, options)]
     if not readable:
         return 1
-    n_written = _write(readable, model_options, options, formats[0], layout, output_file)
-    return int(n_written < len(inputs))
+    n_written = _transcribe_and_write(readable, model_options, options, formats[0], layout, output_file)
+    return 0 if n_written == len(inputs) else 1
 
 
 def _is_readable(given: Input, options: DecodeOptions) -> bool:
@@ -79,7 +82,7 @@ def _is_readable(given: Input, options: DecodeOptions) -> bool:
     return True
 
 
-def _write(
+def _transcribe_and_write(
     inputs: list[Input],
     model_options: ModelOptions,
     options: DecodeOptions,
@@ -94,10 +97,12 @@ def _write(
 
     streams_text = suffix == "txt" and not output_file
     n_written = 0
-    updates = Engine.load(model_options, options).run((given.source for given in inputs), options, eager=streams_text)
+    engine = Engine.load(model_options, options)
+    sources = [given.source for given in inputs]
+    updates = engine.run(sources, options, eager=streams_text)
     with ProgressBar(options) as bar:
         for recording, segments, done in updates:
-            bar.show(recording.name, recording.assembler.position_seconds, recording.source.declared_seconds)
+            bar.show_recording(recording)
             if streams_text and segments:
                 bar.write_output("".join(f"{text_line(segment)}\n" for segment in segments))
             if done and recording.error:

@@ -1,4 +1,4 @@
-"""Settling the inputs that need no model: those that are done, and those that cannot be."""
+"""Skipping the inputs that need no model: those that are done, and those that cannot be."""
 
 from contextlib import suppress
 
@@ -8,19 +8,19 @@ from whisper_spec.audio.source import check_audio
 from whisper_spec.errors import AudioError, FileError
 
 
-def sift(plan: Plan, given: Input) -> Outcome | None:
-    """None if there is work to do."""
+def skip_finished(plan: Plan, given: Input) -> Outcome | None:
+    """The outcome of an input that is done or unreadable. None if there is work to do."""
     try:
         record = Record(plan, given)
-        if record.missing():
+        if record.missing_formats():
             check_audio(given.source, track=plan.options.audio_track)
             return None
     except (AudioError, FileError) as error:
         return Outcome(given, "failed", str(error))
     with suppress(FileError):
-        if record.has_moved and record.claim():  # note its new times, or every run would read it whole
+        if record.stamp_changed and record.try_lock():  # note its new times, or every run would read it whole
             try:
-                record.close_as_done()
+                record.mark_done()
             finally:
-                record.release()
+                record.unlock()
     return Outcome(given, "already done")
