@@ -6,12 +6,14 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import soundfile
 import srt
 
+from tests.support.moonshine import moonshine_folder
 from tests.support.speech import RATE, ROOT, SAMPLES, sample, sample_text, wer
 
 gradio_client = pytest.importorskip("gradio_client", reason="needs the demo extra")
@@ -20,20 +22,28 @@ expect = playwright.expect
 expect.set_options(timeout=90_000)
 
 
-@pytest.fixture(scope="module")
-def server():
+@contextmanager
+def running_demo(model, draft):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    flags = ["--port", str(port), "--model", "base", "--draft", "tiny", "--max-upload-mb", "20", "--device", "cpu"]
+    flags = ["--port", str(port), "--model", model, "--draft", draft, "--max-upload-mb", "20", "--device", "cpu"]
     environment = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONPATH": str(ROOT)}
     with subprocess.Popen(
         [sys.executable, ROOT / "apps/demo.py", *flags], stdout=subprocess.PIPE, text=True, env=environment
     ) as process:
-        assert any(f"127.0.0.1:{port}" in line for line in process.stdout)
-        process.url = f"http://127.0.0.1:{port}/"
+        try:
+            assert any(f"127.0.0.1:{port}" in line for line in process.stdout)
+            process.url = f"http://127.0.0.1:{port}/"
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def server():
+    with running_demo("base", "tiny") as process:
         yield process
-        process.kill()
 
 
 @pytest.fixture
@@ -58,6 +68,7 @@ def upload(page, path):
     page.locator("#recording input[type=file]").set_input_files(path)
 
 
+@pytest.mark.slow
 def test_upload_read_download_compare_and_survive_bad_files(page, tmp_path):
     upload(page, SAMPLES / "lighthouse.mp3")
     expect(page.locator("#ws-player")).to_be_attached()
@@ -95,6 +106,7 @@ def test_upload_read_download_compare_and_survive_bad_files(page, tmp_path):
     expect(page.locator(".ws-segments")).to_contain_text("small model")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_stop_stops_the_work(server, page, tmp_path):
     def cpu_seconds():
@@ -115,6 +127,7 @@ def test_stop_stops_the_work(server, page, tmp_path):
     expect(page.locator("#downloads a")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_two_visitors_at_once_each_get_their_own_text(server):
     names = ("hello.wav", "weather.flac")
     clients = [gradio_client.Client(server.url, verbose=False, analytics_enabled=False) for _ in names]
@@ -124,6 +137,17 @@ def test_two_visitors_at_once_each_get_their_own_text(server):
     ]
     for job, name in zip(jobs, names, strict=True):
         assert wer(sample_text(name), job.result(timeout=90)[-1]) < 0.1
+
+
+@pytest.mark.slow
+def test_the_demo_transcribes_and_compares_with_a_moonshine_checkpoint(tmp_path):
+    target, draft = moonshine_folder(tmp_path / "target"), moonshine_folder(tmp_path / "draft", noise=0.03)
+    with running_demo(target, draft) as demo:
+        client = gradio_client.Client(demo.url, verbose=False, analytics_enabled=False)
+        clip = gradio_client.handle_file(SAMPLES / "hello.wav")
+        *_, files, text = client.predict(clip, api_name="/transcribe")
+        assert len(files) == 5 and text.startswith("w")
+        assert "✓ identical" in client.predict(clip, api_name="/compare")
 
 
 def test_text_and_names_stay_text():

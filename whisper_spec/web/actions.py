@@ -25,8 +25,12 @@ MAX_SECONDS = 3 * 3600
 _UPDATE_SECONDS = 0.5
 
 
-def _refuse(message: str) -> gr.Error:
+def _user_error(message: str) -> gr.Error:
     return gr.Error(escape(message), print_exception=False)
+
+
+def _progress(label: str, recording: Recording) -> str:
+    return views.progress(label, recording.assembler.position_seconds, recording.source.declared_seconds)
 
 
 class Actions:
@@ -37,45 +41,20 @@ class Actions:
     def transcribe(self, recording: str | None, language: str, task: str, glossary: str) -> Iterator[tuple[Any, ...]]:
         """Yields the status, the segments and the downloads, and with those the text."""
         with self._request(recording, language, task, glossary) as (path, options, folder):
-            segments: list[Segment] = []
-            yield views.progress(path.name, 0, None), "", None, ""
-            for job, new in self._follow(path, replace(options, word_timestamps=True), eager=True):
-                segments += new
-                shown = views.segment_list(segments) if new else gr.skip()
-                yield (
-                    views.progress(path.name, job.assembler.position_seconds, job.source.declared_seconds),
-                    shown,
-                    gr.skip(),
-                    gr.skip(),
-                )
-            transcript = job.transcript()
-            downloads = [folder / f"{path.name[:60]}.{suffix}" for suffix in FORMATS]
-            for download in downloads:
-                transcript.save(download)
-            done = f"{path.name}: {transcript.duration:.1f} s of audio in {transcript.stats.seconds:.1f} s."
-            done += f" Language: {transcript.language}." if segments else " No speech was found."
-            yield (
-                views.status(done, *transcript.warnings),
-                views.segment_list(segments),
-                list(map(str, downloads)),
-                transcript.text,
-            )
+            yield from self._transcribe(path, replace(options, word_timestamps=True), folder)
 
     def compare(self, recording: str | None, language: str, task: str, glossary: str) -> Iterator[str]:
         """One run after the other, so that they do not share the cores, and a window at a time."""
         with self._request(recording, language, task, glossary) as (path, options, _):
-            jobs = []
-            for label, speculate in (("Plain decoding", "never"), ("Drafted decoding", "always")):
-                own = replace(options, speculate=speculate, batch_size=options.batch_size or 1)
-                for job, _segments in self._follow(path, own, trace=True):
-                    yield views.progress(label, job.assembler.position_seconds, job.source.declared_seconds)
-                jobs.append(job)
-        plain, drafted = jobs
+            options = replace(options, batch_size=options.batch_size or 1)
+            plain = yield from self._trace("Plain decoding", path, replace(options, speculate="never"))
+            drafted = yield from self._trace("Drafted decoding", path, replace(options, speculate="always"))
         if not drafted.stats.drafted:
             yield views.status("Nothing was drafted: there is no speech, or the demo runs without a draft.")
             return
-        identical = first_difference(plain.trace or [], drafted.trace or [], self._engine.models) is None
-        yield views.comparison(views.Comparison(plain.stats, drafted.stats, identical, list(self._origins(drafted))))
+        difference = first_difference(plain.trace or [], drafted.trace or [], self._engine.models)
+        text = list(self._text_by_origin(drafted))
+        yield views.comparison(views.Comparison(plain.stats, drafted.stats, difference is None, text))
 
     def warm_up(self) -> None:
         """So that neither side of the first comparison pays for loading the draft or touching new memory."""
@@ -85,39 +64,67 @@ class Actions:
     def _request(
         self, recording: str | None, language: str, task: str, glossary: str
     ) -> Iterator[tuple[Path, DecodeOptions, Path]]:
+        """Gives the upload, its options and a temporary folder. Our errors become Gradio's."""
         if not recording:
-            raise _refuse("Upload a recording, record one, or click a sample first.")
+            raise _user_error("Upload a recording, record one, or click a sample first.")
         path = Path(recording)
         try:
             with tempfile.TemporaryDirectory() as name:
                 terms = Path(name, "glossary")
                 terms.write_text(glossary or "", encoding="utf-8")
-                chosen = terms if (glossary or "").strip() else self._defaults.glossary
-                yield path, replace(self._defaults, language=language, task=task, glossary=chosen), Path(name)
+                options = replace(self._defaults, language=language, task=task)
+                if glossary and glossary.strip():
+                    options = replace(options, glossary=terms)
+                yield path, options, Path(name)
         except WhisperSpecError as error:
-            raise _refuse(str(error).replace(f"{path.parent}/", "")) from None
+            raise _user_error(str(error).replace(f"{path.parent}/", "")) from None
 
-    def _follow(
-        self, path: Path, options: DecodeOptions, **how: bool
-    ) -> Generator[tuple[Recording, list[Segment]], None, None]:
+    def _transcribe(self, path: Path, options: DecodeOptions, folder: Path) -> Iterator[tuple[Any, ...]]:
+        segments: list[Segment] = []
+        yield views.progress(path.name, 0, None), "", None, ""
+        for recording, new_segments in self._updates(path, options, eager=True):
+            segments += new_segments
+            shown = views.segment_list(segments) if new_segments else gr.skip()
+            yield _progress(path.name, recording), shown, gr.skip(), gr.skip()
+
+        transcript = recording.transcript()
+        downloads = [str(folder / f"{path.name[:60]}.{suffix}") for suffix in FORMATS]
+        for download in downloads:
+            transcript.save(download)
+        summary = f"{path.name}: {transcript.duration:.1f} s of audio in {transcript.stats.seconds:.1f} s."
+        summary += f" Language: {transcript.language}." if segments else " No speech was found."
+        yield views.status(summary, *transcript.warnings), views.segment_list(segments), downloads, transcript.text
+
+    def _trace(self, label: str, path: Path, options: DecodeOptions) -> Generator[str, None, Recording]:
+        """Yields the progress, and returns the recording with its windows."""
+        for recording, _ in self._updates(path, options, trace=True):
+            yield _progress(label, recording)
+        return recording
+
+    def _updates(
+        self, path: Path, options: DecodeOptions, *, eager: bool = False, trace: bool = False
+    ) -> Iterator[tuple[Recording, list[Segment]]]:
+        """The engine's updates, thinned out to those worth showing."""
         last_shown = 0.0
-        for job, segments, done in self._engine.run([path], options, None, **how):
-            if job.error:
-                raise job.error
-            if max(job.source.declared_seconds or 0, job.assembler.position_seconds) > MAX_SECONDS:
-                raise _refuse(f"The demo takes up to {MAX_SECONDS // 3600} hours. Use the command line for more.")
+        for recording, segments, done in self._engine.run([path], options, eager=eager, trace=trace):
+            if recording.error:
+                raise recording.error
+            known_seconds = max(recording.source.declared_seconds or 0, recording.assembler.position_seconds)
+            if known_seconds > MAX_SECONDS:
+                raise _user_error(f"The demo takes up to {MAX_SECONDS // 3600} hours. Use the command line for more.")
             if segments or done or monotonic() - last_shown > _UPDATE_SECONDS:
                 last_shown = monotonic()
-                yield job, segments
+                yield recording, segments
 
-    def _origins(self, job: Recording) -> Iterator[tuple[str, bool]]:
-        """The text of the attempts that were kept. Tokens that make one character go together."""
+    def _text_by_origin(self, recording: Recording) -> Iterator[tuple[str, bool]]:
+        """Each token of the kept attempts as text, and whether it was drafted. Those of one character go together."""
         detokenize = self._engine.models.family.detokenize
-        for window in sorted(job.trace or (), key=lambda window: window.audio.first_sample):
-            if row := window.kept:
-                start, generated = 0, row.generated
-                for end in range(1, len(generated) + 1):
-                    text = detokenize(generated[start:end])
-                    if not text.endswith("\ufffd"):
-                        yield text, all(row.from_draft[start:end])
-                        start = end
+        windows = sorted(recording.trace or (), key=lambda window: window.audio.first_sample)
+        for row in (window.kept for window in windows if window.kept):
+            tokens = row.generated
+            start = 0
+            for end in range(1, len(tokens) + 1):
+                text = detokenize(tokens[start:end])
+                if not text.endswith("\ufffd"):
+                    yield text, all(row.from_draft[start:end])
+                    start = end

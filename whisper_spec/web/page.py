@@ -16,13 +16,25 @@ from whisper_spec.web.actions import Actions
 _KEEP_UPLOADS_SECONDS = 6 * 3600
 
 
+def _language_choices(engine: Engine, defaults: DecodeOptions) -> tuple[list[tuple[str, str]], str]:
+    """The menu's labels and values, and the value that it starts at."""
+    detect = str(defaults.language) if len(defaults.languages) > 1 else "auto"
+    named = sorted((NAMES[code].title(), code) for code in engine.models.family.languages)
+    initial = defaults.languages[0] if len(defaults.languages) == 1 else detect
+    return [("Detect", detect), *named], initial
+
+
+def _sample_clips(folder: Path | None) -> list[list[str]]:
+    if folder is None:
+        return []
+    return [[str(path)] for path in sorted(folder.iterdir()) if is_media(Path(path.name))]
+
+
 def build_page(engine: Engine, defaults: DecodeOptions, samples: Path | None) -> gr.Blocks:
-    models, actions = engine.models, Actions(engine, defaults)
+    actions = Actions(engine, defaults)
     actions.warm_up()
-    codes = models.family.languages
-    languages = [("Detect", str(defaults.language) if len(defaults.languages) > 1 else "auto")]
-    languages += sorted((NAMES[code].title(), code) for code in codes)
-    clips = [[str(path)] for path in sorted(samples.iterdir()) if is_media(Path(path.name))] if samples else []
+    languages, initial_language = _language_choices(engine, defaults)
+    clips = _sample_clips(samples)
 
     with gr.Blocks(title="whisper-spec", analytics_enabled=False, delete_cache=(600, _KEEP_UPLOADS_SECONDS)) as page:
         gr.Markdown(
@@ -36,8 +48,7 @@ def build_page(engine: Engine, defaults: DecodeOptions, samples: Path | None) ->
                     gr.Examples(clips, recording, label="Samples", api_visibility="private")
                 with gr.Accordion("Record from the microphone", open=False):
                     microphone = gr.Audio(sources=["microphone"], type="filepath", show_label=False)
-                chosen = defaults.languages[0] if len(defaults.languages) == 1 else languages[0][1]
-                language = gr.Dropdown(languages, value=chosen, label="Language")
+                language = gr.Dropdown(languages, value=initial_language, label="Language")
                 task = gr.Radio(["transcribe", "translate"], value=defaults.task, label="Task")
                 glossary = gr.Textbox(
                     "", label="Glossary", placeholder="Names and jargon, one a line", lines=2, max_length=5000
@@ -47,7 +58,8 @@ def build_page(engine: Engine, defaults: DecodeOptions, samples: Path | None) ->
                     with gr.Row():
                         start = gr.Button("Transcribe", variant="primary", elem_id="transcribe", min_width=100)
                         stop = gr.Button("Stop", elem_id="stop", min_width=100)
-                    status, segments = gr.HTML(elem_id="status", padding=False), gr.HTML(padding=False)
+                    status = gr.HTML(elem_id="status", padding=False)
+                    segments = gr.HTML(padding=False)
                     downloads = gr.File(label="Download", file_count="multiple", interactive=False, elem_id="downloads")
                     text = gr.Textbox(visible=False, label="Text")  # for API clients
                 with gr.Tab("Compare"):
@@ -85,6 +97,5 @@ def serve(page: gr.Blocks, host: str, port: int, max_upload_mb: int) -> None:
             footer_links=["api"],
         )
     except OSError as error:
-        raise OptionError(
-            f"Cannot listen on {host}:{port} ({first_line(error).split('.')[0]}). Give another --port."
-        ) from error
+        cause, _, _ = first_line(error).partition(".")
+        raise OptionError(f"Cannot listen on {host}:{port} ({cause}). Give another --port.") from error

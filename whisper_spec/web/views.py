@@ -44,7 +44,8 @@ class Comparison:
 
 
 def _clock(seconds: float) -> str:
-    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
+    minutes, whole_seconds = divmod(int(seconds), 60)
+    return f"{minutes}:{whole_seconds:02}"
 
 
 def player(path: str) -> str:
@@ -52,7 +53,8 @@ def player(path: str) -> str:
 
 
 def status(*lines: str) -> str:
-    return '<div class="ws-status">' + "".join(f"<p>{escape(line)}</p>" for line in lines) + "</div>"
+    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in lines)
+    return f'<div class="ws-status">{paragraphs}</div>'
 
 
 def progress(label: str, position_seconds: float, total_seconds: float | None) -> str:
@@ -62,9 +64,9 @@ def progress(label: str, position_seconds: float, total_seconds: float | None) -
 
 def segment_list(segments: Sequence[Segment]) -> str:
     rows = (
-        f'<button data-start="{s.start}"><time>{_clock(s.start)}</time>'
-        f'<span dir="auto">{escape(s.text)}</span></button>'
-        for s in segments
+        f'<button data-start="{segment.start}"><time>{_clock(segment.start)}</time>'
+        f'<span dir="auto">{escape(segment.text)}</span></button>'
+        for segment in segments
     )
     return f'<div class="ws-segments">{"".join(rows)}</div>'
 
@@ -78,29 +80,48 @@ def _time_bar(label: str, stats: Stats, longest: float) -> str:
     return f"<div>{label}: {stats.seconds:.2f} s</div>{bar}"
 
 
-def comparison(result: Comparison) -> str:
+def _figures(result: Comparison) -> str:
     plain, drafted = result.plain, result.drafted
+    decoding_seconds = drafted.draft_seconds + drafted.verify_seconds
     figures = {
         "tokens, plain and drafted": "✓ identical" if result.identical else "✗ different",
         "speed end to end": f"{plain.seconds / drafted.seconds:.2f}×",
-        "speed of decoding": f"{plain.verify_seconds / (drafted.draft_seconds + drafted.verify_seconds):.2f}×",
+        "speed of decoding": f"{plain.verify_seconds / decoding_seconds:.2f}×",
         "passes of the target": f"{plain.target_passes} → {drafted.target_passes}",
     }
-    longest = max(plain.seconds, drafted.seconds)
-    stages = "".join(
+    cells = "".join(f"<div><b>{value}</b>{name}</div>" for name, value in figures.items())
+    return f'<div class="ws-figures">{cells}</div>'
+
+
+def _stage_legend() -> str:
+    keys = "".join(
         f'<span><i class="ws-key" style="background:{colour}"></i>{stage.label}</span> '
         for stage, colour in _STAGE_COLOURS.items()
     )
-    text = "".join(
-        f'<span class="{"ws-drafted" if accepted else "ws-corrected"}">{escape("".join(t for t, _ in run))}</span>'
-        for accepted, run in groupby(result.text, lambda stretch: stretch[1])
-    )
+    return f'<p class="ws-legend">{keys}</p>'
+
+
+def _coloured_text(stretches: Sequence[tuple[str, bool]]) -> str:
+    spans = []
+    for accepted, run in groupby(stretches, lambda stretch: stretch[1]):
+        text = "".join(text for text, _ in run)
+        css_class = "ws-drafted" if accepted else "ws-corrected"
+        spans.append(f'<span class="{css_class}">{escape(text)}</span>')
     return (
-        '<div class="ws-figures">'
-        + "".join(f"<div><b>{value}</b>{name}</div>" for name, value in figures.items())
-        + f"</div>{_time_bar('Plain', plain, longest)}{_time_bar('Drafted', drafted, longest)}"
-        + f'<p class="ws-legend">{stages}</p><h3>Who produced each token</h3><p class="ws-legend">'
-        + '<span class="ws-drafted">accepted from the draft</span> '
-        + '<span class="ws-corrected">corrected or added by the target</span>'
-        + f'</p><p class="ws-tokens" dir="auto">{text}</p>'
+        '<h3>Who produced each token</h3><p class="ws-legend">'
+        '<span class="ws-drafted">accepted from the draft</span> '
+        '<span class="ws-corrected">corrected or added by the target</span>'
+        f'</p><p class="ws-tokens" dir="auto">{"".join(spans)}</p>'
     )
+
+
+def comparison(result: Comparison) -> str:
+    longest = max(result.plain.seconds, result.drafted.seconds)
+    parts = (
+        _figures(result),
+        _time_bar("Plain", result.plain, longest),
+        _time_bar("Drafted", result.drafted, longest),
+        _stage_legend(),
+        _coloured_text(result.text),
+    )
+    return "".join(parts)
