@@ -13,49 +13,66 @@ _SEAM_SECONDS = 0.5  # a passage that ends this near to where a later window sta
 
 class SegmentOrder:
     def __init__(self) -> None:
-        self._held: dict[int | None, list[Passage]] = defaultdict(list)  # by channel
-        self._heard_until: dict[int | None, float] = defaultdict(float)
+        self._pending: dict[int | None, list[Passage]] = defaultdict(list)  # by channel
+        self._decoded_until: dict[int | None, float] = defaultdict(float)
         self._last_word_end: dict[int | None, float] = defaultdict(float)
         self._last_start = 0.0
-        self._count = 0
+        self._n_segments = 0
 
     def add(self, audio: Excerpt, passages: list[Passage]) -> None:
         channel = audio.channel
-        self._held[channel] = stitch(self._held[channel], passages, audio.start_seconds, self._heard_until[channel])
-        self._heard_until[channel] = audio.end_seconds
+        self._pending[channel] = stitch(
+            self._pending[channel], passages, audio.start_seconds, self._decoded_until[channel]
+        )
+        self._decoded_until[channel] = audio.end_seconds
 
     def release(self, settled_seconds: float) -> Iterator[Segment]:
         """The segments that no window starting at `settled_seconds` or later can change or precede."""
-        while waiting := [channel for channel, held in self._held.items() if held]:
-            channel = min(waiting, key=lambda channel: (self._held[channel][0].start, channel or 0))
-            overlaps = self._heard_until[channel] > settled_seconds
-            if self._held[channel][0].end > settled_seconds - _SEAM_SECONDS * overlaps:
+        while waiting := [channel for channel, pending in self._pending.items() if pending]:
+            channel = min(waiting, key=lambda channel: (self._pending[channel][0].start, channel or 0))
+            limit_seconds = settled_seconds
+            if self._decoded_until[channel] > settled_seconds:  # the next window may overlap this channel's last
+                limit_seconds -= _SEAM_SECONDS
+            if self._pending[channel][0].end > limit_seconds:
                 return
-            yield self._segment(self._held[channel].pop(0))
+            passage = self._pending[channel].pop(0)
+            yield self._segment(passage)
 
     def _segment(self, passage: Passage) -> Segment:
         words = list(self._words(passage))
         if words:
             start, end = words[0].start, words[-1].end
         else:
-            start, end = _milliseconds_down(passage.start), _milliseconds_down(passage.end)
-        self._last_start = start = max(start, self._last_start)
-        self._count += 1
-        spoken = {"text": passage.text, "tokens": passage.tokens, "words": words, **vars(passage.scores)}
-        return Segment(self._count - 1, start=start, end=max(end, start), **spoken)
+            start, end = _floor_to_milliseconds(passage.start), _floor_to_milliseconds(passage.end)
+        start = max(start, self._last_start)
+        segment = Segment(
+            id=self._n_segments,
+            start=start,
+            end=max(end, start),
+            text=passage.text,
+            tokens=passage.tokens,
+            words=words,
+            **vars(passage.scores),
+        )
+        self._last_start = start
+        self._n_segments += 1
+        return segment
 
     def _words(self, passage: Passage) -> Iterator[Word]:
         """In order, even across the seam of two windows."""
         channel = passage.scores.channel
         for piece in passage.pieces:
-            if piece.timing:
-                latest = _milliseconds_down(self._heard_until[channel])
-                start, end = (min(_milliseconds_down(time), latest) for time in piece.timing[:2])
-                start = max(start, self._last_word_end[channel], self._last_start)
-                self._last_word_end[channel] = end = max(end, start)
-                yield Word(piece.text, start, end, piece.timing.probability)
+            if not piece.timing:
+                continue
+            latest = _floor_to_milliseconds(self._decoded_until[channel])
+            start = min(_floor_to_milliseconds(piece.timing.start), latest)
+            start = max(start, self._last_word_end[channel], self._last_start)
+            end = min(_floor_to_milliseconds(piece.timing.end), latest)
+            end = max(end, start)
+            self._last_word_end[channel] = end
+            yield Word(piece.text, start, end, piece.timing.probability)
 
 
-def _milliseconds_down(seconds: float) -> float:
+def _floor_to_milliseconds(seconds: float) -> float:
     """Rounding up could pass the recording's end."""
     return int(seconds * 1000 + 1e-6) / 1000

@@ -1,13 +1,14 @@
 """Joining the text of two windows that heard some of the same audio."""
 
-from difflib import SequenceMatcher
+import math
+from difflib import Match, SequenceMatcher
 
 from whisper_spec.transcript.passages import Passage, Piece
 
 _MAX_PIECES_A_SECOND = 7
 
 
-def _keys(pieces: list[Piece]) -> list[str]:
+def _spellings(pieces: list[Piece]) -> list[str]:
     return [piece.spelling for piece in pieces]
 
 
@@ -25,41 +26,74 @@ def _keep(passages: list[Passage], start: int, end: int) -> list[Passage]:
     return [passage for passage in passages if passage.pieces]
 
 
-def _shared_run(left: list[str], right: list[str], expected: float) -> tuple[int, int] | None:
+def _count_unmatched(blocks: list[Match], n_left: int, n_matched: int) -> int:
+    """Either side's words that are given up with no twin. A chance "in the" far from the seam leaves many."""
+    first, last = blocks[0], blocks[-1]
+    left_span = n_left - first.a
+    right_span = last.b + last.size - first.b
+    return max(left_span, right_span) - n_matched + first.b
+
+
+def _find_cut(left: list[str], right: list[str], n_expected: float) -> tuple[int, int] | None:
     """Where to leave `left` and take up `right`: in the middle of the words that both have, away from
-    the edges, where a word was cut. Where a phrase repeats, the overlap nearest to `expected` words wins."""
-    best: tuple[float, int, int] | None = None
+    the edges, where a word was cut. Where a phrase repeats, the overlap nearest to `n_expected` words wins."""
+    best_score = -math.inf
+    best_cut = None
     for overlap in range(1, max(len(left), len(right)) + 1):
-        skipped = max(len(left) - overlap, 0)
-        *blocks, _ = SequenceMatcher(None, left[skipped:], right[:overlap], autojunk=False).get_matching_blocks()
+        n_skipped = max(len(left) - overlap, 0)
+        matcher = SequenceMatcher(None, left[n_skipped:], right[:overlap], autojunk=False)
+        blocks = matcher.get_matching_blocks()[:-1]  # the last is a sentinel
         if not blocks:
             continue
-        matched, longest = sum(block.size for block in blocks), max(blocks, key=lambda block: block.size)
-        # Either side's words that are given up with no twin. A chance "in the" far from the seam leaves many.
-        unmatched = (
-            max(len(left) - skipped - blocks[0].a, blocks[-1].b + blocks[-1].size - blocks[0].b) - matched + blocks[0].b
-        )
-        if unmatched <= (matched + 1 if longest.size > 1 else 1):
-            score = min(matched, expected + 1) - 0.5 * unmatched - 0.25 * abs(matched + unmatched - expected)
-            if best is None or score > best[0]:
-                middle = (longest.size + 1) // 2
-                best = (score, skipped + longest.a + middle, longest.b + middle)
-    return best[1:] if best else None
+        longest = max(blocks, key=lambda block: block.size)
+        n_matched = sum(block.size for block in blocks)
+        n_unmatched = _count_unmatched(blocks, len(left) - n_skipped, n_matched)
+        max_unmatched = n_matched + 1 if longest.size > 1 else 1
+        if n_unmatched > max_unmatched:
+            continue
+
+        length_error = abs(n_matched + n_unmatched - n_expected)
+        score = min(n_matched, n_expected + 1) - 0.5 * n_unmatched - 0.25 * length_error
+        if score > best_score:
+            middle = (longest.size + 1) // 2
+            best_score = score
+            best_cut = (n_skipped + longest.a + middle, longest.b + middle)
+    return best_cut
+
+
+def _drop_repeated_words(
+    before: list[Passage], after: list[Passage], shared_seconds: float
+) -> tuple[list[Passage], list[Passage]]:
+    left = _pieces(before)
+    right = _pieces(after)
+    max_shared = round(shared_seconds * _MAX_PIECES_A_SECOND) + 2
+    tail = left[-max_shared:]
+    head = right[:max_shared]
+
+    spoken_seconds = sum(passage.end - passage.start for passage in before)
+    pieces_a_second = len(left) / max(spoken_seconds, 1.0)
+    cut = _find_cut(_spellings(tail), _spellings(head), pieces_a_second * shared_seconds)
+    if cut is None:
+        return before, after
+    tail_end, right_start = cut
+    left_end = len(left) - len(tail) + tail_end
+    return _keep(before, 0, left_end), _keep(after, right_start, len(right))
+
+
+def _meet_halfway(last: Passage, after: list[Passage]) -> None:
+    """Moves the times of passages that overlap, so that those `after` start where `last` ends."""
+    middle = (after[0].start + last.end) / 2
+    meeting = max(min(middle, after[0].end), last.start)
+    last.end = meeting
+    for passage in after:
+        passage.start = max(passage.start, meeting)
+        passage.end = max(passage.end, meeting)
 
 
 def stitch(before: list[Passage], after: list[Passage], shared_start: float, shared_end: float) -> list[Passage]:
     """Both lists as one, with what both have of the shared stretch kept once."""
     if before and after and shared_end > shared_start:
-        left, right = _pieces(before), _pieces(after)
-        reach = round((shared_end - shared_start) * _MAX_PIECES_A_SECOND) + 2
-        rate = len(left) / max(sum(passage.end - passage.start for passage in before), 1.0)
-        tail = left[-reach:]
-        if cut := _shared_run(_keys(tail), _keys(right[:reach]), rate * (shared_end - shared_start)):
-            before, after = _keep(before, 0, len(left) - len(tail) + cut[0]), _keep(after, cut[1], len(right))
+        before, after = _drop_repeated_words(before, after, shared_end - shared_start)
     if before and after and after[0].start < before[-1].end:
-        middle = (after[0].start + before[-1].end) / 2
-        meeting = min(max(middle, before[-1].start), max(after[0].end, before[-1].start))
-        before[-1].end = meeting
-        for passage in after:
-            passage.start, passage.end = max(passage.start, meeting), max(passage.end, meeting)
+        _meet_halfway(before[-1], after)
     return before + after

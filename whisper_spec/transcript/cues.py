@@ -21,10 +21,16 @@ _SENTENCE_END = re.compile(r"[.!?…。！？।؟]\W*$")
 _CLAUSE_END = re.compile(r"[,;:—–、，；：،]\W*$")
 _ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Dr|St|Prof|[A-HJ-Z])\.$")
 _UNTIMED_WORD = re.compile(r"\s*(?:[\u3040-\u9fff][^\w\s]*|[^\s\u3040-\u9fff]+)")
-_CUE_COST, _SENTENCE_INSIDE_COST = 3, 4  # against `_break_cost`
+
+# What a division into cues costs.
+_CUE_COST = 3
+_CLAUSE_BREAK_COST = 3  # a break after a sentence is free
+_MID_CLAUSE_BREAK_COST = 10
+_SENTENCE_INSIDE_COST = 4
+_LENGTH_COST = 0.002  # times the square of a cue's words; evens out what no punctuation divides
 
 
-class Shown(NamedTuple):
+class CueWord(NamedTuple):
     text: str  # with its leading space
     start_ms: int
     end_ms: int
@@ -34,7 +40,7 @@ class Shown(NamedTuple):
 class Cue:
     start_ms: int
     end_ms: int
-    lines: list[list[Shown]]
+    lines: list[list[CueWord]]
     channel: int | None
 
     @property
@@ -42,101 +48,159 @@ class Cue:
         return _READING_MS * sum(cell_len(line_text(line)) for line in self.lines)
 
 
-def line_text(words: list[Shown]) -> str:
+def line_text(words: list[CueWord]) -> str:
     return "".join(word.text for word in words).strip()
 
 
-def _spread(texts: list[str], start_ms: int, end_ms: int) -> Iterator[Shown]:
+def _spread(texts: list[str], start_ms: int, end_ms: int) -> Iterator[CueWord]:
     """Times in proportion to length, where there are no better."""
-    marks = [0, *accumulate(map(len, texts))]
-    times = [start_ms + (end_ms - start_ms) * mark // max(marks[-1], 1) for mark in marks]
-    return (Shown(text, *span) for text, span in zip(texts, pairwise(times), strict=True))
+    offsets = [0, *accumulate(map(len, texts))]
+    n_characters = max(offsets[-1], 1)
+    times = [start_ms + (end_ms - start_ms) * offset // n_characters for offset in offsets]
+    for text, (start, end) in zip(texts, pairwise(times), strict=True):
+        yield CueWord(text, start, end)
 
 
-def _shown_words(segment: Segment, width: int) -> Iterator[Shown]:
-    words: Iterator[Shown] = (Shown(w.word, round(w.start * 1000), round(w.end * 1000)) for w in segment.words)
-    if "".join(word.word for word in segment.words).strip() != segment.text.strip():  # untimed, or corrected by hand
-        start_ms, end_ms = round(segment.start * 1000), round(segment.end * 1000)
-        slowest_ms = 1000 + 4 * _READING_MS * cell_len(segment.text)
-        words = _spread(_UNTIMED_WORD.findall(segment.text), start_ms, min(end_ms, start_ms + slowest_ms))
-    for word in words:
+def _timed_words(segment: Segment) -> list[CueWord]:
+    text_of_words = "".join(word.word for word in segment.words)
+    if text_of_words.strip() == segment.text.strip():
+        return [CueWord(word.word, round(word.start * 1000), round(word.end * 1000)) for word in segment.words]
+
+    # It has no word times, or its text was corrected by hand.
+    start_ms = round(segment.start * 1000)
+    slowest_ms = 1000 + 4 * _READING_MS * cell_len(segment.text)
+    end_ms = min(round(segment.end * 1000), start_ms + slowest_ms)
+    return list(_spread(_UNTIMED_WORD.findall(segment.text), start_ms, end_ms))
+
+
+def _cue_words(segment: Segment, width: int) -> Iterator[CueWord]:
+    for word in _timed_words(segment):
         text = word.text.replace("\0", " ")  # a reader in C would stop there
-        if parts := chop_cells(" ".join(text.split()), width):  # a word wider than a line has to be cut
-            parts[0] = " " * text[0].isspace() + parts[0]
-            yield from _spread(parts, word.start_ms, min(word.end_ms, word.start_ms + MAX_CUE_MS))
+        parts = chop_cells(" ".join(text.split()), width)  # a word wider than a line has to be cut
+        if not parts:
+            continue
+        if text[0].isspace():
+            parts[0] = f" {parts[0]}"
+        end_ms = min(word.end_ms, word.start_ms + MAX_CUE_MS)
+        yield from _spread(parts, word.start_ms, end_ms)
 
 
-def _break_cost(word: Shown) -> int:
+def _break_cost(word: CueWord) -> int:
+    """Of ending a line or a cue after this word."""
     if _SENTENCE_END.search(word.text) and not _ABBREVIATION.match(word.text):
         return 0
-    return 3 if _CLAUSE_END.search(word.text) else 10
+    if _CLAUSE_END.search(word.text):
+        return _CLAUSE_BREAK_COST
+    return _MID_CLAUSE_BREAK_COST
 
 
-def _wrap(words: list[Shown], width: int) -> list[list[Shown]]:
-    lines: list[list[Shown]] = []
-    used = 0
+def _wrap(words: list[CueWord], width: int) -> list[list[CueWord]]:
+    lines: list[list[CueWord]] = []
+    n_columns = 0
     for word in words:
-        if lines and (used := used + cell_len(word.text)) <= width:
+        n_columns += cell_len(word.text)
+        if lines and n_columns <= width:
             lines[-1].append(word)
         else:
             lines.append([word])
-            used = cell_len(word.text.lstrip())
+            n_columns = cell_len(word.text.lstrip())
     return lines
 
 
-def _balanced(words: list[Shown], width: int) -> list[list[Shown]]:
+def _balanced_lines(words: list[CueWord], width: int) -> list[list[CueWord]]:
     """Two lines are made about even, and break at a clause where one is near."""
-    if len(lines := _wrap(words, width)) != 2:
+    lines = _wrap(words, width)
+    if len(lines) != 2:
         return lines
-    widths = {cut: [cell_len(line_text(part)) for part in (words[:cut], words[cut:])] for cut in range(1, len(words))}
-    fitting = [cut for cut, pair in widths.items() if max(pair) <= width] or [len(lines[0])]
-    cut = min(fitting, key=lambda cut: max(widths[cut]) + _break_cost(words[cut - 1]))
+    costs = {}
+    for cut in range(1, len(words)):
+        widest = max(cell_len(line_text(words[:cut])), cell_len(line_text(words[cut:])))
+        if widest <= width:
+            costs[cut] = widest + _break_cost(words[cut - 1])
+    if not costs:
+        return lines
+    cut = min(costs, key=costs.__getitem__)
     return [words[:cut], words[cut:]]
 
 
-def _split(words: list[Shown], label: list[Shown], options: SubtitleOptions) -> Iterator[list[Shown]]:
-    """The cheapest division into cues that fit. The small cost of length evens out what no punctuation divides."""
-    breaks = [_break_cost(word) for word in words]
+def _last_word_fits(words: list[CueWord], label: list[CueWord], options: SubtitleOptions) -> bool:
+    """Whether a cue that holds the other words can take the last one too."""
+    if len(words) == 1:
+        return True
+    if words[-1].start_ms - words[-2].end_ms > PAUSE_MS:
+        return False
+    if words[-1].end_ms - words[0].start_ms > MAX_CUE_MS:
+        return False
+    return len(_wrap(label + words, options.max_line_width)) <= options.max_line_count
+
+
+def _split_into_cues(words: list[CueWord], label: list[CueWord], options: SubtitleOptions) -> list[list[CueWord]]:
+    """The cheapest division into cues that fit, by dynamic programming."""
+    max_words = options.max_words_per_line or len(words)
+    break_costs = [_break_cost(word) for word in words]
     best = [(0.0, 0)] + [(math.inf, 0)] * len(words)  # cost up to each word, and where its last cue starts
     for first in range(len(words)):
-        inside = 0
-        for end in range(first + 1, min(first + (options.max_words_per_line or len(words)), len(words)) + 1):
-            if end > first + 1 and (
-                words[end - 1].start_ms - words[end - 2].end_ms > PAUSE_MS
-                or words[end - 1].end_ms - words[first].start_ms > MAX_CUE_MS
-                or len(_wrap(label + words[first:end], options.max_line_width)) > options.max_line_count
-            ):
+        cost_before, _ = best[first]
+        inside_cost = 0
+        last_end = min(first + max_words, len(words))
+        for end in range(first + 1, last_end + 1):
+            if not _last_word_fits(words[first:end], label, options):
                 break
-            cost = best[first][0] + _CUE_COST + inside + breaks[end - 1] + 0.002 * (end - first) ** 2
+            break_cost = break_costs[end - 1]
+            length_cost = _LENGTH_COST * (end - first) ** 2
+            cost = cost_before + _CUE_COST + inside_cost + break_cost + length_cost
             best[end] = min(best[end], (cost, first))
-            inside += _SENTENCE_INSIDE_COST * (breaks[end - 1] == 0)
-    bounds = [len(words)]
-    while bounds[-1]:
-        bounds.append(best[bounds[-1]][1])
-    return (words[first:end] for first, end in pairwise(reversed(bounds)))
+            if break_cost == 0:
+                inside_cost += _SENTENCE_INSIDE_COST
+
+    groups = []
+    end = len(words)
+    while end:
+        _, first = best[end]
+        groups.append(words[first:end])
+        end = first
+    return groups[::-1]
+
+
+def _channel_cues(segments: list[Segment], channel: int | None, options: SubtitleOptions) -> Iterator[Cue]:
+    width = options.max_line_width
+    words: list[CueWord] = []
+    for segment in segments:
+        if segment.channel == channel:
+            words += _cue_words(segment, width)
+    label = [] if channel is None else [CueWord(f"[channel {channel}]", 0, 0)]
+    for group in _split_into_cues(words, label, options):
+        if label:
+            group[0] = group[0]._replace(text=f" {group[0].text.lstrip()}")
+        lines = _balanced_lines(label + group, width)
+        yield Cue(group[0].start_ms, group[-1].end_ms + _LINGER_MS, lines, channel)
+
+
+def _earliest_end_ms(cue: Cue, following: Cue) -> int:
+    if cue.channel == following.channel:
+        end_ms = min(cue.start_ms + _MIN_CUE_MS, cue.end_ms - _LINGER_MS)
+    else:  # two speakers at once take turns, each for long enough to be read
+        end_ms = min(cue.start_ms + cue.reading_ms, cue.end_ms)
+    return max(end_ms, cue.start_ms + 1)
+
+
+def _remove_overlaps(cues: list[Cue]) -> None:
+    for cue, following in pairwise(cues):
+        earliest_end_ms = _earliest_end_ms(cue, following)
+        if following.start_ms < earliest_end_ms:
+            if following.channel is not None:
+                following.end_ms = max(following.end_ms, earliest_end_ms + following.reading_ms)
+            following.start_ms = earliest_end_ms
+        cue.end_ms = min(cue.end_ms, following.start_ms)
 
 
 def make_cues(segments: list[Segment], options: SubtitleOptions) -> list[Cue]:
-    cues, width = [], options.max_line_width
+    cues: list[Cue] = []
     for channel in dict.fromkeys(segment.channel for segment in segments):
-        words = [word for s in segments if s.channel == channel for word in _shown_words(s, width)]
-        label = [] if channel is None else [Shown(f"[channel {channel}]", 0, 0)]
-        for group in _split(words, label, options):
-            if label:
-                group[0] = group[0]._replace(text=f" {group[0].text.lstrip()}")
-            cues.append(Cue(group[0].start_ms, group[-1].end_ms + _LINGER_MS, _balanced(label + group, width), channel))
-
+        cues += _channel_cues(segments, channel, options)
     cues.sort(key=lambda cue: cue.start_ms)
-    for cue, following in pairwise(cues):
-        if cue.channel == following.channel:
-            held_until = min(cue.start_ms + _MIN_CUE_MS, max(cue.end_ms - _LINGER_MS, cue.start_ms + 1))
-        else:  # two speakers at once take turns, each for long enough to be read
-            held_until = max(min(cue.start_ms + cue.reading_ms, cue.end_ms), cue.start_ms + 1)
-        if following.start_ms < held_until:
-            if following.channel is not None:
-                following.end_ms = max(following.end_ms, held_until + following.reading_ms)
-            following.start_ms = held_until
-        cue.end_ms = min(cue.end_ms, following.start_ms)
+    _remove_overlaps(cues)
     for cue in cues:
-        cue.end_ms = min(max(cue.end_ms, cue.start_ms + 1), cue.start_ms + MAX_CUE_MS)
+        cue.end_ms = max(cue.end_ms, cue.start_ms + 1)
+        cue.end_ms = min(cue.end_ms, cue.start_ms + MAX_CUE_MS)
     return cues

@@ -22,12 +22,19 @@ def _tsv_cell(text: str) -> str:
     """A spreadsheet takes a cell that starts with one of these for a formula, or for a quoted field."""
     if text.startswith(("=", "+", "-", "@")):
         return f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
+    if text.startswith('"'):
+        escaped = text.replace('"', '""')
+        return f'"{escaped}"'
+    return text
 
 
 def _tsv(transcript: Writable, _: SubtitleOptions) -> str:
-    rows = (f"{round(s.start * 1000)}\t{round(s.end * 1000)}\t{_tsv_cell(text_line(s))}\n" for s in transcript.segments)
-    return "start\tend\ttext\n" + "".join(rows)
+    rows = ["start\tend\ttext\n"]
+    for segment in transcript.segments:
+        start_ms = round(segment.start * 1000)
+        end_ms = round(segment.end * 1000)
+        rows.append(f"{start_ms}\t{end_ms}\t{_tsv_cell(text_line(segment))}\n")
+    return "".join(rows)
 
 
 def _json(transcript: Writable, _: SubtitleOptions) -> str:

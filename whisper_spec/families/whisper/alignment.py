@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,13 @@ _MEDIAN_WIDTH = 7
 _MARGIN_SECONDS = 0.1  # a word may reach this far into a pause
 
 
+class _TimedToken(NamedTuple):
+    token: int
+    logprob: float
+    start: float
+    end: float
+
+
 def alignment_heads(generation: Mapping[str, Any], n_layers: int, n_heads: int) -> list[tuple[int, int]]:
     """(layer, head) pairs: the checkpoint's, or else all of the decoder's upper half, as openai-whisper takes."""
     named = [(layer, head) for layer, head in generation.get("alignment_heads") or ()]
@@ -26,12 +33,15 @@ def alignment_heads(generation: Mapping[str, Any], n_layers: int, n_heads: int) 
 
 def median_filter(matrix: Matrix) -> Matrix:
     """Along frames. Bubbling up the largest few is many times as fast as a sort."""
-    half, frames = _MEDIAN_WIDTH // 2, matrix.shape[1]
+    half = _MEDIAN_WIDTH // 2
+    n_frames = matrix.shape[1]
     padded = np.pad(matrix, ((0, 0), (half, half)), mode="reflect")
-    shifted = [padded[:, i : i + frames] for i in range(_MEDIAN_WIDTH)]
+    shifted = [padded[:, i : i + n_frames] for i in range(_MEDIAN_WIDTH)]
     for last in range(_MEDIAN_WIDTH - 1, half - 1, -1):
         for i in range(last):
-            shifted[i], shifted[i + 1] = np.minimum(shifted[i], shifted[i + 1]), np.maximum(shifted[i], shifted[i + 1])
+            left, right = shifted[i], shifted[i + 1]
+            shifted[i] = np.minimum(left, right)
+            shifted[i + 1] = np.maximum(left, right)
     return shifted[half]
 
 
@@ -39,26 +49,39 @@ def first_frames(cost: Matrix) -> list[int]:
     """Dynamic time warping: the frame at which the cheapest path enters each row. cost: (tokens, frames).
     A row's recurrence is a running minimum once its prefix sums are taken out, so it needs no compiled loop."""
     sums = cost.cumsum(axis=1, dtype=np.float64)
-    totals, entries = [sums[0]], []
+    totals = [sums[0]]  # for each row, the cost of the cheapest path to each frame
+    entry_costs = []  # for each later row, the cost of entering it at each frame, less its prefix sum there
     for row, row_sums in zip(cost[1:], sums[1:], strict=True):
-        above = np.minimum(totals[-1], np.concatenate([[np.inf], totals[-1][:-1]]))
-        entries.append(above - (row_sums - row))
-        totals.append(row_sums + np.minimum.accumulate(entries[-1]))
-    frames, last = [], cost.shape[1] - 1
-    for entry, above in zip(reversed(entries), reversed(totals[:-1]), strict=True):
-        frames.append(frame := int(entry[: last + 1].argmin()))
-        last = frame - 1 if frame and above[frame - 1] < above[frame] else frame
+        above = totals[-1]
+        diagonal = np.concatenate([[np.inf], above[:-1]])
+        entry_cost = np.minimum(above, diagonal) - (row_sums - row)
+        entry_costs.append(entry_cost)
+        totals.append(row_sums + np.minimum.accumulate(entry_cost))
+
+    frames = []
+    last_frame = cost.shape[1] - 1
+    for entry_cost, above in zip(reversed(entry_costs), reversed(totals[:-1]), strict=True):
+        frame = int(entry_cost[: last_frame + 1].argmin())
+        frames.append(frame)
+        came_diagonally = frame > 0 and above[frame - 1] < above[frame]
+        last_frame = frame - 1 if came_diagonally else frame
     return [0, *reversed(frames)]
+
+
+def _standardised(head: Matrix) -> Matrix:
+    return (head - head.mean(0)) / (head.std(0) + 1e-12)
 
 
 def token_starts(attention: Iterable[Matrix]) -> list[float]:
     """In seconds. attention: for each head, (tokens, frames), the probabilities with which it predicted each token."""
-    total = sum(median_filter((head - head.mean(0)) / (head.std(0) + 1e-12)) for head in attention)
-    return [frame * SECONDS_PER_TIMESTAMP for frame in first_frames(-np.asarray(total))]
+    total = sum(median_filter(_standardised(head)) for head in attention)
+    frames = first_frames(-np.asarray(total))
+    return [frame * SECONDS_PER_TIMESTAMP for frame in frames]
 
 
 def spoken_tokens(passages: Sequence[Passage], vocabulary: Vocabulary) -> list[int]:
-    return [t for passage in passages for piece in passage.pieces for t in piece.tokens if t < vocabulary.end_of_text]
+    pieces = [piece for passage in passages for piece in passage.pieces]
+    return [token for piece in pieces for token in piece.tokens if token < vocabulary.end_of_text]
 
 
 def time_words(
@@ -70,20 +93,30 @@ def time_words(
 ) -> None:
     """Gives each piece its timing. `logprobs`: of the passages' tokens. `starts`: of their `spoken_tokens` and of
     the end of text. `stretches`: where there is speech, with no pause inside."""
-    bounds, scores = pairwise(starts), iter(logprobs)
+    spans = pairwise(starts)
+    scores = iter(logprobs)
     for passage in passages:
         for _ in passage.opening:
             next(scores)
         for piece in passage.pieces:
-            tokens = [(t, score) for t, score in zip(piece.tokens, scores, strict=False) if t < vocabulary.end_of_text]
-            timed = [(token, score, *next(bounds)) for token, score in tokens]
-            # Punctuation takes up the pause after a word, and says nothing of how sure the word is.
-            voiced = [entry for entry in timed if _is_voiced(vocabulary.decode(entry[:1]))] or timed
-            if voiced:
-                start, end = _within_one_stretch(voiced[0][2], voiced[-1][3], stretches)
-                piece.timing = Timing(start, end, float(np.exp([entry[1] for entry in voiced]).mean()))
+            timed = []
+            for token, logprob in zip(piece.tokens, scores, strict=False):
+                if token < vocabulary.end_of_text:
+                    start, end = next(spans)
+                    timed.append(_TimedToken(token, logprob, start, end))
+            if timed:
+                piece.timing = _word_timing(timed, stretches, vocabulary)
         for _ in passage.closing:
             next(scores)
+
+
+def _word_timing(tokens: list[_TimedToken], stretches: Sequence[tuple[float, float]], vocabulary: Vocabulary) -> Timing:
+    # Punctuation takes up the pause after a word, and says nothing of how sure the word is.
+    voiced = [timed for timed in tokens if _is_voiced(vocabulary.decode([timed.token]))]
+    voiced = voiced or tokens
+    start, end = _within_one_stretch(voiced[0].start, voiced[-1].end, stretches)
+    probabilities = np.exp([timed.logprob for timed in voiced])
+    return Timing(start, end, float(probabilities.mean()))
 
 
 def _is_voiced(text: str) -> bool:
@@ -93,6 +126,11 @@ def _is_voiced(text: str) -> bool:
 def _within_one_stretch(start: float, end: float, stretches: Sequence[tuple[float, float]]) -> tuple[float, float]:
     if not stretches:
         return start, end
-    first, last = max(stretches, key=lambda stretch: min(stretch[1], end) - max(stretch[0], start))
-    low, high = first - _MARGIN_SECONDS, last + _MARGIN_SECONDS
+
+    def overlap(stretch: tuple[float, float]) -> float:
+        return min(stretch[1], end) - max(stretch[0], start)
+
+    speech_start, speech_end = max(stretches, key=overlap)
+    low = speech_start - _MARGIN_SECONDS
+    high = speech_end + _MARGIN_SECONDS
     return min(max(start, low), high), min(max(end, low), high)
