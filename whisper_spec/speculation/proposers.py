@@ -26,6 +26,8 @@ class ModelProposer(Generic[RowT]):
         self._length = length
 
     def propose(self, rows: Sequence[RowT]) -> list[list[int]]:
+        # A rejected proposal's rest is not reused: it stopped at a doubtful token, so little is left.
+        # One chain, not a tree: second choices would add about 6% to a pass's tokens, for a tree mask and a position.
         proposals: dict[RowT, list[int]] = {row: [] for row in rows}
         logprob_sums = dict.fromkeys(rows, 0.0)
 

@@ -48,6 +48,7 @@ static inline void finish_panel(const LinearJob *job, const int32_t *sums, int64
     }
 }
 
+/* Larger blocks (96 rows), prefetching the outputs and huge pages each measured no faster. */
 static void linear_task(const void *opaque, int64_t index, char *scratch) {
     const LinearJob *job = opaque;
     const int64_t first = index / job->splits * BLOCK_ROWS, split = index % job->splits;
