@@ -53,7 +53,6 @@ def test_a_useless_draft_costs_under_three_percent(tmp_path, clock, encoder_laye
 
     assert without_stats(automatic) == without_stats(forced) == without_stats(plain)
     assert automatic.stats.drafted > 0
-    print("RATIO", seconds / plain_seconds, forced_seconds / plain_seconds)
     assert plain_seconds < seconds < 1.03 * plain_seconds
     assert forced_seconds > 1.1 * plain_seconds
 

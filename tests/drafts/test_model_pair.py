@@ -129,7 +129,7 @@ def test_a_draft_that_cannot_be_had_gives_way_to_the_next(monkeypatch, tmp_path)
 
 
 def test_models_download_fills_a_folder_that_works_with_no_network(cli, tmp_path, monkeypatch):
-    def snapshot_download(hub_id, allow_patterns, local_dir):
+    def snapshot_download(hub_id, revision, allow_patterns, local_dir):
         return shutil.copytree(original(hub_id), local_dir, copy_function=lambda a, b: shutil.os.symlink(a, b))
 
     original("small"), original("tiny")
