@@ -45,6 +45,7 @@ def hub():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_download_asks_for_the_model_and_reports_nothing(hub, tmp_path):
     url, heard = hub
     command = ["-m", "whisper_spec", "transcribe", SAMPLES / "yes.wav", "--model", "tiny"]

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.audio.test_windows import windows
+from tests.audio.test_stream import windows
 from tests.support.sounds import chords, hiss, music, under
 from tests.support.speech import RATE, sample, silence
 

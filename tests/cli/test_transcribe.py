@@ -64,6 +64,7 @@ def test_bad_input_gets_one_line_before_any_model_is_touched(cli, monkeypatch, a
     assert message in err
 
 
+@pytest.mark.slow
 def test_an_uncached_model_without_a_network_gets_one_line(tmp_path):
     offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     run = subprocess.run([*PROGRAM, "transcribe", HELLO], env=offline, capture_output=True, text=True)
@@ -78,6 +79,7 @@ def test_help_imports_no_torch():
     assert "--draft-window" in run.stdout and "click" in run.stderr and "torch" not in run.stderr
 
 
+@pytest.mark.slow
 def test_a_transcript_needs_neither_transformers_nor_librosa():
     command = [sys.executable, "-X", "importtime", *PROGRAM[1:], "transcribe", HELLO, "--model", "tiny"]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -107,6 +109,7 @@ def test_outputs_that_would_collide_are_refused_before_any_work(cli, tmp_path):
     assert status == 2 and "both be written" in err and not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_an_m4a_with_its_index_at_the_end_is_read_from_a_pipe(tmp_path):
     data = write_media(tmp_path / "a.m4a", [[(0, sample("lighthouse.mp3"))]], "aac").read_bytes()
     assert data.index(b"moov") > data.index(b"mdat")
@@ -114,6 +117,7 @@ def test_an_m4a_with_its_index_at_the_end_is_read_from_a_pipe(tmp_path):
     assert b"museum" in run.stdout
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_finished_files_whole_and_no_other(tmp_path):
     long = write_media(tmp_path / "long.wav", [[(i * 43, sample("lighthouse.mp3")) for i in range(12)]], "pcm_s16le")
     arguments = ["transcribe", HELLO, long, "--model", "tiny", "--threads", "2", "-o", tmp_path / "out", "-f", "json"]

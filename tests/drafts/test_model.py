@@ -42,6 +42,7 @@ def clock(monkeypatch):
     return clock
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encoder_layers", "batch_size"), [(1, 1), (4, 4)], ids=["own encoder", "shared encoder"])
 def test_a_useless_draft_costs_under_three_percent(tmp_path, clock, encoder_layers, batch_size):
     useless = copy_checkpoint("tiny", tmp_path / "useless", encoder_layers=encoder_layers, decoder_layers=1)
@@ -57,6 +58,7 @@ def test_a_useless_draft_costs_under_three_percent(tmp_path, clock, encoder_laye
     assert forced_seconds > 1.1 * plain_seconds
 
 
+@pytest.mark.slow
 def test_a_draft_that_saves_time_is_kept_on(clock):
     transcriber = Transcriber("small", "tiny", device="cpu", precision="int8", language="en", batch_size=1)
     plain, plain_seconds = clock.measure(transcriber, sample("lighthouse.mp3"), speculate="never")

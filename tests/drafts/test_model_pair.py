@@ -32,16 +32,19 @@ def test_a_distil_layout_draft_shares_the_encoder_and_is_accepted(tmp_path, deco
     assert stats.encoder_passes == stats.windows == 1 and stats.accepted > stats.tokens / 3
 
 
+@pytest.mark.slow
 def test_a_two_layer_draft_gives_the_plain_transcript(tmp_path):
     assert drafted_stats("small", distil_layout("small", tmp_path / "draft", [0, 11])).encoder_passes == 1
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_target_lends_its_drifted_encoder(tmp_path):
     drift = lambda tensors: {k: v * 1.01 if ".encoder.layers" in k else v for k, v in tensors.items()}  # noqa: E731
     stats = drafted_stats(copy_checkpoint("tiny", tmp_path / "tuned", drift), "tiny")
     assert stats.encoder_passes == 1 and stats.accepted > 0.7 * stats.drafted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 def test_tiny_drafts_for_large_v3s_vocabulary_and_mel_bins(tmp_path, precision):
     stats = drafted_stats(large_v3_layout("base", tmp_path / "target"), "tiny", precision=precision)
@@ -128,6 +131,7 @@ def test_a_draft_that_cannot_be_had_gives_way_to_the_next(monkeypatch, tmp_path)
         assert Transcriber("base", speculate="always").transcribe(sample("hello.wav")).stats.draft == "tiny"
 
 
+@pytest.mark.slow
 def test_models_download_fills_a_folder_that_works_with_no_network(cli, tmp_path, monkeypatch):
     def snapshot_download(hub_id, revision, allow_patterns, local_dir):
         return shutil.copytree(original(hub_id), local_dir, copy_function=lambda a, b: shutil.os.symlink(a, b))

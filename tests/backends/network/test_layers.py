@@ -5,6 +5,7 @@ from tests.support.speech import sample
 from whisper_spec.families.whisper.features import spectrogram_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 def test_windows_encode_together_as_they_do_alone(model_pair, precision):
     encoder = model_pair(precision, model="tiny").target.network.encoder

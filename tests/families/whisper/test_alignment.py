@@ -60,6 +60,7 @@ def test_word_starts_are_transformers_in_float32_and_float32s_in_int8(base):
     assert len(to_int8) > 40 and np.mean(np.abs(to_int8) <= 0.101) >= 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vad", [True, False])
 def test_words_are_in_order_keep_their_punctuation_and_avoid_a_pause(base, vad):
     audio = np.concatenate([sample("hello.wav"), silence(2.5), sample("lighthouse.mp3")])
