@@ -13,17 +13,11 @@ from typing import Any
 
 import click
 
-from apps.peers import convert
 from apps.peers.contestants import LOADERS, Setup
+from apps.peers.preparation import Request, prepare
 from apps.peers.worker import Worker
-from apps.peers.workloads import Clip, make_clips
-from whisper_spec.backends.hardware import default_threads
-from whisper_spec.checkpoints.catalog import parse_model_name
-from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.checkpoints.files import read_json
-from whisper_spec.checkpoints.packed_store import cache_folder
+from apps.peers.workloads import Clip, Workload
 from whisper_spec.evaluation.machine import processor, versions
-from whisper_spec.evaluation.scoring import Scorer, error_rate
 
 Results = dict[str, list[dict[str, Any]]]  # by contestant, one for each clip of each round
 
@@ -31,7 +25,8 @@ _PEERS = "whisper-spec,faster-whisper,transformers"
 
 
 def _cold_start(name: str, setup: Setup, clip: Clip) -> dict[str, Any]:
-    started, worker = perf_counter(), Worker(name, setup)
+    started = perf_counter()
+    worker = Worker(name, setup)
     result = worker.transcribe(clip.path)
     worker.close()
     return result | {"seconds": perf_counter() - started}
@@ -47,15 +42,23 @@ def _measure(names: list[str], setup: Setup, clips: list[Clip], warm_up: Clip, c
     for name in names:
         run(name, warm_up)
     for turn, clip in enumerate(clips):
-        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+        first = turn % len(names)
+        for name in names[first:] + names[:first]:
             results[name].append(run(name, clip))
-        print(f"{turn + 1}/{len(clips)}", *(f"{results[name][-1]['seconds']:.2f}" for name in names), file=sys.stderr)
+        times = [f"{results[name][-1]['seconds']:.2f}" for name in names]
+        print(f"{turn + 1}/{len(clips)}", *times, file=sys.stderr)
     for worker in workers.values():
         worker.close()
     return results
 
 
-def _table(results: Results, clips: list[Clip], scorer: Scorer, language: str) -> str:
+def _table(results: Results, clips: list[Clip], setup: Setup) -> str:
+    # Only once the timing is over: the scorer brings transformers and torch with it.
+    from whisper_spec.checkpoints.files import read_json
+    from whisper_spec.evaluation.scoring import Scorer, error_rate
+
+    spellings = read_json(Path(setup.model_folder, "normalizer.json"))
+    scorer = Scorer("auto", spellings)
     lines = [
         "| | Seconds | Time over the first row's (range by file) | Decoding, s | WER | Peak MiB |",
         "|---" * 6 + "|",
@@ -64,26 +67,43 @@ def _table(results: Results, clips: list[Clip], scorer: Scorer, language: str) -
     for name, own in results.items():
         seconds = [result["seconds"] for result in own]
         ratios = [a / b for a, b in zip(seconds, first, strict=True)]
-        wer = error_rate([scorer(clip.text, result["text"], language) for clip, result in zip(clips, own, strict=True)])
-        decoding = f"{sum(result['decoding'] for result in own):.1f}" if "decoding" in own[0] else ""
+        texts = [result["text"] for result in own]
+        scores = [scorer(clip.text, text, setup.language) for clip, text in zip(clips, texts, strict=True)]
+        decoding = ""
+        if "decoding" in own[0]:
+            decoding = f"{sum(result['decoding'] for result in own):.1f}"
+        peak_bytes = max(result["memory"] for result in own)
         lines.append(
             f"| {name} | {sum(seconds):.1f} | {sum(seconds) / sum(first):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
-            f"| {decoding} | {wer:.2%} | {max(result['memory'] for result in own) / 2**20:,.0f} |"
+            f"| {decoding} | {error_rate(scores):.2%} | {peak_bytes / 2**20:,.0f} |"
         )
     return "\n".join(lines)
 
 
+def _check_peers(names: list[str], workload: str) -> None:
+    if unknown := set(names) - set(LOADERS):
+        raise click.UsageError(f"No such peer: {', '.join(unknown)}.")
+    if workload in ("long", "sparse") and "transformers-assisted" in names:
+        raise click.UsageError("transformers' assisted generation crashes on long audio. Leave it out of --peers.")
+    if "whisper.cpp" in names and not shutil.which("whisper-cli"):
+        raise click.UsageError(
+            "whisper-cli is not on PATH. Install conda-forge's whisper.cpp, or leave it out of --peers."
+        )
+
+
 @click.command()
-@click.argument("workload", type=click.Choice(["short", "windows", "long", "cold"]))
+@click.argument("workload", type=click.Choice(["short", "windows", "long", "sparse", "cold"]))
 @click.argument("manifest", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--peers", default=_PEERS, show_default=True, help=f"Any of {', '.join(LOADERS)}.")
 @click.option("--model", default="small", show_default=True)
 @click.option("--draft", default="tiny", show_default=True)
 @click.option("--language", default="en", show_default=True, help="Only the manifest's files in this language.")
-@click.option("--threads", type=int, default=default_threads)
-@click.option("--limit", default=8, show_default=True, help="Files, a seeded sample.")
-@click.option("--max-seconds", type=float, help="Only shorter files. For `short`, 10 unless given.")
+@click.option("--threads", type=int, help="For every tool. Our own default unless given.")
+@click.option("--limit", default=8, show_default=True, help="Files, a seeded sample. For `sparse`, recordings.")
+@click.option("--min-seconds", default=0.0, help="Only files at least this long.")
+@click.option("--max-seconds", type=float, help="Only shorter files. Unless given, 10 for `short` and 4 for `sparse`.")
 @click.option("--rounds", default=1, show_default=True)
+@click.option("--optimum-cli", default="optimum-cli", help="The program that exports a model for `openvino`, once.")
 @click.option("--json", "json_path", type=Path, help="Also keep every result here.")
 def benchmark(
     workload: str,
@@ -92,48 +112,35 @@ def benchmark(
     model: str,
     draft: str,
     language: str,
-    threads: int,
+    threads: int | None,
     limit: int,
+    min_seconds: float,
     max_seconds: float | None,
     rounds: int,
+    optimum_cli: str,
     json_path: Path | None,
 ) -> None:
-    """WORKLOAD: short clips; windows of 25 to 30 s, without timestamps or VAD; long recordings; or a cold
-    start of the whole process on the clips nearest to 11 s. MANIFEST is JSON Lines with audio, text, language
-    and duration, and for `windows` also segments, each with start, end and text."""
-    names, whisper_cli = peers.split(","), shutil.which("whisper-cli")
-    if unknown := set(names) - set(LOADERS):
-        raise click.UsageError(f"No such peer: {', '.join(unknown)}.")
-    if workload == "long" and "transformers-assisted" in names:
-        raise click.UsageError("transformers' assisted generation crashes on long audio. Leave it out of --peers.")
-    if "whisper.cpp" in names and not whisper_cli:
-        raise click.UsageError(
-            "whisper-cli is not on PATH. Install conda-forge's whisper.cpp, or leave it out of --peers."
-        )
-    model_name, draft_name = parse_model_name(model), parse_model_name(draft)
-    checkpoint = Checkpoint(model_name)
-    converted = cache_folder() / "peers" / checkpoint.weight_files[0].resolve().name[:16] / Path(model).name
-    if any(name.startswith("faster-whisper") for name in names):
-        convert.to_ctranslate2(checkpoint, converted)
-    if "whisper.cpp" in names:
-        convert.to_ggml(checkpoint, converted, Path(str(whisper_cli)))
-
-    whole = workload != "windows"
-    located = [name.hub_id or str(Path(name.label).resolve()) for name in (model_name, draft_name)]
-    setup = Setup(located[0], located[1], threads, language, whole, whole, str(converted), str(whisper_cli))
+    """WORKLOAD: short clips; windows of 25 to 30 s, without timestamps or VAD; long recordings; sparse ones, two
+    minutes of short utterances with 4 s of silence after each; or a cold start of the whole process on the clips
+    nearest to 11 s. MANIFEST is JSON Lines with audio, text, language and duration, and for `windows` also
+    segments, each with start, end and text."""
+    names = peers.split(",")
+    _check_peers(names, workload)
+    selection = Workload(workload, manifest, language, limit, min_seconds, max_seconds)
+    request = Request(names, selection, model, draft, threads, optimum_cli)
     with tempfile.TemporaryDirectory() as folder:
-        longest = max_seconds or (10 if workload == "short" else float("inf"))
-        clips = make_clips(workload, manifest, limit, longest, language, Path(folder)) * rounds
-        if not clips:
-            raise click.UsageError(f"{manifest} has no file for this workload.")
-        warm_up = Clip(Path(__file__).parents[1] / "samples" / "hello.wav", "", 0)
-        results = _measure(names, setup, clips, warm_up, cold=workload == "cold")
+        prepared = prepare(request, Path(folder))
+        setup = prepared.setup
+        clips = prepared.clips * rounds
+        results = _measure(names, setup, clips, prepared.warm_up, cold=workload == "cold")
 
     if json_path:
-        json_path.write_text(json.dumps({"references": [clip.text for clip in clips], "results": results}))
-    audio = f"{len(clips) // rounds} files x {rounds} rounds, {sum(clip.seconds for clip in clips):.0f} s of audio"
-    print(f"{workload}: {model}, {audio}, {threads} threads of {processor()}, {versions()}\n")
-    print(_table(results, clips, Scorer("auto", read_json(checkpoint.folder / "normalizer.json")), language))
+        references = [clip.text for clip in clips]
+        json_path.write_text(json.dumps({"references": references, "results": results}))
+    audio_seconds = sum(clip.seconds for clip in clips)
+    audio = f"{len(prepared.clips)} files x {rounds} rounds, {audio_seconds:.0f} s of audio"
+    print(f"{workload}: {model}, {audio}, {setup.threads} threads of {processor()}, {versions()}\n")
+    print(_table(results, clips, setup))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,25 @@
 """Each tool in its best greedy mode. A loader imports only its own tool, so that a cold start is fair."""
 
+import os
 import re
-import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from apps.peers.telemetry import OPENVINO_OPT_OUT
+
 Run = Callable[[str], dict[str, Any]]  # a file's `text`, and any times that the tool reports itself
 
 
 @dataclass(frozen=True)
 class Setup:
-    model: str  # a hub id
+    model: str  # as given, for our own rows
     draft: str
+    model_folder: str  # the same checkpoint for the peers, which do not know `name@revision`
+    draft_folder: str | None
     threads: int
     language: str
     timestamps: bool
@@ -38,8 +43,6 @@ def _whisper_spec(setup: Setup, **options: Any) -> Run:
 
 
 def _faster_whisper(setup: Setup, batch_size: int | None = None, beam_size: int = 1) -> Run:
-    import sys
-
     sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # type: ignore[arg-type]  # it needs neither, but would import them
     from faster_whisper import BatchedInferencePipeline, WhisperModel
 
@@ -54,22 +57,67 @@ def _faster_whisper(setup: Setup, batch_size: int | None = None, beam_size: int 
     return lambda path: {"text": "".join(s.text for s in transcribe(path, setup.language, **search)[0])}
 
 
+def _read_wav(path: str) -> Any:
+    """A workload's 16-bit file as floats, for the tools that read no files, without an audio library to import."""
+    import wave
+
+    import numpy as np
+
+    with wave.open(path) as file:
+        frames = file.readframes(file.getnframes())
+    integers = np.frombuffer(frames, dtype=np.int16)
+    return integers.astype(np.float32) / 2**15
+
+
+def _openvino(setup: Setup) -> Run:
+    os.environ.update(OPENVINO_OPT_OUT)
+    from openvino_genai import WhisperPipeline
+
+    pipeline = WhisperPipeline(
+        Path(setup.converted, "openvino"),
+        "CPU",
+        PERFORMANCE_HINT="LATENCY",
+        INFERENCE_NUM_THREADS=setup.threads,
+        ENABLE_HYPER_THREADING=True,  # or it would take fewer threads than the others where two share a core
+        CACHE_DIR=str(Path(setup.converted, "openvino-compiled")),  # the warm-up fills it for the cold starts
+    )
+    config = pipeline.get_generation_config()
+    config.num_beams = 1
+    config.do_sample = False
+    config.return_timestamps = setup.timestamps
+    if config.is_multilingual:
+        config.language = f"<|{setup.language}|>"
+        config.task = "transcribe"
+
+    def run(path: str) -> dict[str, Any]:
+        samples = _read_wav(path).tolist()
+        result = pipeline.generate(samples, config)
+        return {"text": result.texts[0]}
+
+    return run
+
+
 def _transformers(setup: Setup, assisted: bool = False) -> Run:
-    import soundfile
     import torch
 
     from whisper_spec.evaluation.baseline import TransformersBaseline
 
     torch.set_num_threads(setup.threads)
-    baseline = TransformersBaseline(setup.model, torch.device("cpu"), setup.draft if assisted else None)
+    assistant = setup.draft_folder if assisted else None
+    baseline = TransformersBaseline(setup.model_folder, torch.device("cpu"), assistant)
     timestamps = setup.timestamps and not assisted  # with them, the assistant cuts the text short or crashes
-    return lambda path: {
-        "text": baseline(soundfile.read(path, dtype="float32")[0], setup.language, "transcribe", timestamps)
-    }
+
+    def run(path: str) -> dict[str, Any]:
+        samples = _read_wav(path)
+        return {"text": baseline(samples, setup.language, "transcribe", timestamps)}
+
+    return run
 
 
 def _whisper_cpp(setup: Setup) -> Run:
     """Its program loads the model for each file, and reports how long that took."""
+    import subprocess
+
     command = [setup.whisper_cli, "-m", str(Path(setup.converted, "ggml-q8_0.bin")), "-t", str(setup.threads)]
     command += ["-l", setup.language, "-bs", "1", "-bo", "1", "-mc", "0", *([] if setup.timestamps else ["-nt"])]
 
@@ -86,11 +134,13 @@ def _whisper_cpp(setup: Setup) -> Run:
 LOADERS: dict[str, Callable[[Setup], Run]] = {
     "whisper-spec": _whisper_spec,
     "whisper-spec-plain": partial(_whisper_spec, draft=None),
+    "whisper-spec-full": partial(_whisper_spec, padding="full"),
     "whisper-spec-always": partial(_whisper_spec, speculate="always"),
     "whisper-spec-float32": partial(_whisper_spec, speculate="always", precision="float32"),
     "faster-whisper": _faster_whisper,
     "faster-whisper-batch-8": partial(_faster_whisper, batch_size=8),
     "faster-whisper-beam-5": partial(_faster_whisper, beam_size=5),
+    "openvino": _openvino,
     "whisper.cpp": _whisper_cpp,
     "transformers": _transformers,
     "transformers-assisted": partial(_transformers, assisted=True),

@@ -1,9 +1,15 @@
 """The same checkpoint in the other tools' formats."""
 
+import os
+import shutil
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
+import click
+
+from apps.peers.telemetry import OPENVINO_OPT_OUT
 from whisper_spec.audio.features import mel_filters
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.files import read_json
@@ -39,6 +45,24 @@ def to_ctranslate2(checkpoint: Checkpoint, folder: Path) -> None:
             str(checkpoint.folder), copy_files=["preprocessor_config.json", "tokenizer.json"]
         )
         converter.convert(str(folder / "ctranslate2"), quantization="int8", force=True)
+
+
+def to_openvino(checkpoint: Checkpoint, folder: Path, optimum_cli: str) -> None:
+    """The exporter needs an older transformers than ours, so it is a program from another environment."""
+    exported = folder / "openvino"
+    if exported.is_dir():
+        return
+    if not shutil.which(optimum_cli):
+        raise click.UsageError(
+            f"There is no {optimum_cli} to export the model for OpenVINO. Install optimum-intel and "
+            "'openvino-telemetry>=2026.5.1' in an environment of their own, and give its program as --optimum-cli."
+        )
+    unfinished = folder / "openvino.partial"
+    command = [optimum_cli, "export", "openvino", "--model", str(checkpoint.folder)]
+    command += ["--task", "automatic-speech-recognition-with-past"]  # a decoder that keeps its keys and values
+    command += ["--weight-format", "int8", str(unfinished)]
+    subprocess.run(command, env=os.environ | OPENVINO_OPT_OUT, stdout=sys.stderr, check=True)
+    unfinished.rename(exported)
 
 
 def to_ggml(checkpoint: Checkpoint, folder: Path, whisper_cli: Path) -> None:

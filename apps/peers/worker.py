@@ -1,22 +1,20 @@
-"""One contestant in a process of its own: a path a line in, a line of JSON out."""
+"""One contestant in a process of its own, as the benchmark sees it."""
 
 import json
-import resource
 import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
-from apps.peers.contestants import LOADERS, Setup
-from whisper_spec.evaluation.machine import peak_memory_bytes
+from apps.peers.contestants import Setup
 
 
 class Worker:
     def __init__(self, name: str, setup: Setup) -> None:
         self._name = name
-        command = [sys.executable, "-m", "apps.peers.worker", name, json.dumps(asdict(setup))]
+        fields = json.dumps(asdict(setup))
+        command = [sys.executable, "-m", "apps.peers.serve", name, fields]
         root = Path(__file__).parents[2]
         self._process: Any = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=root
@@ -30,18 +28,3 @@ class Worker:
 
     def close(self) -> None:
         self._process.communicate()
-
-
-def _serve(name: str, setup: Setup) -> None:
-    run = LOADERS[name](setup)
-    for line in sys.stdin:
-        started = perf_counter()
-        result = run(line.rstrip("\n"))
-        seconds = perf_counter() - started - result.get("loading", 0)
-        in_child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        memory = in_child if "loading" in result else peak_memory_bytes()
-        print(json.dumps(result | {"seconds": seconds, "memory": memory}), flush=True)
-
-
-if __name__ == "__main__":
-    _serve(sys.argv[1], Setup(**json.loads(sys.argv[2])))

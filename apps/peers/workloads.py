@@ -1,17 +1,22 @@
 """The audio of each workload, as 16 kHz mono WAV files that every tool can read."""
 
 import json
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import soundfile
+if TYPE_CHECKING:
+    from whisper_spec.audio.features import Samples
 
-from whisper_spec.audio.channels import read_mono
-from whisper_spec.audio.features import SAMPLE_RATE
-from whisper_spec.audio.source import open_audio
+Row = dict[str, Any]  # a line of a manifest, or a part of its recording
+
+_SPARSE_UTTERANCE_SECONDS = 4
+_SPARSE_SILENCE_SECONDS = 4
+_SPARSE_RECORDING_SECONDS = 120
+_DEFAULT_MAX_SECONDS = {"short": 10, "sparse": _SPARSE_UTTERANCE_SECONDS}
 
 
 @dataclass(frozen=True)
@@ -21,33 +26,104 @@ class Clip:
     seconds: float
 
 
-def _windows(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    manifest: Path
+    language: str
+    limit: int
+    min_seconds: float = 0
+    max_seconds: float | None = None
+
+
+def make_clips(workload: Workload, folder: Path) -> list[Clip]:
+    lines = workload.manifest.read_bytes().splitlines()
+    rows = [json.loads(line) for line in lines]
+    rows = [row for row in rows if row["language"] == workload.language]
+    candidates = _candidates(workload, rows)
+    if not candidates:
+        return []
+
+    generator = random.Random(0)
+    if workload.name == "sparse":
+        recordings = [_sparse_recording(candidates, generator) for _ in range(workload.limit)]
+        silence_seconds = _SPARSE_SILENCE_SECONDS
+    else:
+        chosen = generator.sample(candidates, min(workload.limit, len(candidates)))
+        recordings = [[row] for row in chosen]
+        silence_seconds = 0
+
+    clips = []
+    for index, parts in enumerate(recordings):
+        clip = write_clip(parts, workload.manifest.parent, folder / f"{index}.wav", silence_seconds)
+        clips.append(clip)
+    return clips
+
+
+def write_clip(parts: list[Row], audio_folder: Path, path: Path, silence_seconds: int = 0) -> Clip:
+    """The parts one after another, with silence after each."""
+    import numpy as np  # here, so that the process that holds the clock has no numerical library's threads
+    import soundfile
+
+    from whisper_spec.audio.features import SAMPLE_RATE
+
+    silence = np.zeros(silence_seconds * SAMPLE_RATE, dtype=np.float32)
+    pieces = []
+    for part in parts:
+        pieces += [_read(part, audio_folder), silence]
+    samples = np.concatenate(pieces)
+    soundfile.write(path, samples, SAMPLE_RATE, subtype="PCM_16")
+    text = " ".join(part["text"] for part in parts)
+    return Clip(path, text, len(samples) / SAMPLE_RATE)
+
+
+def _read(row: Row, audio_folder: Path) -> "Samples":
+    from whisper_spec.audio.channels import read_mono
+    from whisper_spec.audio.features import SAMPLE_RATE
+    from whisper_spec.audio.source import open_audio
+
+    with open_audio(audio_folder / row["audio"]) as reader:
+        samples = read_mono(reader.blocks())
+    start = round(row.get("start", 0) * SAMPLE_RATE)
+    if "duration" not in row:
+        return samples[start:]
+    n_samples = round(row["duration"] * SAMPLE_RATE)
+    return samples[start : start + n_samples]
+
+
+def _candidates(workload: Workload, rows: list[Row]) -> list[Row]:
+    if workload.name == "windows":
+        return [window for row in rows for window in _windows(row)]
+    if workload.name == "cold":
+        nearest_first = sorted(rows, key=lambda row: abs(row["duration"] - 11))
+        return nearest_first[: workload.limit]
+    max_seconds = workload.max_seconds or _DEFAULT_MAX_SECONDS.get(workload.name, math.inf)
+    return [row for row in rows if workload.min_seconds <= row["duration"] < max_seconds]
+
+
+def _windows(row: Row) -> Iterator[Row]:
     """Runs of whole utterances that last 25 to 30 s."""
-    run: list[dict[str, Any]] = []
+    run: list[Row] = []
     for utterance in row["segments"]:
-        run = [earlier for earlier in [*run, utterance] if utterance["end"] - earlier["start"] <= 30]
-        if run and (seconds := run[-1]["end"] - run[0]["start"]) >= 25:
-            yield row | {"start": run[0]["start"], "duration": seconds, "text": " ".join(part["text"] for part in run)}
+        run.append(utterance)
+        run = [earlier for earlier in run if utterance["end"] - earlier["start"] <= 30]
+        if not run:
+            continue
+        start = run[0]["start"]
+        seconds = run[-1]["end"] - start
+        if seconds >= 25:
+            text = " ".join(part["text"] for part in run)
+            yield row | {"start": start, "duration": seconds, "text": text}
             run = []
 
 
-def _candidates(workload: str, rows: list[dict[str, Any]], limit: int, max_seconds: float) -> list[dict[str, Any]]:
-    if workload == "windows":
-        return [window for row in rows for window in _windows(row)]
-    if workload == "cold":
-        return sorted(rows, key=lambda row: abs(row["duration"] - 11))[:limit]
-    return [row for row in rows if row["duration"] < max_seconds]
-
-
-def make_clips(
-    workload: str, manifest: Path, limit: int, max_seconds: float, language: str, folder: Path
-) -> list[Clip]:
-    rows = [row for row in map(json.loads, manifest.read_bytes().splitlines()) if row["language"] == language]
-    candidates, clips = _candidates(workload, rows, limit, max_seconds), []
-    for index, row in enumerate(random.Random(0).sample(candidates, min(limit, len(candidates)))):
-        with open_audio(manifest.parent / row["audio"]) as reader:
-            samples = read_mono(reader.blocks())
-        samples = samples[round(row.get("start", 0) * SAMPLE_RATE) :][: round(row["duration"] * SAMPLE_RATE)]
-        soundfile.write(folder / f"{index}.wav", samples, SAMPLE_RATE)
-        clips.append(Clip(folder / f"{index}.wav", row["text"], len(samples) / SAMPLE_RATE))
-    return clips
+def _sparse_recording(utterances: list[Row], generator: random.Random) -> list[Row]:
+    """No utterance comes twice in a recording. Recordings share them, since a test set has few so short."""
+    parts = []
+    seconds = 0.0
+    for utterance in generator.sample(utterances, len(utterances)):
+        parts.append(utterance)
+        seconds += utterance["duration"] + _SPARSE_SILENCE_SECONDS
+        if seconds >= _SPARSE_RECORDING_SECONDS:
+            break
+    return parts
