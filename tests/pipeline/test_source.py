@@ -99,3 +99,10 @@ def test_a_file_that_is_slow_to_read_says_nothing_yet_if_told_not_to_wait():
         time.sleep(0.001)
     (cut,) = cuts
     assert source.error is None and np.array_equal(cut.audio.samples, sample("hello.wav"))
+
+
+def test_digital_silence_gives_no_window_to_hold_in_memory():
+    audio = np.concatenate([sample("hello.wav"), np.zeros(300 * 16_000, np.float32)])
+    source = FileSource(audio, DecodeOptions(vad=False), Reading())
+    assert len(list(iter(source.take, None))) == 1
+    assert source.has_ended() and source.duration == len(audio) / 16_000

@@ -112,7 +112,7 @@ def _weights(products: np.ndarray, speech: Flags) -> Samples:
     chosen = _sounding_channels(covariance)
     if speaking := _speaking_channels(speech, levels):
         chosen = speaking
-        covariance = _speech_covariance(products, speech[:, chosen].any(axis=1))
+        covariance = _speech_covariance(products, speech[:, chosen].max(axis=1))
 
     signs = np.where(_correlations(covariance, chosen) < _OPPOSED, -1, 1)
     weights = np.zeros(speech.shape[::-1], np.float32)
@@ -126,7 +126,7 @@ def _weights(products: np.ndarray, speech: Flags) -> Samples:
 
 def _widened(speech: Flags) -> Flags:
     """By the soft edges that the VAD misses."""
-    return sliding_window_view(np.pad(speech, _EDGE_FRAMES), 2 * _EDGE_FRAMES + 1).any(axis=1)
+    return sliding_window_view(np.pad(speech, _EDGE_FRAMES), 2 * _EDGE_FRAMES + 1).max(axis=1)
 
 
 def _mix(block: Samples, weights: Samples, last_weights: Samples) -> Samples:

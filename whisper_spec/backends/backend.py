@@ -14,6 +14,7 @@ from whisper_spec.options import DecodeOptions
 class Backend(ABC):
     """The constructor raises an UnsupportedError for a precision or a device that it cannot use."""
 
+    max_batch_size: int | None = None
     takes_short_input = False  # whether a draft's encoder may be given less than a whole window
 
     def __init__(self, precision: str, device: torch.device, threads: int) -> None:

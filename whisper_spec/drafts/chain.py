@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Sequence
+from itertools import takewhile
 
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts import DRAFT_KINDS
@@ -18,6 +19,8 @@ def draft_kinds() -> list[type[DraftKind]]:
 
 class DraftChain:
     def __init__(self, models: ModelPair, shape: BatchShape) -> None:
+        self._max_proposal = shape.max_proposal
+        self._vocabulary = range(models.family.rules.biases.shape[1])
         self._rows_of: dict[DraftKind, set[int]] = {kind(models, shape): set() for kind in draft_kinds()}
 
     def assign_row(self, index: int, window: Window) -> None:
@@ -43,7 +46,12 @@ class DraftChain:
         for kind, indices in self._rows_of.items():
             if wanting := [row for row in rows if row.index in indices and not proposals[row]]:
                 proposals.update(zip(wanting, kind.propose(wanting, len(rows)), strict=True))
-        return list(proposals.values())
+        return [self._usable(row, proposal) for row, proposal in proposals.items()]
+
+    def _usable(self, row: Row, proposal: list[int]) -> list[int]:
+        """What fits the row and the vocabulary, so that no kind can make the target fail."""
+        fitting = proposal[: min(row.room_for_proposal, self._max_proposal)]
+        return list(takewhile(self._vocabulary.__contains__, fitting))
 
     def rollback(self, rows: Sequence[Row]) -> None:
         for kind, indices in self._rows_of.items():

@@ -10,7 +10,7 @@ import torch
 from whisper_spec.audio.clock import clock
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import Samples
-from whisper_spec.backends.interface import TokenRules
+from whisper_spec.backends.interface import Allowed, TokenRules
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError
@@ -20,6 +20,17 @@ from whisper_spec.speculation.row import Row
 from whisper_spec.window import Features, Window
 
 Attempts = Generator[Row, None, None]
+
+
+class AnyToken:
+    """The token rules of a family that has none."""
+
+    def __init__(self, vocab_size: int) -> None:
+        self.biases = torch.zeros(1, vocab_size, dtype=torch.float32)
+
+    def allowed(self, row: Row, generated: Sequence[int]) -> Allowed:
+        size = self.biases.shape[1]
+        return Allowed(0, 0, size, size, size)
 
 
 class Pairing(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any, Literal, overload
 
 from torch import Tensor
 
+from whisper_spec.errors import OptionError
 from whisper_spec.generation.decoding import Decoding
 from whisper_spec.generation.models import check_draft, check_target
 from whisper_spec.generation.settings import read_settings
@@ -57,6 +58,8 @@ def speculative_generate(
     """
     started = perf_counter()
     check_target(target)
+    if isinstance(draft, type):
+        raise OptionError(f"draft is the class {draft.__name__}. Give an instance: {draft.__name__}().")
     if draft is not None and not isinstance(draft, Draft):
         check_draft(draft, target)
     settings = read_settings(target, inputs, {**options, "draft_length": draft_length, "seed": seed})

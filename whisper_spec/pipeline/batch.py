@@ -28,13 +28,13 @@ class _Occupant(NamedTuple):
 class Batch:
     def __init__(self, models: ModelPair, shape: BatchShape) -> None:
         self.models = models
-        self._shape = shape
+        self.shape = shape
         self._rows: dict[Row, _Occupant] = {}
         self._examined: dict[int, Window] = {}  # free rows that still hold a window, the oldest first
 
     @property
     def size(self) -> int:
-        return self._shape.n_rows
+        return self.shape.n_rows
 
     @property
     def encodes_together(self) -> int:
@@ -42,12 +42,12 @@ class Batch:
 
     @cached_property
     def _target(self) -> Runner:
-        shape = replace(self._shape, attention_window=None)  # only a draft may see less than everything
+        shape = replace(self.shape, attention_window=None)  # only a draft may see less than everything
         return self.models.backend.new_runner(self.models.target.network, self.models.family.rules, shape)
 
     @cached_property
     def _drafts(self) -> DraftChain:
-        return DraftChain(self.models, self._shape)
+        return DraftChain(self.models, self.shape)
 
     def encode(self, windows: Sequence[Window]) -> None:
         """Runs the encoder on the windows, and finds how likely each is to be silence, or in each language."""
@@ -101,7 +101,7 @@ class Batch:
 
     def shrink(self) -> None:
         self.clear()
-        self._shape = replace(self._shape, n_rows=self.size // 2)
+        self.shape = replace(self.shape, n_rows=self.size // 2)
 
     def _next_attempt(self, occupant: _Occupant) -> None:
         row = next(occupant.attempts, None)

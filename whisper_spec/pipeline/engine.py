@@ -10,7 +10,7 @@ from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.chain import draft_kinds
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.drafts.text_files import read_spoken_text
-from whisper_spec.families.whisper.prompt import read_glossary
+from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
 from whisper_spec.pipeline.recording import Recording, Update
@@ -89,7 +89,7 @@ class Engine:
         family = self.models.family
         n_rows = options.batch_size or (4 if self.models.backend.device.type == "cpu" else 16)
         return BatchShape(
-            n_rows=min(n_rows, family.max_batch_size or n_rows),
+            n_rows=min(n_rows, family.max_batch_size or n_rows, self.models.backend.max_batch_size or n_rows),
             max_length=family.max_length,
             max_prompt=family.max_prompt,
             max_proposal=min(max(options.draft_length or 0, MAX_PROPOSAL), family.max_length - 1),
@@ -123,4 +123,4 @@ class Engine:
         finally:
             for recording in unreported:
                 scheduler.drop(recording)
-        self._idle_batches = {shape: batch}
+        self._idle_batches = {batch.shape: batch}  # a smaller one, if memory ran out

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, Protocol
 
 from whisper_spec.audio.ahead import ReadAhead
@@ -93,7 +93,9 @@ class FileSource:
             cuts = (Cut(excerpt, stream.settled_seconds) for excerpt in stream)
             # Without the VAD a second cut is never far off, so it costs little to know if there is one.
             first_two = [] if options.vad else list(islice(cuts, 2))
-            for cut in first_two:
-                yield cut._replace(is_whole=len(first_two) == 1)
+            if len(first_two) == 1:
+                yield first_two.pop()._replace(is_whole=True)
+            # Hours of digital silence would otherwise wait, with their samples, behind one open window.
+            cuts = (cut for cut in chain(first_two, cuts) if cut.audio.samples.any())
             yield from cuts
             self.duration = stream.duration

@@ -34,7 +34,8 @@ class WarningLog:
         """Takes the warnings of a finished window and its children, and adds those that any family is due."""
         self.extend(self._other_language(window))
         for each in window.with_descendants():
-            self.extend(each.warnings or _missing_text(each))
+            self.extend(each.warnings)
+            self.extend(_missing_text(each))
 
     def _other_language(self, window: Window) -> Iterator[str]:
         """For a window that is plainly not in its recording's language. Each language gets one."""
@@ -53,7 +54,9 @@ class WarningLog:
 
 def _missing_text(window: Window) -> Iterator[str]:
     audio = window.audio
-    if window.passages or window.children or audio.speech is None or audio.speech_seconds() < _MIN_MISSED_SECONDS:
+    if window.passages or window.children or any(attempt.overflowed for attempt in window.attempts):
+        return
+    if audio.speech is None or audio.speech_seconds() < _MIN_MISSED_SECONDS:
         return
     start, end = audio.speech_spans[0][0], audio.speech_spans[-1][1]
     yield f"What sounds like speech from {clock(start)} to {clock(end)} gave no text."

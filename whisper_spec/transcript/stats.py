@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from whisper_spec.speculation.row import Row
 
@@ -40,6 +40,10 @@ class Stats:
     accepted_text: int = 0
     judged_timestamps: int = 0
     accepted_timestamps: int = 0
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from an earlier release lacks the later fields."""
+        vars(self).update(vars(Stats()) | state)
 
 
 class Stage(NamedTuple):

@@ -12,6 +12,7 @@ from transformers.utils import logging
 from whisper_spec.backends.backend import Backend
 from whisper_spec.backends.interface import Network
 from whisper_spec.backends.transformers.network import TransformersNetwork
+from whisper_spec.backends.transformers.stock_decoder import takes_positions
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError, UnsupportedError, first_line
 from whisper_spec.options import DecodeOptions
@@ -49,6 +50,8 @@ class TransformersBackend(Backend):
         else:
             model = self._load_model(transformers.AutoModelForSpeechSeq2Seq, checkpoint)
             encoder = model.get_encoder()
+        if not takes_positions(model):
+            self.max_batch_size = 1
         return TransformersNetwork(model, encoder, token_ids)
 
     def _load_model(self, auto_class: Any, checkpoint: Checkpoint) -> Any:

@@ -1,17 +1,16 @@
 """Moonshine's conventions."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 
 from whisper_spec.audio.features import SAMPLE_RATE, WINDOW_SAMPLES, Samples
-from whisper_spec.backends.interface import Allowed
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError
-from whisper_spec.families.family import Attempts, Family, Pairing, overflow_warning
+from whisper_spec.families.family import AnyToken, Attempts, Family, Pairing, overflow_warning
 from whisper_spec.languages import NAMES
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
@@ -31,15 +30,6 @@ _WHISPER_ONLY = (
 )
 
 
-class _AnyToken:
-    def __init__(self, vocab_size: int) -> None:
-        self.biases = torch.zeros(1, vocab_size, dtype=torch.float32)
-
-    def allowed(self, row: Row, generated: Sequence[int]) -> Allowed:
-        size = self.biases.shape[1]
-        return Allowed(0, 0, size, size, size)
-
-
 def _max_length(seconds: float) -> int:
     return int(seconds * _MAX_TOKENS_A_SECOND) + 4
 
@@ -57,7 +47,7 @@ class Moonshine(Family):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         self._tokenizer = checkpoint.tokenizer
-        self.rules = _AnyToken(checkpoint.config["vocab_size"])
+        self.rules = AnyToken(checkpoint.config["vocab_size"])
         self.languages = (_language_of(checkpoint.label),)
         settings = checkpoint.config | (checkpoint.generation_config or {})
         self._start_token = settings["decoder_start_token_id"]

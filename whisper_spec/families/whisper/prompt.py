@@ -2,27 +2,17 @@
 
 import warnings
 from itertools import chain
-from pathlib import Path
 
 from whisper_spec.errors import WhisperSpecWarning
+from whisper_spec.families.glossary import read_glossary
 from whisper_spec.families.whisper.passages import split_pieces
 from whisper_spec.families.whisper.vocabulary import Vocabulary
 from whisper_spec.options import DecodeOptions
-from whisper_spec.system.text_file import read_text
 
 MAX_ADDED_TOKENS = 10  # to the context: its timestamps, the token before it, and the four that start a transcript
 _SEGMENT_WORDS = 10
 _SEGMENT_BOUNDS = (0, 2.36, 4.84)  # seconds; after round ones, the model rounds its own
 _EARLIER_SECONDS = 20
-
-
-def read_glossary(options: DecodeOptions) -> list[str]:
-    if options.glossary is None:
-        return []
-    text = read_text(Path(options.glossary))
-    # A spreadsheet leaves separators after a term, and quotes around it.
-    terms = (" ".join(line.split()).strip(',;" ') for line in text.splitlines())
-    return list(dict.fromkeys(filter(None, terms)))
 
 
 def max_context_tokens(max_length: int) -> int:

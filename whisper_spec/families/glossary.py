@@ -1,0 +1,15 @@
+"""The user's list of terms, for any family that takes a prompt."""
+
+from pathlib import Path
+
+from whisper_spec.options import DecodeOptions
+from whisper_spec.system.text_file import read_text
+
+
+def read_glossary(options: DecodeOptions) -> list[str]:
+    if options.glossary is None:
+        return []
+    text = read_text(Path(options.glossary))
+    # A spreadsheet leaves separators after a term, and quotes around it.
+    terms = (" ".join(line.split()).strip(',;" ') for line in text.splitlines())
+    return list(dict.fromkeys(filter(None, terms)))
