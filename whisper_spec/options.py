@@ -80,7 +80,10 @@ class _Options:
 @dataclass(frozen=True)
 class ModelOptions(_Options):
     model: StrPath = _option(
-        "auto", str, "Short name, hub id or folder. auto is small on a CPU and large-v3 on CUDA.", metavar="NAME"
+        "auto",
+        str,
+        "Short name or hub id, with any @revision, or a folder. auto is small on a CPU and large-v3 on CUDA.",
+        metavar="NAME",
     )
     draft: Any = _option(  # a name, None, or a `Draft`
         "auto",
@@ -161,6 +164,15 @@ class DecodeOptions(_Options):
     draft_length: int | None = _option(
         None, int, "Tokens to propose in each round. By default, as many as the draft is sure of.", low=1
     )
+    padding: str = _option(
+        "auto",
+        str,
+        "table encodes only the sound, and full all 30 s. auto is table in int8, for models where WER is no worse.",
+        choices=("auto", "table", "full"),
+    )
+    pause: float | None = _option(
+        None, float, "Seconds of silence that always end a window. By default, as serves best.", low=0.1, high=30
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.clip_timestamps, list | tuple):
@@ -174,6 +186,8 @@ class DecodeOptions(_Options):
             )
         if self.multilingual and not self.vad:
             raise OptionError("--multilingual finds utterances with the VAD. Leave out --no-vad.")
+        if self.pause is not None and not self.vad:
+            raise OptionError("--pause finds pauses with the VAD. Leave out --no-vad.")
         if any("\ud800" <= character <= "\udfff" for character in str(self.initial_prompt)):
             raise OptionError("The initial prompt is not valid text. Give it in UTF-8.")
         _ = self.languages, self.clips

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from torch import Tensor
-
 from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.backends.interface import Array
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.passages import Passage, Scores, compression_ratio
 from whisper_spec.transcript.stats import Stats
 
-Features = Callable[[Checkpoint], Tensor]  # a window's input to the encoder of the target or of a draft, time first
+# A window's input to the encoder of the target or of a draft, time first, and whole or of some length.
+Features = Callable[[Checkpoint, int | None], Array]
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Request:
     """What a window is to be decoded with."""
 
     options: DecodeOptions
+    padding_table: bool  # see `BatchShape`
     context: list[int]  # the initial prompt and the glossary
     draft_inputs: dict[type, Any]  # what each kind of draft has prepared
 
@@ -29,7 +30,7 @@ class Encoding(NamedTuple):
     """What the target made of a window's sound, before any text."""
 
     features: Features
-    states: Tensor  # (frames, width)
+    states: Array  # (frames, width)
 
 
 @dataclass(eq=False)

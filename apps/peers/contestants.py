@@ -100,11 +100,12 @@ def _openvino(setup: Setup) -> Run:
 def _transformers(setup: Setup, assisted: bool = False) -> Run:
     import torch
 
+    from whisper_spec.backends.hardware import CPU
     from whisper_spec.evaluation.baseline import TransformersBaseline
 
     torch.set_num_threads(setup.threads)
     assistant = setup.draft_folder if assisted else None
-    baseline = TransformersBaseline(setup.model_folder, torch.device("cpu"), assistant)
+    baseline = TransformersBaseline(setup.model_folder, CPU, assistant)
     timestamps = setup.timestamps and not assisted  # with them, the assistant cuts the text short or crashes
 
     def run(path: str) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class Worker:
     def _audio(self, record: Record) -> Audio | Resumable:
         if not record.input_digest:  # a pipe cannot be resumed
             return record.given.source
-        stats = self._engine.new_stats()
+        stats = self._engine.new_stats(self._plan.options)
         device_type, _, _ = stats.device.partition(":")
         journal = FileJournal(record, [stats.precision, device_type])
         return Resumable(record.given.source, journal)

@@ -1,7 +1,8 @@
-"""Cutting one channel's stream into windows. The bounds depend on the audio and the options alone."""
+"""Cutting one channel's stream into excerpts. The bounds depend on the audio and the options alone."""
 
+import math
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,23 +10,29 @@ from whisper_spec.audio.excerpt import Excerpt, choose_cut, to_frames
 from whisper_spec.audio.features import WINDOW_SAMPLES, Samples
 from whisper_spec.audio.speech import FRAME, SpeechDetector, runs
 
-_MAX_FRAMES = WINDOW_SAMPLES // FRAME
-_EARLIEST_CUT = to_frames(18)
 _LOOKAHEAD = to_frames(1)
 _MARGIN = to_frames(0.6)  # kept around speech, for the soft sounds that the VAD misses
 _MIN_SPEECH = to_frames(0.15)
+# With the padding's table, windows of 20 s took 5% less time and those of 14 s 13% less, for 1 and 9% more errors.
+_MAX_FRAMES = WINDOW_SAMPLES // FRAME
+_EARLIEST_CUT = to_frames(18)  # later cuts save 1 window in 74, and fall in shorter pauses
+
+
+@dataclass(frozen=True)
+class Cutting:
+    vad_threshold: float | None  # None without the VAD
+    pause_seconds: float  # one this long ends an excerpt
 
 
 class Cutter:
-    """A window is one unbroken stretch, so its times need no mapping. A long pause ends it."""
+    """An excerpt is one unbroken stretch, so its times need no mapping."""
 
-    def __init__(
-        self, first_sample: int, channel: int | None, vad_threshold: float | None, long_pause_seconds: float
-    ) -> None:
-        self.first_sample = first_sample  # of what is held; no later window starts before it
+    def __init__(self, first_sample: int, channel: int | None, cutting: Cutting) -> None:
+        self.first_sample = first_sample  # of what is held; no later excerpt starts before it
         self._channel = channel
-        self._detector = None if vad_threshold is None else SpeechDetector(vad_threshold)
-        self._long_pause = to_frames(long_pause_seconds)
+        self._detector = None if cutting.vad_threshold is None else SpeechDetector(cutting.vad_threshold)
+        self._long_pause = to_frames(cutting.pause_seconds)
+        self._margin = min(_MARGIN, self._long_pause // 2)
         self._samples = np.zeros(0, np.float32)
         self._speech = np.zeros(0, np.bool_)
 
@@ -36,36 +43,47 @@ class Cutter:
             yield from self._cut(finishing=False)
 
     def finish(self) -> Iterator[Excerpt]:
-        self._detect(-(-len(self._samples) // FRAME))
+        self._detect(math.ceil(len(self._samples) / FRAME))
         while len(self._samples):
             yield from self._cut(finishing=True)
 
     def _detect(self, n_frames: int) -> None:
-        if count := n_frames - len(self._speech):
-            new = self._samples[len(self._speech) * FRAME : n_frames * FRAME]
-            frames = np.pad(new, (0, count * FRAME - len(new))).reshape(count, FRAME)
-            found = self._detector(frames) if self._detector else np.ones(count, np.bool_)
-            self._speech = np.concatenate([self._speech, found])
+        n_new = n_frames - len(self._speech)
+        if not n_new:
+            return
+        new = self._samples[len(self._speech) * FRAME : n_frames * FRAME]
+        frames = np.pad(new, (0, n_new * FRAME - len(new))).reshape(n_new, FRAME)
+        found = self._detector(frames) if self._detector else np.ones(n_new, np.bool_)
+        self._speech = np.concatenate([self._speech, found])
 
     def _cut(self, finishing: bool) -> Iterator[Excerpt]:
-        """Uses up some of what is held: leading silence, or one window."""
+        """Uses up some of what is held: leading silence, or one excerpt."""
         held = Excerpt(self.first_sample, self._samples, self._speech if self._detector else None, self._channel)
         spans = runs(self._speech)
-        if not spans or spans[0][0] > 2 * _MARGIN:
-            self._drop(spans[0][0] - _MARGIN if spans else held.n_frames - (0 if finishing else _MARGIN))
+        if not spans:
+            self._drop(held.n_frames if finishing else held.n_frames - self._margin)
             return
-        after_last = np.inf if finishing else held.n_frames
-        breaks = (
-            end for (_, end), (start, _) in pairwise([*spans, (after_last, 0)]) if start - end >= self._long_pause
-        )
-        end = resume = min(next(breaks, held.n_frames) + _MARGIN, held.n_frames)
+        if spans[0][0] > 2 * self._margin:
+            self._drop(spans[0][0] - self._margin)
+            return
+
+        end = resume = min(self._first_long_pause(spans, finishing) + self._margin, held.n_frames)
         if min(end * FRAME, len(self._samples)) > WINDOW_SAMPLES:
             end, resume = choose_cut(held.samples, held.speech, _EARLIEST_CUT, _MAX_FRAMES)
-        enough = self._detector is None or self._speech[:end].sum() >= _MIN_SPEECH
+        has_speech = self._detector is None or self._speech[:end].sum() >= _MIN_SPEECH
         self._drop(resume)
-        if enough:
+        if has_speech:
             yield held.part(0, end)
+
+    def _first_long_pause(self, spans: list[tuple[int, int]], finishing: bool) -> int:
+        """The frame at which it starts, or the end of what is held."""
+        next_starts = [start for start, _ in spans[1:]] + [math.inf if finishing else len(self._speech)]
+        for (_, end), next_start in zip(spans, next_starts, strict=True):
+            if next_start - end >= self._long_pause:
+                return end
+        return len(self._speech)
 
     def _drop(self, n_frames: int) -> None:
         self.first_sample += min(n_frames * FRAME, len(self._samples))
-        self._samples, self._speech = self._samples[n_frames * FRAME :], self._speech[n_frames:]
+        self._samples = self._samples[n_frames * FRAME :]
+        self._speech = self._speech[n_frames:]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,12 +48,24 @@ def choose_cut(samples: Samples, speech: Flags | None, earliest: int, latest: in
     return cut, cut
 
 
+class Seam(NamedTuple):
+    seconds: float  # on the excerpt's clock
+    shift_seconds: float  # from there on, the recording's clock is this much later
+
+
 @dataclass(frozen=True, eq=False)
 class Excerpt:
+    """Its clock is the recording's, up to its first seam."""
+
     first_sample: int  # in the recording
     samples: Samples  # at most 30 s
     speech: Flags | None  # by frame; None without the VAD
     channel: int | None = None  # None for the downmix
+    seams: tuple[Seam, ...] = ()  # where it was joined across a pause
+
+    def recording_seconds(self, seconds: float) -> float:
+        shifts = [seam.shift_seconds for seam in self.seams if seam.seconds < seconds]
+        return seconds + (shifts[-1] if shifts else 0.0)
 
     @property
     def start_seconds(self) -> float:
@@ -93,7 +106,7 @@ class Excerpt:
         first_frame = max(first_frame, 0)
         speech = None if self.speech is None else self.speech[first_frame:end_frame]
         samples = self.samples[first_frame * FRAME : end_frame * FRAME]
-        return Excerpt(self.first_sample + first_frame * FRAME, samples, speech, self.channel)
+        return Excerpt(self.first_sample + first_frame * FRAME, samples, speech, self.channel, self.seams)
 
     def utterance_bounds(self, min_speech_seconds: float) -> list[int]:
         """Frames, from 0 to the end, in the longest pauses that leave that much speech between them.

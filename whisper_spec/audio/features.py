@@ -35,9 +35,9 @@ def power_spectrum(samples: Samples) -> Samples:
     return np.ascontiguousarray((spectrum.real**2 + spectrum.imag**2).T)
 
 
-def log_mel(power: Samples, n_mels: int) -> Samples:
-    """power: (bins, frames). Returns (3000, n_mels)."""
-    mel = np.zeros((n_mels, WINDOW_SAMPLES // HOP), np.float32)
+def log_mel(power: Samples, n_mels: int, n_frames: int | None = None) -> Samples:
+    """power: (bins, frames). Returns (3000, n_mels), or the first `n_frames`, which must hold all the sound."""
+    mel = np.zeros((n_mels, n_frames or WINDOW_SAMPLES // HOP), np.float32)
     for band, weights in zip(mel, mel_filters(n_mels), strict=True):
         for frequency in np.flatnonzero(weights):
             band[: power.shape[1]] += weights[frequency] * power[frequency]

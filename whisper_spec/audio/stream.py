@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from whisper_spec.audio.channels import BLOCK, downmix, even_blocks
-from whisper_spec.audio.cutter import Cutter
+from whisper_spec.audio.cutter import Cutter, Cutting
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.source import Reader
@@ -15,12 +15,18 @@ _LONG_PAUSE_SECONDS = 3.0
 _TURN_PAUSE_SECONDS = 1.3  # with split channels, a shorter one already means that the other side spoke
 
 
+def _cutting(options: DecodeOptions) -> Cutting:
+    usual_pause = _TURN_PAUSE_SECONDS if options.split_channels else _LONG_PAUSE_SECONDS
+    return Cutting(options.vad_threshold if options.vad else None, options.pause or usual_pause)
+
+
 class ExcerptStream:
     def __init__(self, reader: Reader, options: DecodeOptions, is_wanted: Callable[[], bool] = lambda: True) -> None:
         """`is_wanted` lets another thread end a search through hours of silence."""
         self._is_wanted = is_wanted
         self._reader = reader
         self._options = options
+        self._cutting = _cutting(options)
         self._cutters: list[Cutter] = []
         self._samples_read = 0
         self.duration = 0.0  # final once the windows are used up
@@ -59,10 +65,8 @@ class ExcerptStream:
 
     def _feed(self, channels: Samples, first_sample: int) -> Iterator[Excerpt]:
         split = self._options.split_channels
-        threshold = self._options.vad_threshold if self._options.vad else None
-        pause = _TURN_PAUSE_SECONDS if split else _LONG_PAUSE_SECONDS
         for channel in range(len(self._cutters), len(channels)):
-            self._cutters.append(Cutter(first_sample, channel if split else None, threshold, pause))
+            self._cutters.append(Cutter(first_sample, channel if split else None, self._cutting))
         for cutter, samples in zip(self._cutters, channels, strict=True):
             yield from cutter.feed(samples)
 

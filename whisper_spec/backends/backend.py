@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-import torch
-
+from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.interface import BatchShape, Network, TokenRules
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
@@ -15,9 +14,9 @@ class Backend(ABC):
     """The constructor raises an UnsupportedError for a precision or a device that it cannot use."""
 
     max_batch_size: int | None = None
-    takes_short_input = False  # whether a draft's encoder may be given less than a whole window
+    has_padding_table = False  # see `BatchShape`
 
-    def __init__(self, precision: str, device: torch.device, threads: int) -> None:
+    def __init__(self, precision: str, device: Device, threads: int) -> None:
         self.precision = precision
         self.device = device
         self.threads = threads

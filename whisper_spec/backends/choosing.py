@@ -3,10 +3,9 @@
 import pkgutil
 import warnings
 
-import torch
-
 from whisper_spec.backends import BACKENDS
 from whisper_spec.backends.backend import Backend
+from whisper_spec.backends.hardware import Device
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import (
     KernelsUnavailableError,
@@ -23,7 +22,7 @@ def check_backend_name(name: str) -> None:
 
 
 def choose_backend(
-    name: str, checkpoint: Checkpoint, precision: str, device: torch.device, threads: int
+    name: str, checkpoint: Checkpoint, precision: str, device: Device, threads: int
 ) -> tuple[str, Backend]:
     """The one named, or for `auto` the first that takes the checkpoint, the precision and the device."""
     refusals: list[WhisperSpecError] = []

@@ -1,41 +1,53 @@
-"""The device, the number of threads, and torch's settings while we compute."""
+"""The device and the number of threads. A run on the kernels gets both without importing torch."""
 
+import ctypes
 import math
 import os
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+import sys
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
-import torch
-from torch.nn.attention import SDPBackend
+import psutil
 
-from whisper_spec.backends.torch_settings import AttentionKernels, ThreadCount
 from whisper_spec.errors import OptionError
 
-# Not cuDNN's, which compiles anew for each length of the cache.
-_ATTENTION_KERNELS = AttentionKernels([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-_THREAD_COUNT = ThreadCount()
-_CAPTURING = threading.RLock()  # no thread may wait for the device while another captures a graph
 # Before it, attention on MPS misreads strided inputs, and a mask that the heads share. Ours has both.
 _MPS_TORCH = (2, 13)
+_GPU_DRIVERS = ("libcuda.so.1", "nvcuda.dll")
+_ROCM_DEVICE = Path("/dev/kfd")
 
 
-def choose_device(name: str, precision: str) -> torch.device:
+class Device(str):
+    """A device's name, which torch takes wherever it takes a device."""
+
+    @property
+    def type(self) -> str:
+        return self.partition(":")[0]
+
+
+CPU = Device("cpu")
+
+
+def choose_device(name: str, precision: str) -> Device:
+    if name.lower() == "cpu" or (name == "auto" and (precision == "int8" or not _may_have_gpu())):
+        return CPU
+    import torch
+
     if name == "auto":
-        return torch.device("cuda" if precision != "int8" and torch.cuda.is_available() else "cpu")
-    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name.lower()):
+        return Device("cuda") if torch.cuda.is_available() else CPU
+    if not re.fullmatch(r"mps|cuda(:\d+)?", name.lower()):
         raise OptionError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
-    device = torch.device(name.lower())
-    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": torch.backends.mps.is_available()}[device.type]
-    if (device.index or 0) >= present:
+    device = Device(name.lower())
+    present = torch.cuda.device_count() if device.type == "cuda" else torch.backends.mps.is_available()
+    if int(device.partition(":")[2] or 0) >= present:
         raise OptionError(
             f"This torch build finds no {name} device. Use --device cpu, or install a torch that supports it."
         )
-    if precision == "int8" and device.type != "cpu":
+    if precision == "int8":
         raise OptionError(f"int8 runs only on the CPU. Use --precision float16 on {name}, or --device cpu.")
-    if device.type == "mps" and _torch_release() < _MPS_TORCH:
+    release = tuple(map(int, torch.__version__.split(".")[:2]))
+    if device.type == "mps" and release < _MPS_TORCH:
         raise OptionError(
             f"MPS needs torch 2.13 or later: in {torch.__version__} its attention gives wrong results. "
             "Upgrade torch, or use --device cpu."
@@ -43,9 +55,14 @@ def choose_device(name: str, precision: str) -> torch.device:
     return device
 
 
-def _torch_release() -> tuple[int, int]:
-    major, minor = torch.__version__.split(".")[:2]
-    return int(major), int(minor)
+def _may_have_gpu() -> bool:
+    """Whether torch is worth asking."""
+    if "torch" in sys.modules or _ROCM_DEVICE.exists():
+        return True
+    for driver in _GPU_DRIVERS:
+        with suppress(OSError):
+            return bool(ctypes.CDLL(driver))
+    return False
 
 
 def graphs_are_on() -> bool:
@@ -54,7 +71,7 @@ def graphs_are_on() -> bool:
 
 def default_threads() -> int:
     """torch's count, which is the physical cores, within this process's affinity and container quota."""
-    limits = [_THREAD_COUNT.current()]
+    limits = [_torch_threads()]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroups 2 and 1
@@ -65,15 +82,28 @@ def default_threads() -> int:
     return min(limits)
 
 
-@contextmanager
-def computing(threads: int) -> Iterator[None]:
-    """Our thread count and torch settings while we compute, and the caller's settings afterwards."""
-    turn = _CAPTURING if graphs_are_on() else nullcontext()
-    with turn, _THREAD_COUNT.set_to(threads), _ATTENTION_KERNELS.chosen(), torch.no_grad():
-        yield
+def _torch_threads() -> int:
+    """As it is, or as it would start."""
+    if "torch" in sys.modules:
+        from whisper_spec.backends.torch_settings import THREAD_COUNT
+
+        return THREAD_COUNT.current()
+    asked_for = os.environ.get("OMP_NUM_THREADS", "")
+    return (int(asked_for) if asked_for.isdecimal() else 0) or psutil.cpu_count(logical=False) or 1
 
 
-def wait_for(device: torch.device) -> None:
+def computing(threads: int) -> AbstractContextManager[None]:
+    """Our torch settings while we compute, if torch is loaded, and the caller's settings afterwards."""
+    if "torch" not in sys.modules:
+        return nullcontext()
+    from whisper_spec.backends.torch_settings import our_settings
+
+    return our_settings(threads, takes_turns=graphs_are_on())
+
+
+def wait_for(device: Device) -> None:
     """So that a stage is timed with its own work on an accelerator, and not the next stage."""
     if device.type != "cpu":
+        import torch
+
         torch.accelerator.synchronize(device)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor
 
 Array = Any  # a tensor, or for the kernels a numpy array, which is several times as quick to pass to C
 
@@ -17,6 +16,7 @@ class BatchShape:
     max_prompt: int
     max_proposal: int
     attention_window: int | None = None  # self-attention sees the prompt and this many of the latest tokens
+    padding_table: bool = False  # a window's frames are only those with sound, and a table stands for the rest
 
 
 class Allowed(NamedTuple):
@@ -32,7 +32,7 @@ class Allowed(NamedTuple):
 class TokenRules(Protocol):
     """A family's rules on which tokens may come next."""
 
-    biases: Tensor  # (kinds, vocab)
+    biases: np.ndarray  # (kinds, vocab)
 
     def allowed(self, row: Any, generated: Sequence[int]) -> Allowed: ...
 
@@ -40,7 +40,7 @@ class TokenRules(Protocol):
 class CachedDecoder(Protocol):
     """A network's decoder with a cache of several rows, each of its own length."""
 
-    def write_cross_attention(self, index: int, encoded: Tensor) -> None:
+    def write_cross_attention(self, index: int, encoded: Array) -> None:
         """Empties a row and gives it a new window. encoded: (frames, width)."""
 
     def restart(self, index: int, prompt_length: int) -> None:
@@ -56,9 +56,10 @@ class CachedDecoder(Protocol):
     def cross_attention(self, index: int, tokens: list[int], heads: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
         """For each (layer, head), where it looks at each token: (tokens, frames). The row's tokens are used up."""
 
-    def array(self, data: Tensor | np.ndarray) -> Array: ...
+    def array(self, data: Array) -> Array: ...
 
-    def tensor(self, array: Array) -> Tensor: ...
+    def numpy(self, array: Array) -> np.ndarray:
+        """In float32."""
 
     def pick(self, logits: Array, biases: Array, allowed: Array, noise: Array | None) -> tuple[Array, Array]:
         """See `kernels.twins.pick`."""
@@ -67,7 +68,8 @@ class CachedDecoder(Protocol):
 class Network(Protocol):
     """A loaded checkpoint."""
 
-    def encode(self, features: Sequence[Tensor]) -> Sequence[Tensor]:
-        """Features as the model's family makes them, time first. Returns (frames, width) for each."""
+    def encode(self, features: Sequence[Array], padding_table: bool = False) -> Sequence[Array]:
+        """Features as the model's family makes them, time first. Returns (frames, width) for each.
+        With `padding_table` they may stop short of a whole window."""
 
     def new_decoder(self, shape: BatchShape) -> CachedDecoder: ...

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
-from torch import Tensor
 
-from whisper_spec.backends.interface import CachedDecoder, TokenRules
+from whisper_spec.backends.interface import Array, CachedDecoder, TokenRules
 from whisper_spec.speculation.row import Choice, Row
 
 
@@ -18,7 +17,7 @@ class Runner:
         self._rules = rules
         self._biases = decoder.array(rules.biases)
 
-    def write_cross_attention(self, index: int, encoded: Tensor) -> None:
+    def write_cross_attention(self, index: int, encoded: Array) -> None:
         """Gives a row to a new window. encoded: (frames, width)."""
         self.decoder.write_cross_attention(index, encoded)
 
@@ -26,18 +25,19 @@ class Runner:
         """Begins an attempt at the window that the row holds."""
         self.decoder.restart(row.index, row.prompt_length)
 
-    def probe(self, index: int, prefix: Sequence[int]) -> Tensor:
+    def probe(self, index: int, prefix: Sequence[int]) -> np.ndarray:
         """The probabilities after `prefix`, with no token rule: (vocab,). The row then holds the prefix."""
         self.decoder.restart(index, 0)
-        (logits,) = self.decoder.tensor(self.decoder.logits({index: prefix}, [1]))
-        return logits.float().log_softmax(0).cpu().exp()
+        (logits,) = self.decoder.numpy(self.decoder.logits({index: prefix}, [1]))
+        with np.errstate(invalid="ignore"):  # an overflow is reported when the window is decoded
+            return softmax(logits)
 
     def verify(self, rows: Sequence[Row], proposals: Sequence[list[int]]) -> list[list[Choice]]:
         """See `speculation.loop.Target`."""
         return self._choose(rows, proposals, [len(proposal) + 1 for proposal in proposals])
 
     def extend(self, rows: Sequence[Row], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
-        """See `drafts.model.DraftModel`."""
+        """See `speculation.proposers.DraftModel`."""
         return self._choose(rows, proposals, [1] * len(rows))
 
     def rollback(self, rows: Sequence[Row]) -> None:
@@ -62,3 +62,9 @@ class Runner:
         tokens, logprobs = self.decoder.pick(logits, self._biases, self.decoder.array(allowed), noise)
         choices = map(Choice, tokens.tolist(), logprobs.tolist())
         return [list(islice(choices, count)) for count in counts]
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -75,3 +75,16 @@ class ThreadCount:
                 with self._lock:
                     torch.set_num_threads(change.callers)
                     self._changes.remove(change)
+
+
+THREAD_COUNT = ThreadCount()
+# Not cuDNN's, which compiles anew for each length of the cache.
+_ATTENTION_KERNELS = AttentionKernels([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+_CAPTURING = threading.RLock()  # no thread may wait for the device while another captures a graph
+
+
+@contextmanager
+def our_settings(threads: int, takes_turns: bool) -> Iterator[None]:
+    turn = _CAPTURING if takes_turns else nullcontext()
+    with turn, THREAD_COUNT.set_to(threads), _ATTENTION_KERNELS.chosen(), torch.no_grad():
+        yield

@@ -1,18 +1,20 @@
 """The cache itself: lengths, layouts and buffers. transformers is slow to import, so its interface is apart."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from whisper_spec.cache.layouts import FullLayout, RingLayout
 from whisper_spec.cache.timeline import Layout, Placement, Timeline
 
 
-def zeroed_buffer(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+def zeroed_buffer(shape: tuple[int, ...], dtype: Any, device: Any) -> Any:
+    """An array for numpy's `dtype`, or a tensor for torch's, which is imported only then."""
+    if isinstance(dtype, np.dtype):
+        return np.zeros(shape, dtype)
+    import torch
+
     if device.type == "cpu":  # from numpy, the pages of rows that are never used cost no memory
         zeros = np.zeros(shape, f"i{dtype.itemsize}")  # as integers, since numpy has no bfloat16
         return torch.from_numpy(zeros).view(dtype)
@@ -38,23 +40,18 @@ def _which_layers_slide(decoder: Any) -> list[bool]:
 class Slots:
     """One layer's self-attention keys and values, (rows, heads, slots, head_dim), written at explicit positions."""
 
-    keys: Tensor
-    values: Tensor
+    keys: Any
+    values: Any
 
     def __init__(self, timeline: Timeline, layout: Layout) -> None:
         super().__init__()
         self.timeline = timeline
         self.layout = layout
 
-    def allocate(self, heads: int, head_dim: int, like: Tensor) -> None:
+    def allocate(self, heads: int, head_dim: int, like: Any) -> None:
         shape = (len(self.timeline.lengths), heads, self.layout.n_slots, head_dim)
         self.keys = zeroed_buffer(shape, like.dtype, like.device)
         self.values = zeroed_buffer(shape, like.dtype, like.device)
-
-    @cached_property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        """The buffers as the kernels take them."""
-        return self.keys.numpy(), self.values.numpy()
 
 
 class RowCache:

@@ -1,32 +1,38 @@
 """int8 weights kept on disk, so that a process maps them rather than quantising again.
 
-An entry is `KEY.pt`. Beside it, `KEY.json` names the files that it was made from, so that an entry
-which nothing can use is found without opening it.
+An entry is `KEY.bin`: the arrays' bytes, then their index as JSON, then a trailer. Beside it, `KEY.json` names the
+files that it was made from, so that an entry which nothing can use is found without opening it.
 """
 
 import hashlib
 import json
+import mmap
 import os
 import re
+import struct
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, BinaryIO
 
+import numpy as np
 import platformdirs
-import torch
 import xxhash
-from torch import Tensor
 
 from whisper_spec.errors import FileError
 from whisper_spec.system.atomic import atomic_file, write_text
 
-Prepared = Mapping[str, Mapping[str, Tensor]]  # weights ready to load, by layer and then by name
+Prepared = Mapping[str, Mapping[str, Any]]  # weights ready to load, by layer and then by name
 
-LAYOUT_VERSION = 2  # raise it with any change to how weights are quantised, laid out, named or checked
+LAYOUT_VERSION = 3  # raise it with any change to how weights are quantised, laid out, named or checked
 
 _KEY_DIGITS = 24
-_ENTRY_FILE = re.compile(rf"[0-9a-f]{{{_KEY_DIGITS}}}\.(pt|json)")
+_ALIGNMENT = 64
+_TRAILER = struct.Struct("<Q16s")  # where the index starts, and the hash of all before the trailer
+_HASHED_AT_ONCE = 2**20
+_ENTRY_FILE = re.compile(rf"[0-9a-f]{{{_KEY_DIGITS}}}\.(bin|pt|json)")
 _PARTIAL_FILE = re.compile(r"\.[0-9a-f]+\.partial")
 _ABANDONED_SECONDS = 24 * 3600  # a partial file this old has lost its writer
 
@@ -38,17 +44,17 @@ def cache_folder() -> Path:
 def load_or_pack(weight_files: list[Path], part: str, pack: Callable[[], Prepared]) -> Prepared:
     """`part` names what `pack` makes of these files. One entry a checkpoint and part, replaced when it is stale."""
     sources = [path.resolve() for path in weight_files]
-    key = hashlib.sha256(os.fsencode(sources[0]) + part.encode()).hexdigest()[:_KEY_DIGITS]
-    entry = cache_folder() / "int8" / f"{key}.pt"
+    key = hashlib.sha256(os.fsencode(repr([sources, part]))).hexdigest()[:_KEY_DIGITS]
+    entry = cache_folder() / "int8" / f"{key}.bin"
     stamp = _stamp(sources)
     _prune(entry.parent)
     if stored := _read(entry, stamp):
         return stored
     prepared = pack()
-    # A read-only or full disk only costs the next run this time again. torch reports one as a RuntimeError.
-    with suppress(FileError, RuntimeError):
+    # A read-only or full disk only costs the next run this time again.
+    with suppress(FileError):
         _write(entry, sources, stamp, prepared)
-    return prepared
+    return _read(entry, stamp) or prepared
 
 
 def _stamp(sources: list[Path]) -> str:
@@ -58,31 +64,49 @@ def _stamp(sources: list[Path]) -> str:
     return repr([LAYOUT_VERSION, *versions])
 
 
-def _digest(prepared: Prepared) -> str:
-    """XXH3 keeps up with memory, so it costs little more than paging the weights in."""
-    digest = xxhash.xxh3_128()
-    for layer, tensors in prepared.items():
-        for name, tensor in tensors.items():
-            description = f"{layer} {name} {tensor.dtype} {tuple(tensor.shape)}"
-            digest.update(description.encode())
-            digest.update(tensor.contiguous().numpy().data)
-    return digest.hexdigest()
-
-
 def _read(entry: Path, stamp: str) -> Prepared | None:
-    with suppress(Exception):  # whatever is wrong with the file, it is built again
-        stored = torch.load(entry, weights_only=True, mmap=True)
-        if stored["stamp"] == stamp and stored["digest"] == _digest(stored["prepared"]):
-            return dict(stored["prepared"])
+    with suppress(OSError, ValueError, KeyError, struct.error), entry.open("rb") as file:  # it is built again
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        index_start, digest = _TRAILER.unpack(mapped[-_TRAILER.size :])
+        if digest != _digest(file, len(mapped) - _TRAILER.size):
+            return None
+        index = json.loads(mapped[index_start : -_TRAILER.size])
+        if index["stamp"] == stamp:
+            prepared: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+            for layer, name, dtype, shape, offset in index["arrays"]:
+                prepared[layer][name] = np.ndarray(shape, dtype, mapped, offset)
+            return dict(prepared)
     return None
+
+
+def _digest(file: BinaryIO, n_bytes: int) -> bytes:
+    """XXH3 keeps up with memory. The file is read and not mapped, so that what a run never uses takes no memory."""
+    digest = xxhash.xxh3_128()
+    for start in range(0, n_bytes, _HASHED_AT_ONCE):
+        digest.update(file.read(min(_HASHED_AT_ONCE, n_bytes - start)))
+    return digest.digest()
 
 
 def _write(entry: Path, sources: list[Path], stamp: str, prepared: Prepared) -> None:
     # The record comes first, or another process could prune the entry for want of one.
     record = {"sources": [str(path) for path in sources], "stamp": stamp}
     write_text(entry.with_suffix(".json"), json.dumps(record))
+    digest = xxhash.xxh3_128()
     with atomic_file(entry) as file:
-        torch.save({"stamp": stamp, "digest": _digest(prepared), "prepared": prepared}, file)
+
+        def append(data: bytes) -> int:
+            offset = file.tell()
+            padded = data + b" " * (-len(data) % _ALIGNMENT)
+            file.write(padded)
+            digest.update(padded)
+            return offset
+
+        arrays = []
+        for layer, own in prepared.items():
+            for name, array in own.items():
+                arrays.append((layer, name, array.dtype.str, array.shape, append(array.tobytes())))
+        index_start = append(json.dumps({"stamp": stamp, "arrays": arrays}).encode())
+        file.write(_TRAILER.pack(index_start, digest.digest()))
 
 
 def _prune(folder: Path) -> None:

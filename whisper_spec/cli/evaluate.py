@@ -43,6 +43,7 @@ _RUNS_SIDE_BY_SIDE = 5  # a sweep has too many for a terminal's width
     help="auto goes by language.",
 )
 @click.option("--baseline", type=click.Choice(["transformers"]), help="Also run its greedy decoding.")
+@click.option("--compare-padding", is_flag=True, help="Also run plain decoding with the other --padding.")
 @click.option("--json", "json_path", type=click.Path(dir_okay=False, path_type=Path), help="Write the report here.")
 @click.option(
     "--html", "html_path", type=click.Path(dir_okay=False, path_type=Path), help="Write it as one page, with plots."
@@ -63,6 +64,7 @@ def evaluate(
     limit: int | None,
     normalizer: str,
     baseline: str | None,
+    compare_padding: bool,
     json_path: Path | None,
     html_path: Path | None,
     **given: Any,
@@ -90,7 +92,7 @@ def evaluate(
     from whisper_spec.evaluation.progress import showing_progress
     from whisper_spec.evaluation.report import make_report
 
-    contestants = load_contestants(model_options, options, drafts, lengths, with_baseline=baseline is not None)
+    contestants = load_contestants(model_options, options, drafts, lengths, baseline is not None, compare_padding)
     evaluation = Evaluation(contestants, options, repeats)
     evaluation.failures |= failures
     with showing_progress(len(readable)) as advance:

@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
-from torch import Tensor
-
 from whisper_spec.backends.hardware import wait_for
-from whisper_spec.backends.interface import BatchShape
+from whisper_spec.backends.interface import Array, BatchShape
 from whisper_spec.backends.runner import Runner
 from whisper_spec.drafts.kind import DraftKind
 from whisper_spec.drafts.model_pair import Model, ModelPair
@@ -103,19 +101,26 @@ class ModelDrafts(DraftKind):
         # Its output layer is over half of a step's reads, yet stays whole. In 4 bits it would cost 28% more target
         # passes, and cut to the 12,000 commonest tokens, 10% more wrong guesses.
         if model not in self._runners:
-            self._runners[model] = self.models.backend.new_runner(model.network, self.models.family.rules, self.shape)
+            shape = replace(self.shape, padding_table=self._uses_table(model))
+            self._runners[model] = self.models.backend.new_runner(model.network, self.models.family.rules, shape)
         return self._runners[model]
+
+    def _uses_table(self, model: Model) -> bool:
+        """A draft with its own encoder does wherever it can, since no approximation of it changes the result."""
+        return self.shape.padding_table if model.shares_encoder else self.models.backend.has_padding_table
 
     def _input_length(self, model: Model, window: Window) -> int | None:
         """None where the draft hears the whole padded window."""
-        if model.shares_encoder or not self.models.backend.takes_short_input:
+        if not self._uses_table(model):
             return None
         return self.models.family.input_length(window.audio.seconds)
 
-    def _encode(self, model: Model, window: Window, input_length: int | None) -> Tensor:
+    def _encode(self, model: Model, window: Window, input_length: int | None) -> Array:
         assert window.encoding
         if model.shares_encoder:
             return window.encoding.states
         window.stats.encoder_passes += 1
-        (states,) = model.network.encode([window.encoding.features(model.checkpoint)[:input_length]])
+        (states,) = model.network.encode(
+            [window.encoding.features(model.checkpoint, input_length)], self._uses_table(model)
+        )
         return states

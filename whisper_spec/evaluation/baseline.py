@@ -6,10 +6,11 @@ from typing import Any
 import torch
 
 from whisper_spec.audio.features import SAMPLE_RATE, WINDOW_SAMPLES, Samples
+from whisper_spec.backends.hardware import Device
 
 
 class TransformersBaseline:
-    def __init__(self, model: Path | str, device: torch.device, assistant: Path | str | None = None) -> None:
+    def __init__(self, model: Path | str, device: Device, assistant: Path | str | None = None) -> None:
         import transformers
 
         transformers.logging.set_verbosity_error()

@@ -45,6 +45,7 @@ def load_contestants(
     drafts: Sequence[str],
     draft_lengths: Sequence[int | None],
     with_baseline: bool,
+    with_other_padding: bool = False,
 ) -> Contestants:
     """All but the baseline share one loaded target."""
     plain = _load_plain(model_options, options)
@@ -56,6 +57,8 @@ def load_contestants(
             continue
         drafted = _load_draft(draft, plain, options)
         runs += [_at_length(length, drafted, options) for length in draft_lengths]
+    if with_other_padding:
+        runs.append(_with_other_padding(plain, options))
     return Contestants(plain, runs, baseline)
 
 
@@ -87,6 +90,14 @@ def _at_length(length: int | None, drafted: Contestant, options: DecodeOptions) 
     can_share = length <= MAX_PROPOSAL and options.speculate == "always"
     engine = drafted.engine if can_share else Engine(drafted.engine.models)
     return replace(drafted, name=f"{drafted.name}, length {length}", engine=engine, changes={"draft_length": length})
+
+
+def _with_other_padding(plain: Contestant, options: DecodeOptions) -> Contestant:
+    other = "full" if plain.engine.prepare(options).padding_table else "table"
+    changes = {**plain.changes, "padding": other}
+    engine = Engine(plain.engine.models)
+    engine.prepare(replace(options, **changes))  # refused now, and not for each file
+    return Contestant(f"plain, padding {other}", engine, changes, plain.load_seconds, is_lossless=False)
 
 
 def _load_baseline(models: ModelPair) -> Baseline:

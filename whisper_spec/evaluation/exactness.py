@@ -47,11 +47,18 @@ def _difference(window: Window, token_index: int | None = None, logit_gap: float
 
 def _logit_gap(window: Window, prefix: list[int], token: int, instead: int, models: ModelPair) -> float:
     family, target = models.family, models.target
-    shape = BatchShape(n_rows=1, max_length=family.max_length, max_prompt=family.max_prompt, max_proposal=1)
+    shape = BatchShape(
+        n_rows=1,
+        max_length=family.max_length,
+        max_prompt=family.max_prompt,
+        max_proposal=1,
+        padding_table=window.request.padding_table,
+    )
+    length = family.input_length(window.audio.seconds) if shape.padding_table else None
     with computing(models.threads):
         features = family.features(window.audio.audible(), models.backend.device)
-        (states,) = target.network.encode([features(target.checkpoint)])
+        (states,) = target.network.encode([features(target.checkpoint, length)], shape.padding_table)
         runner = Runner(target.network.new_decoder(shape), family.rules)
         runner.write_cross_attention(0, states)
-        chosen, other = runner.probe(0, prefix)[[token, instead]].clamp(min=1e-38).tolist()
+        chosen, other = runner.probe(0, prefix)[[token, instead]].clip(1e-38).tolist()
     return abs(math.log(chosen / other))

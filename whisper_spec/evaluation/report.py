@@ -67,7 +67,7 @@ def _hardware(backend: Backend) -> Report:
 
 
 def _settings(evaluation: Evaluation, normalizer: str) -> Report:
-    """As they were resolved: no model, device, precision or back end is `auto` here."""
+    """As they were resolved: no model, device, precision, back end or padding is `auto` here."""
     models = evaluation.models
     return {
         "model": models.target.label,
@@ -79,6 +79,7 @@ def _settings(evaluation: Evaluation, normalizer: str) -> Report:
         "repeats": evaluation.repeats,
         "normalizer": normalizer,
         **asdict(evaluation.options),
+        "padding": evaluation.contestants.plain.engine.new_stats(evaluation.options).padding,
     }
 
 

@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple
 
-import torch
+import numpy as np
 
 from whisper_spec.audio.clock import clock
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import Samples
+from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.interface import Allowed, TokenRules
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
@@ -26,7 +27,7 @@ class AnyToken:
     """The token rules of a family that has none."""
 
     def __init__(self, vocab_size: int) -> None:
-        self.biases = torch.zeros(1, vocab_size, dtype=torch.float32)
+        self.biases = np.zeros((1, vocab_size), np.float32)
 
     def allowed(self, row: Row, generated: Sequence[int]) -> Allowed:
         size = self.biases.shape[1]
@@ -49,6 +50,8 @@ class Family(ABC):
     max_length: int  # of a row, prompt included
     max_prompt = 1
     max_batch_size: int | None = None
+    has_fixed_cost = False  # whether its encoder pads every window to one length
+    is_padding_table_safe = False  # whether WER has been shown to be no worse with it
     tokens_a_second = 4.0  # of speech, in languages where a small draft is of any use
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -65,7 +68,7 @@ class Family(ABC):
     def detokenize(self, tokens: Iterable[int]) -> str: ...
 
     @abstractmethod
-    def features(self, samples: Samples, device: torch.device) -> Features: ...
+    def features(self, samples: Samples, device: Device) -> Features: ...
 
     @abstractmethod
     def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
@@ -81,7 +84,7 @@ class Family(ABC):
         return []
 
     def input_length(self, seconds: float) -> int | None:
-        """How much of the features a draft needs for that much audio. None is all."""
+        """How much of the features is encoded for that much audio, where a table stands for the padding."""
         return None
 
     def context(self, options: DecodeOptions) -> list[int]:
@@ -105,8 +108,9 @@ class Family(ABC):
 
 def family_of(checkpoint: Checkpoint) -> Family:
     if checkpoint.model_type not in FAMILIES:
+        known = " or ".join(name.title() for name in FAMILIES)
         raise ModelError(
-            f"{checkpoint.label} is a {checkpoint.model_type} model. Give a Hugging Face Whisper checkpoint, "
+            f"{checkpoint.label} is a {checkpoint.model_type} model. Give a Hugging Face {known} checkpoint, "
             "such as small."
         )
     family: Family = pkgutil.resolve_name(FAMILIES[checkpoint.model_type])(checkpoint)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict, deque
 
 from whisper_spec.pipeline.resuming import FinishedWindow, Journal
+from whisper_spec.pipeline.seams import move_to_recording_clock
 from whisper_spec.pipeline.segment_order import SegmentOrder
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.pipeline.warning_log import WarningLog
@@ -50,7 +51,7 @@ class Assembler:
             self._previous_tokens[window.audio.channel] = finished.previous_tokens
             self._order.add(window.audio, finished.passages)
             self.segments += self._order.release(window.settled_seconds)
-            reached_seconds = min(window.audio.end_seconds, window.settled_seconds)
+            reached_seconds = min(window.audio.recording_seconds(window.audio.end_seconds), window.settled_seconds)
             self.position_seconds = max(self.position_seconds, reached_seconds)
 
     def take_segments(self, is_last: bool) -> list[Segment]:
@@ -65,9 +66,10 @@ class Assembler:
         self._warning_log.review(window)
         previous_tokens = self._text_so_far(window) if window.options.condition_on_previous_text else []
         fixed_language = window.language if window.is_language_final else None
-        finished = FinishedWindow(
-            _joined_passages(window), fixed_language, previous_tokens, list(self._warning_log), window.votes
-        )
+        passages = _joined_passages(window)
+        if window.audio.seams:
+            move_to_recording_clock(passages, window.audio)
+        finished = FinishedWindow(passages, fixed_language, previous_tokens, list(self._warning_log), window.votes)
         if self._journal:
             self._journal.add(window.audio, finished)
         return finished

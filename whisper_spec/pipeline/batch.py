@@ -56,10 +56,12 @@ class Batch:
         for window in windows:
             with timed(window.stats, "read_seconds"):
                 features.append(family.features(window.audio.audible(), device))
-                inputs.append(features[-1](target.checkpoint))
+                length = family.input_length(window.audio.seconds) if self.shape.padding_table else None
+                inputs.append(features[-1](target.checkpoint, length))
 
+        runner = self._target  # the first use makes the padding's table, which is loading and not encoding
         started = perf_counter()
-        states = target.network.encode(inputs)
+        states = target.network.encode(inputs, self.shape.padding_table)
         wait_for(device)
         seconds = perf_counter() - started
 
@@ -67,7 +69,7 @@ class Batch:
             window.encoding = Encoding(own_features, own_states)
             window.stats.encoder_passes += 1
             spend(window.stats, "encoder_seconds", seconds / len(windows))
-            family.examine(window, self._target, self._row_holding(window))
+            family.examine(window, runner, self._row_holding(window))
 
     def start(self, window: Window) -> None:
         """Gives a row to an encoded window whose language is known, and begins its first attempt."""

@@ -10,6 +10,7 @@ from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.chain import draft_kinds
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.drafts.text_files import read_spoken_text
+from whisper_spec.errors import OptionError
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
@@ -62,28 +63,38 @@ class Engine:
         family.check_options(options)
         self.models.backend.check_options(options)
         draft_inputs: dict[type, Any] = {kind: kind.prepare(options, family) for kind in draft_kinds()}
-        return Request(options, family.context(options), draft_inputs)
+        return Request(options, self._uses_padding_table(options), family.context(options), draft_inputs)
 
     def open(self, audio: Audio | Resumable, request: Request, reading: Reading, trace: bool = False) -> Recording:
         journal = None
         if isinstance(audio, Resumable):
             audio, journal = audio
-        source = FileSource(audio, request.options, reading)
-        recording = Recording(name_of(audio), source, request, self.new_stats(), journal)
+        joins = not request.padding_table and self.models.family.has_fixed_cost
+        source = FileSource(audio, request.options, reading, joins)
+        recording = Recording(name_of(audio), source, request, self.new_stats(request.options), journal)
         recording.trace = [] if trace else None
         return recording
 
-    def new_stats(self) -> Stats:
+    def new_stats(self, options: DecodeOptions) -> Stats:
         backend = self.models.backend
         return Stats(
             model=self.models.target.label,
             device=str(backend.device),
             precision=backend.precision,
             backend=self.models.backend_name,
+            padding="table" if self._uses_padding_table(options) else "full",
         )
 
     def new_batch(self, options: DecodeOptions) -> Batch:
         return Batch(self.models, self._batch_shape(options))
+
+    def _uses_padding_table(self, options: DecodeOptions) -> bool:
+        models = self.models
+        if options.padding == "auto":
+            return models.backend.precision == "int8" and models.family.is_padding_table_safe
+        if options.padding == "table" and not models.backend.has_padding_table:
+            raise OptionError("The padding's table needs our own network, without CUDA graphs. Use --padding full.")
+        return options.padding == "table"
 
     def _batch_shape(self, options: DecodeOptions) -> BatchShape:
         family = self.models.family
@@ -94,6 +105,7 @@ class Engine:
             max_prompt=family.max_prompt,
             max_proposal=min(max(options.draft_length or 0, MAX_PROPOSAL), family.max_length - 1),
             attention_window=options.draft_window,
+            padding_table=self._uses_padding_table(options),
         )
 
     def _run_in_order(

@@ -24,7 +24,7 @@ class SegmentOrder:
         self._pending[channel] = stitch(
             self._pending[channel], passages, audio.start_seconds, self._decoded_until[channel]
         )
-        self._decoded_until[channel] = audio.end_seconds
+        self._decoded_until[channel] = audio.recording_seconds(audio.end_seconds)
 
     def release(self, settled_seconds: float) -> Iterator[Segment]:
         """The segments that no window starting at `settled_seconds` or later can change or precede."""

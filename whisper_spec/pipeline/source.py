@@ -1,16 +1,19 @@
 """Where a recording's windows come from."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple, Protocol
 
 from whisper_spec.audio.ahead import ReadAhead
 from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.audio.joiner import can_join, join
 from whisper_spec.audio.source import Audio, name_of, open_audio
 from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.errors import AudioError, WhisperSpecError, first_line
 from whisper_spec.options import DecodeOptions
+
+_FULL_SECONDS = 24.0
 
 
 class Cut(NamedTuple):
@@ -46,7 +49,9 @@ class Reading:
 class FileSource:
     """A file, bytes or an array, read and cut as a stream."""
 
-    def __init__(self, audio: Audio, options: DecodeOptions, reading: Reading) -> None:
+    def __init__(self, audio: Audio, options: DecodeOptions, reading: Reading, joins: bool = False) -> None:
+        """With `joins`, short utterances share a window, where the options allow."""
+        self._joins = joins and options.vad and options.pause is None and not options.split_channels
         self.duration = 0.0
         self.declared_seconds: float | None = None
         self.notices: list[str] = []
@@ -97,5 +102,21 @@ class FileSource:
                 yield first_two.pop()._replace(is_whole=True)
             # Hours of digital silence would otherwise wait, with their samples, behind one open window.
             cuts = (cut for cut in chain(first_two, cuts) if cut.audio.samples.any())
-            yield from cuts
+            yield from _joined(cuts) if self._joins else cuts
             self.duration = stream.duration
+
+
+def _joined(cuts: Iterator[Cut]) -> Iterator[Cut]:
+    held: Cut | None = None
+    for cut in cuts:
+        if held and can_join(held.audio, cut.audio):
+            held = Cut(join(held.audio, cut.audio), cut.settled_seconds)
+            continue
+        if held:
+            yield held
+        held = cut
+        if cut.audio.seconds > _FULL_SECONDS:  # so that streamed text does not wait for the next
+            yield cut
+            held = None
+    if held:
+        yield held

@@ -58,5 +58,6 @@ def _missing_text(window: Window) -> Iterator[str]:
         return
     if audio.speech is None or audio.speech_seconds() < _MIN_MISSED_SECONDS:
         return
-    start, end = audio.speech_spans[0][0], audio.speech_spans[-1][1]
+    start = audio.recording_seconds(audio.speech_spans[0][0])
+    end = audio.recording_seconds(audio.speech_spans[-1][1])
     yield f"What sounds like speech from {clock(start)} to {clock(end)} gave no text."

@@ -38,7 +38,9 @@ class RequestHandler:
         self._relays: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
         self.metrics = Metrics()
         self.metrics.active.set_function(lambda: self._n_active)
-        self.model_names = ["whisper-1", Path(service.engine.models.target.label).name]
+        name = service.engine.models.checkpoint.name
+        label = name.label if name.folder else name.label.partition("@")[0]  # a revision may hold a slash
+        self.model_names = ["whisper-1", Path(label).name]
 
     async def handle(self, http_request: Request, task: str) -> Response:
         try:

@@ -4,8 +4,6 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
-
 from whisper_spec.errors import ModelError, WhisperSpecError
 
 _OUT_OF_MEMORY_PHRASES = (
@@ -22,7 +20,7 @@ _OUT_OF_MEMORY_PHRASES = (
 
 def is_out_of_memory(error: BaseException) -> bool:
     """On any device. Many allocators' failures arrive as plain errors, which only their text tells apart."""
-    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":  # torch's
         return True
     if isinstance(error, WhisperSpecError):  # its text may quote a file's name
         return False
@@ -33,7 +31,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 @contextmanager
-def reporting_out_of_memory(label: str, device: torch.device | None = None) -> Iterator[None]:
+def reporting_out_of_memory(label: str, device: str | None = None) -> Iterator[None]:
     """Around the loading of the model `label`."""
     try:
         yield

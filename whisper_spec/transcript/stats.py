@@ -32,6 +32,7 @@ class Stats:
     verify_seconds: float = 0.0
     alignment_seconds: float = 0.0
     backend: str = ""
+    padding: str = "full"  # or "table"
     # A guess is judged if all before it in its proposal stood. Its kind is that of the target's own token.
     drafted_by_position: list[int] = field(default_factory=list)
     judged_by_position: list[int] = field(default_factory=list)

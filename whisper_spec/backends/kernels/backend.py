@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
-import torch
-
+from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.kernels import binding
 from whisper_spec.backends.kernels.operations import KernelOperations
 from whisper_spec.backends.network.loading import NetworkBackend
@@ -16,7 +15,7 @@ from whisper_spec.errors import KernelsUnavailableError, UnsupportedError
 
 
 class KernelBackend(NetworkBackend):
-    def __init__(self, precision: str, device: torch.device, threads: int) -> None:
+    def __init__(self, precision: str, device: Device, threads: int) -> None:
         if precision not in ("auto", "int8") or device.type != "cpu":
             raise UnsupportedError("The kernels run only int8, on the CPU. Leave out --backend, or use torch.")
         super().__init__("int8", device, threads)
@@ -39,5 +38,7 @@ class KernelBackend(NetworkBackend):
                     f"and {checkpoint.label}'s are not"
                 )
 
-    def prepared(self, checkpoint: Checkpoint, part: str, prepare: Callable[[], Prepared]) -> Prepared:
-        return load_or_pack(checkpoint.weight_files, part, prepare)
+    def keep(self, sources: list[Checkpoint], part: str, prepare: Callable[[], Prepared]) -> Prepared:
+        if part.startswith("padding"):  # it is made by the kernels, whose bits go by the instruction set
+            part += f" {binding.chosen_instruction_set()}"
+        return load_or_pack([path for checkpoint in sources for path in checkpoint.weight_files], part, prepare)

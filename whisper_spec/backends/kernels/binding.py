@@ -1,25 +1,42 @@
 """The C kernels as functions of numpy arrays."""
 
+import ctypes
 import importlib
+import importlib.util
+import math
 import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch  # before the extension, so that it finds torch's OpenMP runtime and shares its threads
 from numpy.typing import NDArray
-from torch import Tensor
 
-from whisper_spec.backends.kernels.packing import PackedLinear
 from whisper_spec.errors import OptionError
 
-try:
-    _native: Any = importlib.import_module("whisper_spec.backends.kernels._native")
-except ImportError:
-    _native = None
+
+def _load_native() -> Any:
+    """On Linux the kernels share torch's OpenMP runtime, and so its threads. That is loaded without torch itself,
+    whose import takes longer than a short clip."""
+    torch_spec = importlib.util.find_spec("torch")
+    if sys.platform == "linux" and torch_spec and torch_spec.origin:
+        with suppress(OSError):  # a torch that is built on the system's has none of its own
+            ctypes.CDLL(str(Path(torch_spec.origin).parent / "lib" / "libgomp.so.1"))
+    try:
+        return importlib.import_module("whisper_spec.backends.kernels._native")
+    except ImportError:
+        return None
+
+
+_native = _load_native()
 
 INSTRUCTION_SETS: tuple[str, ...] = _native.INSTRUCTION_SETS if _native else ()  # fastest first
 INSTRUCTION_SET_VARIABLE = "WHISPER_SPEC_KERNELS"
 KEY_PANEL = 16
+_CACHE_LINE = 64
+_MANY_ROWS = 32  # from here on, aligning an array pays for the time that it takes
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -36,35 +53,41 @@ def takes_head_dim(head_dim: int) -> bool:
     return head_dim % KEY_PANEL == 0 and head_dim <= 128
 
 
-class Linear:
-    """Packed weights with an optional layer norm before them, viewed as arrays once rather than at each call."""
-
-    def __init__(self, packed: PackedLinear, outputs: int, norm: Tensor | None) -> None:
-        self.outputs = outputs
-        self.arrays = (packed.weights.numpy(), packed.columns.numpy(), None if norm is None else norm.numpy())
-
-
-class PackedMemory:
-    """One layer's keys and values over the encoder's frames, as int16, for several rows."""
-
-    def __init__(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> None:
-        capacity = -(-max_frames // KEY_PANEL) * KEY_PANEL * head_dim
-        size = n_rows * heads * 2 * capacity
-        buffer = np.zeros(size + 32, np.int16)
-        self.packed = buffer[-buffer.ctypes.data % 64 // 2 :][:size].reshape(n_rows, heads, 2, capacity)
-        self.scales = np.zeros((n_rows, heads, 2), np.float32)
-
-    def keys(self, row: int, head: int, frames: int, head_dim: int) -> tuple[Tensor, float]:
-        """One head's integer keys, (frames, head_dim), and their scale."""
-        panels = torch.from_numpy(self.packed[row, head, 0]).view(-1, head_dim // 2, KEY_PANEL, 2)
-        return panels.transpose(1, 2).reshape(-1, head_dim)[:frames], float(self.scales[row, head, 0])
+def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Not filled, so that pages which are never written cost no memory."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+    start = -buffer.ctypes.data % _CACHE_LINE
+    return buffer[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 def _new_rows(rows: int, width: int) -> Floats:
-    """torch aligns its memory, which pays in the encoder. numpy is quicker to call, which pays in the decoder."""
-    if rows > 256:
-        return torch.empty(rows, width, dtype=torch.float32, device="cpu").numpy()
-    return np.empty((rows, width), np.float32)
+    return _aligned((rows, width), np.float32) if rows >= _MANY_ROWS else np.empty((rows, width), np.float32)
+
+
+class Linear:
+    """The weights and columns of a `packing.PackedLinear`, with an optional layer norm before them."""
+
+    def __init__(self, packed: Sequence[Any], outputs: int, norm: Any | None) -> None:
+        self.outputs = outputs
+        weights, columns = packed
+        self.arrays = (np.asarray(weights), np.asarray(columns), None if norm is None else np.asarray(norm))
+
+
+class PackedMemory:
+    """One layer's keys and values as int16, for several rows: `n_merged` that each stand for some frames of padding,
+    and then the encoder's frames."""
+
+    def __init__(self, n_rows: int, heads: int, head_dim: int, max_frames: int, n_merged: int = 0) -> None:
+        capacity = -(-(n_merged + max_frames) // KEY_PANEL) * KEY_PANEL * head_dim
+        self.packed = _aligned((n_rows, heads, 2, capacity), np.int16)
+        self.scales = np.zeros((n_rows, heads, 2), np.float32)
+        self.log_counts = np.zeros((n_rows, heads, n_merged), np.float32)
+
+    def keys(self, row: int, head: int, n_keys: int, head_dim: int) -> tuple[np.ndarray, float]:
+        """One head's integer keys, (n_keys, head_dim), and their scale."""
+        panels = self.packed[row, head, 0].reshape(-1, head_dim // 2, KEY_PANEL, 2)
+        return panels.swapaxes(1, 2).reshape(-1, head_dim)[:n_keys], float(self.scales[row, head, 0])
 
 
 class Kernels:
@@ -77,14 +100,17 @@ class Kernels:
         _native.linear(*self._setup, x, *layer.arrays, gelu, residual, out)
         return out
 
-    def pack(self, keys_values: Floats, memory: PackedMemory, row: int) -> None:
-        """keys_values: (frames, 2 * heads * head_dim)."""
-        _native.pack(*self._setup, keys_values, memory.packed, memory.scales, row)
+    def feed_forward(self, x: Floats, first: Linear, second: Linear) -> Floats:
+        return self.linear(self.linear(x, first, gelu=True), second, residual=x)
+
+    def pack(self, keys_values: Floats, memory: PackedMemory, row: int, merged: Floats | None = None) -> None:
+        """keys_values: (frames, 2 * heads * head_dim), and likewise the `merged`, which go before them."""
+        _native.pack(*self._setup, keys_values, memory.packed, memory.scales, row, merged)
 
     def attend(self, queries: Floats, memory: PackedMemory, spans: Ints) -> Floats:
-        """queries: (tokens, heads * head_dim); spans: (n, 4), each a row, its frames, its first token and count."""
+        """queries: (tokens, heads * head_dim); spans: (n, 4), each a row, its keys, its first token and count."""
         out = _new_rows(*queries.shape)
-        _native.attend(*self._setup, queries, memory.packed, memory.scales, spans, out)
+        _native.attend(*self._setup, queries, memory.packed, memory.scales, spans, out, memory.log_counts)
         return out
 
     def self_attend(

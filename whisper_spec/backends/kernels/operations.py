@@ -1,18 +1,23 @@
-"""The network's operations on the C kernels."""
+"""The network's operations on the C kernels. Only preparing weights needs torch."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
-from torch import Tensor
 
+from whisper_spec.backends.interface import Array
 from whisper_spec.backends.kernels.binding import Floats, Kernels, Linear, PackedMemory
-from whisper_spec.backends.kernels.packing import PackedLinear, pack_linear
 from whisper_spec.backends.network.operations import LinearWeights
+from whisper_spec.backends.network.padding import Padding
 from whisper_spec.cache.rows import Slots
 from whisper_spec.cache.timeline import Placement
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class _Plan(NamedTuple):
@@ -21,67 +26,94 @@ class _Plan(NamedTuple):
 
 
 class KernelOperations:
-    precision = "int8"
-    device = torch.device("cpu")
-    dtype = torch.float32
-
     def __init__(self, kernels: Kernels) -> None:
         self._kernels = kernels
         self.linear = kernels.linear
+        self.feed_forward = kernels.feed_forward
         self.pick = kernels.pick
 
-    def array(self, data: Tensor | np.ndarray) -> np.ndarray:
+    def array(self, data: Array) -> np.ndarray:
         return np.asarray(data)
 
-    def tensor(self, array: Floats) -> Tensor:
-        return torch.from_numpy(array)
+    def activations(self, data: Array) -> Floats:
+        return np.asarray(data, np.float32)
 
-    def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
-        prepared = pack_linear(weights.weight, weights.bias)._asdict() | {"outputs": torch.tensor(len(weights.weight))}
-        return prepared if weights.norm is None else prepared | {"norm": weights.norm.float()}
+    def numpy(self, array: Floats) -> Floats:
+        return array
 
-    def prepare_table(self, table: Tensor) -> Tensor:
-        return table.to(torch.float16, copy=True)  # as Whisper was trained
+    def concatenate(self, arrays: Sequence[Floats]) -> Floats:
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
-    def load_linear(self, prepared: Mapping[str, Tensor]) -> Linear:
-        packed = PackedLinear(prepared["weights"], prepared["columns"])
-        return Linear(packed, int(prepared["outputs"]), prepared.get("norm"))
+    def prepare_linear(self, weights: LinearWeights) -> dict[str, np.ndarray]:
+        from whisper_spec.backends.kernels.packing import pack_linear
 
-    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> PackedMemory:
-        return PackedMemory(n_rows, heads, head_dim, max_frames)
+        packed = pack_linear(weights.weight, weights.bias)
+        prepared = {"weights": packed.weights.numpy(), "columns": packed.columns.numpy()}
+        prepared["outputs"] = np.array([len(weights.weight)])
+        if weights.norm is not None:
+            prepared["norm"] = weights.norm.float().numpy()
+        return prepared
 
-    def write_memory(self, keys_values: Floats, memory: PackedMemory, row: int) -> None:
-        self._kernels.pack(keys_values, memory, row)
+    def prepare_table(self, table: Tensor) -> np.ndarray:
+        return table.half().numpy().copy()  # as Whisper was trained
+
+    def load_linear(self, prepared: Mapping[str, np.ndarray]) -> Linear:
+        return Linear((prepared["weights"], prepared["columns"]), int(prepared["outputs"][0]), prepared.get("norm"))
+
+    def layer_norm(self, x: Floats, norm: Floats) -> Floats:
+        normed = x - x.mean(axis=1, keepdims=True)
+        variances = np.einsum("fw,fw->f", normed, normed) / x.shape[1]
+        normed /= np.sqrt(variances + 1e-5)[:, None]
+        normed *= norm[0]
+        normed += norm[1]
+        return normed
+
+    def neighbourhoods(self, x: Floats, stride: int) -> Floats:
+        frames, width = x.shape
+        padded = np.pad(x, ((1, 1), (0, 0)))
+        return as_strided(padded, (frames // stride, 3 * width), (stride * width * x.itemsize, x.itemsize))
+
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int, n_merged: int) -> PackedMemory:
+        return PackedMemory(n_rows, heads, head_dim, max_frames, n_merged)
+
+    def write_memory(self, keys_values: Floats, memory: PackedMemory, row: int, padding: Padding | None) -> None:
+        if padding:
+            memory.log_counts[row] = padding.log_counts
+        self._kernels.pack(keys_values, memory, row, padding.keys_values if padding else None)
 
     def clear_row(self, layers: Sequence[Slots], row: int) -> None:
         """The kernels never read a masked slot."""
 
-    def attend_frames(self, qkv: Floats, heads: int, frames: int) -> Floats:
-        starts, width = range(0, len(qkv), frames), qkv.shape[1] // 3
-        memory = PackedMemory(len(starts), heads, width // heads, frames)
+    def attend_frames(self, qkv: Floats, heads: int, frames: int, padding: Padding | None) -> Floats:
+        starts = range(0, len(qkv), frames)
+        width = qkv.shape[1] // 3
+        n_merged = len(padding.keys_values) if padding else 0
+        memory = PackedMemory(len(starts), heads, width // heads, frames, n_merged)
         for row, start in enumerate(starts):
-            self._kernels.pack(qkv[start : start + frames, width:], memory, row)
-        spans = np.array([(row, frames, start, frames) for row, start in enumerate(starts)], np.int64)
+            self.write_memory(qkv[start : start + frames, width:], memory, row, padding)
+        spans = np.array([(row, n_merged + frames, start, frames) for row, start in enumerate(starts)], np.int64)
         return self._kernels.attend(qkv[:, :width], memory, spans)
 
-    def plan(self, placement: Placement, frames: Mapping[int, int]) -> _Plan:
+    def plan(self, placement: Placement, n_keys: Mapping[int, int]) -> _Plan:
         spans, first = [], 0
         for row, count in placement.counts.items():
-            spans.append((row, frames[row], first, count))
+            spans.append((row, n_keys[row], first, count))
             first += count
         return _Plan(placement, np.array(spans, np.int64))
 
     def attend_self(self, qkv: Floats, layer: Slots, plan: _Plan) -> Floats:
         at = plan.placement
-        return self._kernels.self_attend(qkv, *layer.arrays, at.rows, at.slots, at.visible)
+        return self._kernels.self_attend(qkv, layer.keys, layer.values, at.rows, at.slots, at.visible)
 
     def attend_memory(self, queries: Floats, memory: PackedMemory, plan: _Plan) -> Floats:
         return self._kernels.attend(queries, memory, plan.spans)
 
-    def scores(self, queries: Tensor, memory: PackedMemory, row: int, head: int, frames: int) -> Tensor:
+    def scores(self, queries: Floats, memory: PackedMemory, row: int, head: int, n_keys: int) -> Floats:
         """Integers in float64 multiply exactly, so no bit depends on how the library splits the product."""
-        keys, key_step = memory.keys(row, head, frames, queries.shape[1])
-        step = queries.abs().amax(1, keepdim=True).clamp(min=1e-30) / 32767
-        return ((queries / step).round().double() @ keys.double().T).float() * (
-            step * key_step / queries.shape[1] ** 0.5
-        )
+        head_dim = queries.shape[1]
+        keys, key_step = memory.keys(row, head, n_keys, head_dim)
+        steps = np.abs(queries).max(axis=1, keepdims=True).clip(1e-30) / 32767
+        products = np.round(queries / steps).astype(np.float64) @ keys.T.astype(np.float64)
+        scores = products.astype(np.float32) * (steps * key_step / head_dim**0.5)
+        scores[:, : memory.log_counts.shape[2]] += memory.log_counts[row, head]
+        return scores

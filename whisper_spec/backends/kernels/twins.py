@@ -26,7 +26,8 @@ def linear(
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None = None) -> Tensor:
     """queries: (rows, steps, heads * head_dim), keys and values: (rows, heads, slots, head_dim),
-    visible: (rows, 1, steps or 1, slots). The result has the shape of the queries."""
+    visible: (rows, 1 or heads, steps or 1, slots), flags or else amounts to add to the scores.
+    The result has the shape of the queries."""
     by_head = queries.unflatten(-1, (keys.shape[1], -1)).transpose(1, 2)
     return F.scaled_dot_product_attention(by_head, keys, values, visible).transpose(1, 2).flatten(2)
 

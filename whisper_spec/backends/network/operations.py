@@ -1,16 +1,21 @@
 """The operations that the Whisper network is written in."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from whisper_spec.backends.interface import Array
 from whisper_spec.cache.rows import Slots
 from whisper_spec.cache.timeline import Placement
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from whisper_spec.backends.network.padding import Padding
 
 
 @dataclass(frozen=True)
@@ -23,47 +28,60 @@ class LinearWeights:
 class Operations(Protocol):
     """Layers, memories, plans and arrays are each back end's own types. Activations are (tokens, width) arrays."""
 
-    precision: str
-    device: torch.device
-    dtype: torch.dtype  # of activations
-
-    def array(self, data: Tensor | np.ndarray) -> Array:
+    def array(self, data: Array) -> Array:
         """On the device, of the same type, and with no copy where none is needed."""
 
-    def tensor(self, array: Array) -> Tensor: ...
+    def activations(self, data: Array) -> Array:
+        """On the device, in the type that the network computes in."""
 
-    def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
-        """The tensors that `load_linear` needs, in a form that can be saved."""
+    def numpy(self, array: Array) -> np.ndarray:
+        """In float32."""
 
-    def prepare_table(self, table: Tensor) -> Tensor:
+    def concatenate(self, arrays: Sequence[Array]) -> Array: ...
+
+    def prepare_linear(self, weights: LinearWeights) -> dict[str, Array]:
+        """What `load_linear` needs, in a form that can be saved."""
+
+    def prepare_table(self, table: Tensor) -> Array:
         """An embedding table as it is kept in memory."""
 
-    def load_linear(self, prepared: Mapping[str, Tensor]) -> Any: ...
+    def load_linear(self, prepared: Mapping[str, Array]) -> Any: ...
 
     def linear(self, x: Array, layer: Any, gelu: bool = False, residual: Array | None = None) -> Array: ...
 
-    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> Any:
-        """Room for one layer's keys and values over the encoder's frames."""
+    def feed_forward(self, x: Array, first: Any, second: Any) -> Array:
+        """x plus two linear layers of it, with GELU between them."""
 
-    def write_memory(self, keys_values: Array, memory: Any, row: int) -> None:
+    def layer_norm(self, x: Array, norm: Array) -> Array:
+        """norm: (2, width), the gain and the shift."""
+
+    def neighbourhoods(self, x: Array, stride: int) -> Array:
+        """Each frame with the one before and after it, as overlapping rows, which makes a convolution a product.
+        x: (frames, width). Returns (frames / stride, 3 * width)."""
+
+    def attend_frames(self, qkv: Array, heads: int, frames: int, padding: Padding | None) -> Array:
+        """The encoder's attention. qkv: (windows * frames, 3 * width)."""
+
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int, n_merged: int) -> Any:
+        """Room for one layer's keys and values over the padding's merged frames, and then the encoder's."""
+
+    def write_memory(self, keys_values: Array, memory: Any, row: int, padding: Padding | None) -> None:
         """keys_values: (frames, 2 * width)."""
 
     def clear_row(self, layers: Sequence[Slots], row: int) -> None:
         """Removes whatever of a row's old self-attention keys and values could harm its next window."""
 
-    def attend_frames(self, qkv: Array, heads: int, frames: int) -> Array:
-        """The encoder's attention. qkv: (windows * frames, 3 * width)."""
-
-    def plan(self, placement: Placement, frames: Mapping[int, int]) -> Any:
-        """What one decoder pass's attention needs, worked out once for all layers. frames: by row."""
+    def plan(self, placement: Placement, n_keys: Mapping[int, int]) -> Any:
+        """What one decoder pass's attention needs, worked out once for all layers. n_keys: in each row's memory."""
 
     def attend_self(self, qkv: Array, layer: Slots, plan: Any) -> Array:
         """Stores the new keys and values, then attends. qkv: (tokens, 3 * width)."""
 
     def attend_memory(self, queries: Array, memory: Any, plan: Any) -> Array: ...
 
-    def scores(self, queries: Tensor, memory: Any, row: int, head: int, frames: int) -> Tensor:
-        """One head's attention before the softmax. queries: (tokens, head_dim). Returns float32 (tokens, frames)."""
+    def scores(self, queries: Array, memory: Any, row: int, head: int, n_keys: int) -> np.ndarray:
+        """One head's attention before the softmax, with the padding's counts. queries: (tokens, head_dim).
+        Returns (tokens, n_keys)."""
 
     def pick(self, logits: Array, biases: Array, allowed: Array, noise: Array | None) -> tuple[Array, Array]:
         """See `kernels.twins.pick`."""

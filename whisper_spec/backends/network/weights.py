@@ -62,7 +62,7 @@ def prepare_decoder(
     tied = "decoder.embed_tokens.weight" if "decoder.embed_tokens.weight" in tensors else "proj_out.weight"
     order = slice(None) if token_ids is None else list(token_ids)
     embeddings = operations.prepare_table(tensors[tied][order])
-    output = tensors["proj_out.weight"][order] if "proj_out.weight" in tensors else embeddings
+    output = tensors["proj_out.weight"][order] if "proj_out.weight" in tensors else torch.as_tensor(embeddings)
     prepared["output"] = operations.prepare_linear(LinearWeights(output, None, _norm(tensors, "decoder.layer_norm")))
     positions = operations.prepare_table(tensors["decoder.embed_positions.weight"])
     return prepared | {"tables": {"embeddings": embeddings, "positions": positions}}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from whisper_spec.backends.interface import BatchShape, TokenRules
 from whisper_spec.backends.network.loading import WhisperNetwork
 from whisper_spec.backends.runner import Runner
 from whisper_spec.backends.torch.graphs import Graphs
-from whisper_spec.backends.torch.operations import full_plan
+from whisper_spec.backends.torch.operations import TorchOperations, full_plan
 from whisper_spec.backends.torch.static_buffers import BufferedRow, StaticBuffers, upload
 from whisper_spec.speculation.row import Choice, Row
 
@@ -40,7 +40,8 @@ class GraphRunner(Runner):
         # A window is a mask here, and not a ring.
         decoder = network.new_decoder(replace(shape, attention_window=None))
         super().__init__(decoder, rules)
-        device = network.decoder.operations.device
+        self._operations = cast(TorchOperations, network.decoder.operations)
+        device = self._operations.device
         self._layers = network.decoder
         self._cache = decoder.cache
         self._device_rules = rules
@@ -53,10 +54,10 @@ class GraphRunner(Runner):
         self._verify_steps.append(shape.max_proposal + 1)
         self._captured: set[str] = set()
 
-    def probe(self, index: int, prefix: Sequence[int]) -> Tensor:
+    def probe(self, index: int, prefix: Sequence[int]) -> np.ndarray:
         self._cache.restart(index, 0)
         (logits,) = self._feed(index, prefix, len(prefix))
-        return logits.float().log_softmax(0).cpu().exp()
+        return logits.float().softmax(0).cpu().numpy()
 
     def verify(self, rows: Sequence[Row], proposals: Sequence[list[int]]) -> list[list[Choice]]:
         self._capture_all(self.verify_step, [(steps,) for steps in self._verify_steps])
@@ -148,7 +149,7 @@ class GraphRunner(Runner):
             is_recent = self._places > positions[..., None] - window
             is_prompt = self._places < prompt_length[..., None]
             visible &= is_recent | is_prompt
-        plan = full_plan(first_row, positions, visible, self._layers.operations.dtype)
+        plan = full_plan(first_row, positions, visible, self._operations.dtype)
         return self._layers.states(tokens.gather(1, positions).flatten(), positions.flatten(), self._cache, plan)
 
     def _pick(self, states: Tensor, positions: Tensor) -> Tensor:

@@ -10,8 +10,14 @@ from torch import Tensor
 
 from whisper_spec.backends.kernels import twins
 from whisper_spec.backends.network.operations import LinearWeights
+from whisper_spec.backends.network.padding import Padding
 from whisper_spec.cache.rows import Slots, zeroed_buffer
 from whisper_spec.cache.timeline import Placement
+
+
+class _Memory(NamedTuple):
+    keys_values: Tensor  # (rows, 2, heads, keys, head_dim)
+    biases: Tensor | None  # (rows, heads, 1, keys): the log of how many frames each key stands for
 
 
 class _Plan(NamedTuple):
@@ -51,8 +57,14 @@ class TorchOperations:
     def array(self, data: Tensor | np.ndarray) -> Tensor:
         return torch.as_tensor(data, device=self.device)
 
-    def tensor(self, array: Tensor) -> Tensor:
-        return array
+    def activations(self, data: Tensor | np.ndarray) -> Tensor:
+        return torch.as_tensor(data, dtype=self.dtype, device=self.device)
+
+    def numpy(self, array: Tensor) -> np.ndarray:
+        return array.float().cpu().numpy()
+
+    def concatenate(self, arrays: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(arrays))
 
     def prepare_linear(self, weights: LinearWeights) -> dict[str, Tensor]:
         return {name: self.prepare_table(tensor) for name, tensor in vars(weights).items() if tensor is not None}
@@ -70,11 +82,28 @@ class TorchOperations:
         y = F.gelu(y) if gelu else y
         return y if residual is None else y.add_(residual)
 
-    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int) -> Tensor:
-        return zeroed_buffer((n_rows, 2, heads, max_frames, head_dim), self.dtype, self.device)
+    def feed_forward(self, x: Tensor, first: LinearWeights, second: LinearWeights) -> Tensor:
+        return self.linear(self.linear(x, first, gelu=True), second, residual=x)
 
-    def write_memory(self, keys_values: Tensor, memory: Tensor, row: int) -> None:
-        memory[row, :, :, : len(keys_values)] = keys_values.unflatten(1, (2, memory.shape[2], -1)).permute(1, 2, 0, 3)
+    def layer_norm(self, x: Tensor, norm: Tensor) -> Tensor:
+        return F.layer_norm(x, x.shape[1:], norm[0], norm[1])
+
+    def neighbourhoods(self, x: Tensor, stride: int) -> Tensor:
+        frames, width = x.shape
+        return F.pad(x, (0, 0, 1, 1)).as_strided((frames // stride, 3 * width), (stride * width, 1))
+
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int, n_merged: int) -> _Memory:
+        keys_values = zeroed_buffer((n_rows, 2, heads, n_merged + max_frames, head_dim), self.dtype, self.device)
+        biases = zeroed_buffer((n_rows, heads, 1, n_merged + max_frames), self.dtype, self.device) if n_merged else None
+        return _Memory(keys_values, biases)
+
+    def write_memory(self, keys_values: Tensor, memory: _Memory, row: int, padding: Padding | None) -> None:
+        if padding and memory.biases is not None:
+            keys_values = torch.cat([padding.keys_values, keys_values])
+            memory.biases[row, :, 0, : len(padding.keys_values)] = padding.log_counts
+        by_head = keys_values.unflatten(1, (2, memory.keys_values.shape[2], -1)).permute(1, 2, 0, 3)
+        memory.keys_values[row, :, :, : len(keys_values)] = by_head
+        memory.keys_values[row, :, :, len(keys_values) :] = 0  # as in `clear_row`
 
     def clear_row(self, layers: Sequence[Slots], row: int) -> None:
         """torch's mask would not hide a NaN that an overflow left there."""
@@ -82,10 +111,15 @@ class TorchOperations:
             layer.keys[row] = 0
             layer.values[row] = 0
 
-    def attend_frames(self, qkv: Tensor, heads: int, frames: int) -> Tensor:
+    def attend_frames(self, qkv: Tensor, heads: int, frames: int, padding: Padding | None) -> Tensor:
+        width = qkv.shape[1] // 3
         windows = qkv.unflatten(0, (-1, frames))
-        _, keys, values = windows.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
-        return twins.attend(windows[..., : qkv.shape[1] // 3], keys, values).flatten(0, 1)
+        keys_values, biases = windows[..., width:], None
+        if padding:
+            keys_values = torch.cat([padding.keys_values.expand(len(windows), -1, -1), keys_values], dim=1)
+            biases = F.pad(padding.log_counts, (0, frames))[None, :, None]
+        keys, values = keys_values.unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4)
+        return twins.attend(windows[..., :width], keys, values, biases).flatten(0, 1)
 
     def plan(self, placement: Placement, frames: Mapping[int, int]) -> _Plan:
         counts = placement.counts
@@ -105,9 +139,17 @@ class TorchOperations:
         used = (plan.row_range, slice(None), slice(plan.visible_slots.shape[-1]))
         return plan.attend(queries, layer.keys[used], layer.values[used], plan.visible_slots)
 
-    def attend_memory(self, queries: Tensor, memory: Tensor, plan: _Plan) -> Tensor:
-        keys, values = memory[plan.row_range, :, :, : plan.n_frames].unbind(1)
-        return plan.attend(queries, keys, values, plan.visible_frames)
+    def attend_memory(self, queries: Tensor, memory: _Memory, plan: _Plan) -> Tensor:
+        keys, values = memory.keys_values[plan.row_range, :, :, : plan.n_frames].unbind(1)
+        mask = plan.visible_frames
+        if memory.biases is not None:
+            biases = memory.biases[plan.row_range, :, :, : plan.n_frames]
+            mask = biases if mask is None else biases.where(mask, -torch.inf)
+        return plan.attend(queries, keys, values, mask)
 
-    def scores(self, queries: Tensor, memory: Tensor, row: int, head: int, frames: int) -> Tensor:
-        return queries.float() @ memory[row, 0, head, :frames].float().T / queries.shape[1] ** 0.5
+    def scores(self, queries: Tensor, memory: _Memory, row: int, head: int, n_keys: int) -> np.ndarray:
+        keys = memory.keys_values[row, 0, head, :n_keys]
+        scores = queries.float() @ keys.float().T / queries.shape[1] ** 0.5
+        if memory.biases is not None:
+            scores += memory.biases[row, head, :, :n_keys]
+        return self.numpy(scores)

@@ -10,6 +10,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SPEECH_SEQ_2_SEQ_MA
 from transformers.utils import logging
 
 from whisper_spec.backends.backend import Backend
+from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.interface import Network
 from whisper_spec.backends.transformers.network import TransformersNetwork
 from whisper_spec.backends.transformers.stock_decoder import takes_positions
@@ -20,7 +21,7 @@ from whisper_spec.system.memory import is_out_of_memory
 
 
 class TransformersBackend(Backend):
-    def __init__(self, precision: str, device: torch.device, threads: int) -> None:
+    def __init__(self, precision: str, device: Device, threads: int) -> None:
         if precision == "int8":
             raise UnsupportedError("Only the kernels run int8. Leave out --backend, or use --precision float32.")
         self._precision_is_automatic = precision == "auto"

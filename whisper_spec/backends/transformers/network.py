@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whisper_spec.backends.interface import BatchShape
+from whisper_spec.backends.interface import Array, BatchShape
 from whisper_spec.backends.kernels import twins
 from whisper_spec.backends.transformers.stock_decoder import EncoderOutput, StockDecoder, forward
 from whisper_spec.cache.rollback import RollbackCache
@@ -25,8 +25,8 @@ class TransformersNetwork:
         self._token_ids = token_ids
         self._columns = None if token_ids is None else torch.tensor(token_ids, device=model.device)
 
-    def encode(self, features: Sequence[Tensor]) -> Sequence[Tensor]:
-        return [self._encode_window(window) for window in features]
+    def encode(self, features: Sequence[Array], padding_table: bool = False) -> Sequence[Tensor]:
+        return [self._encode_window(torch.as_tensor(window)) for window in features]
 
     def new_decoder(self, shape: BatchShape) -> "TransformersDecoder":
         return TransformersDecoder(self, shape)
@@ -99,8 +99,8 @@ class TransformersDecoder:
     def array(self, data: Tensor | np.ndarray) -> Tensor:
         return torch.as_tensor(data, device=self._network.model.device)
 
-    def tensor(self, array: Tensor) -> Tensor:
-        return array
+    def numpy(self, array: Tensor) -> np.ndarray:
+        return array.float().cpu().numpy()
 
     def _new_stock_decoder(self, n_rows: int) -> StockDecoder:
         # A full row may be padded to the width of another's whole prompt.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
-import torch
 
 from whisper_spec.audio.features import SAMPLE_RATE, WINDOW_SAMPLES, Samples
+from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError
@@ -76,9 +76,9 @@ class Moonshine(Family):
     def detokenize(self, tokens: Iterable[int]) -> str:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
 
-    def features(self, samples: Samples, device: torch.device) -> Features:
+    def features(self, samples: Samples, device: Device) -> Features:
         padded = np.pad(samples, (0, max(_MIN_SAMPLES - len(samples), 0)))
-        return lambda checkpoint: torch.from_numpy(padded)
+        return lambda checkpoint, length: padded
 
     def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
         audio = window.audio

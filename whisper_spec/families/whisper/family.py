@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import cast
 
-import torch
+import numpy as np
 
 from whisper_spec.audio.features import Samples
+from whisper_spec.backends.hardware import Device
+from whisper_spec.backends.network.padding import FIRST_FRAME
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.catalog import Architecture, drafts_for
 from whisper_spec.checkpoints.checkpoint import Checkpoint
@@ -25,10 +27,13 @@ from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import timed
 from whisper_spec.window import Features, Window
 
-_DRAFT_PADDING_SECONDS = 1.0  # a draft needs no more: its encoder then costs by the second, for 4% fewer right guesses
+_ENCODED_PADDING_SECONDS = 0.5  # next to the sound, the padding does depend on it
+_TABLE_CHECKED_ON = ("tiny", "base", "small")  # see docs/performance.md
 
 
 class Whisper(Family):
+    has_fixed_cost = True
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         self.traits = Traits(checkpoint)
@@ -37,6 +42,7 @@ class Whisper(Family):
         self.languages = ("en",) if self.traits.english_only else tuple(self.vocabulary.languages)
         self.max_length = self.traits.shape.max_target_positions
         self.max_prompt = max_context_tokens(self.max_length) + MAX_ADDED_TOKENS
+        self.is_padding_table_safe = checkpoint.name.stock_name in _TABLE_CHECKED_ON
 
     def check_options(self, options: DecodeOptions) -> None:
         traits = self.traits
@@ -51,9 +57,9 @@ class Whisper(Family):
     def detokenize(self, tokens: Iterable[int]) -> str:
         return self.vocabulary.decode(tokens)
 
-    def features(self, samples: Samples, device: torch.device) -> Features:
+    def features(self, samples: Samples, device: Device) -> Features:
         spectrogram = spectrogram_of(samples, device)
-        return lambda checkpoint: spectrogram(checkpoint.config["num_mel_bins"])
+        return lambda checkpoint, length: spectrogram(checkpoint.config["num_mel_bins"], length)
 
     def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
         return WindowDecoding(window, self.traits, runner, index).attempts()
@@ -68,8 +74,8 @@ class Whisper(Family):
         return drafts_for(architecture, self.traits.origin, language == "en" and task == "transcribe")
 
     def input_length(self, seconds: float) -> int:
-        frames = round((seconds + _DRAFT_PADDING_SECONDS) / SECONDS_PER_TIMESTAMP)
-        return 2 * min(frames, self.traits.shape.max_source_positions)
+        frames = round((seconds + _ENCODED_PADDING_SECONDS) / SECONDS_PER_TIMESTAMP)
+        return 2 * min(max(frames, FIRST_FRAME), self.traits.shape.max_source_positions)
 
     def context(self, options: DecodeOptions) -> list[int]:
         return fixed_context(options, self.vocabulary, self.max_length)
@@ -85,7 +91,7 @@ class Whisper(Family):
     def examine(self, window: Window, runner: Runner, index: int) -> None:
         window.stats.target_passes += 1
         with timed(window.stats, "verify_seconds"):
-            probabilities = runner.probe(index, [self.vocabulary.start_of_transcript]).nan_to_num()
+            probabilities = np.nan_to_num(runner.probe(index, [self.vocabulary.start_of_transcript]))
         window.no_speech_prob = float(probabilities[self.vocabulary.no_speech])
 
         codes = self.candidate_languages(window.options)

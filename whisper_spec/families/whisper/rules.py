@@ -4,15 +4,19 @@ The grammar is stated once, in operations that Python's integers and torch's ten
 needs the logits, that timestamps win when together they outweigh the best text token, is part of `pick`.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-import torch
-from torch import Tensor
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from whisper_spec.backends.interface import Allowed
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.families.whisper.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Value = Any  # an integer or a bool, or a tensor of them with one for each row and position
 
@@ -33,9 +37,9 @@ def _choose(condition: bool, then: int, otherwise: int) -> int:
 class WhisperRules:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self.biases = torch.zeros(2, vocabulary.size, dtype=torch.float32)  # after the first token, and at it
-        self.biases[:, vocabulary.suppressed] = -torch.inf
-        self.biases[1, vocabulary.suppressed_first] = -torch.inf
+        self.biases = np.zeros((2, vocabulary.size), np.float32)  # after the first token, and at it
+        self.biases[:, vocabulary.suppressed] = -np.inf
+        self.biases[1, vocabulary.suppressed_first] = -np.inf
         self._first_time_end = vocabulary.size
         if vocabulary.max_first_timestamp is not None:
             latest_first = vocabulary.first_timestamp + vocabulary.max_first_timestamp
@@ -53,6 +57,8 @@ class WhisperRules:
 
     def allowed_on_device(self, tokens: Tensor, prompt_length: Tensor, settings: Tensor, positions: Tensor) -> Tensor:
         """See `DeviceRules`."""
+        import torch
+
         places = torch.arange(tokens.shape[1], device=tokens.device)
         generated = tokens.where(places >= prompt_length, 0)
         last_place = (positions - 1).clamp(0, len(places) - 1)

@@ -28,10 +28,13 @@ static inline void to_shorts(const float *x, int64_t count, float factor, int16_
 static void pack_task(const void *opaque, int64_t index, char *scratch) {
     const PackJob *job = opaque;
     const Memory *memory = &job->memory;
-    const int64_t dim = memory->head_dim, padded = round_up(job->frames, KEY_PANEL), is_values = index % 2;
-    const int64_t part = job->row * memory->heads * 2 + index;
-    const float *source = job->keys_values + (is_values * memory->heads + index / 2) * dim;
-    const float step = step_for(source, job->frames, job->stride, dim, is_values ? VALUE_LIMIT : KEY_LIMIT);
+    const int64_t dim = memory->head_dim, is_values = index % 2, merged_stride = 2 * memory->heads * dim;
+    const int64_t n_keys = job->n_merged + job->frames, padded = round_up(n_keys, KEY_PANEL);
+    const int64_t part = job->row * memory->heads * 2 + index, column = (is_values * memory->heads + index / 2) * dim;
+    const float *source = job->keys_values + column, *merged = job->n_merged ? job->merged + column : NULL;
+    const float limit = is_values ? VALUE_LIMIT : KEY_LIMIT;
+    const float step = fmaxf(step_for(source, job->frames, job->stride, dim, limit),
+                             step_for(merged, job->n_merged, merged_stride, dim, limit));
     int16_t *packed = memory->packed + part * memory->capacity;
     (void)scratch;
 
@@ -39,8 +42,10 @@ static void pack_task(const void *opaque, int64_t index, char *scratch) {
     for (int64_t f = 0; f < padded; f += 2) {
         int16_t pair[2][MAX_HEAD_DIM];
         for (int i = 0; i < 2; i++) {
-            if (f + i + 12 < job->frames) fetch_floats(source + (f + i + 12) * job->stride, dim);
-            if (f + i < job->frames) to_shorts(source + (f + i) * job->stride, dim, 1.0f / step, pair[i]);
+            const int64_t frame = f + i - job->n_merged;
+            if (frame >= 0 && frame + 12 < job->frames) fetch_floats(source + (frame + 12) * job->stride, dim);
+            if (frame < 0) to_shorts(merged + (f + i) * merged_stride, dim, 1.0f / step, pair[i]);
+            else if (frame < job->frames) to_shorts(source + frame * job->stride, dim, 1.0f / step, pair[i]);
             else memset(pair[i], 0, sizeof pair[i]);
         }
         if (is_values) {
@@ -61,20 +66,33 @@ static void pack_task(const void *opaque, int64_t index, char *scratch) {
 /* Turns one query's integer scores into int16 weights, and returns the weight that stands for 1.
  * `scores` is overwritten. */
 static inline float softmax_to_shorts(int32_t *scores, int64_t frames, int64_t padded, float scale,
-                                      int16_t *weights) {
-    int32_t best = INT32_MIN;
-    for (int64_t f = frames; f < padded; f++) scores[f] = scores[0];
-    for (int64_t f = 0; f < padded; f++) best = scores[f] > best ? scores[f] : best;
-
+                                      const float *log_counts, int64_t n_merged, int16_t *weights) {
     float *exps = (float *)scores;
-    const vf factor = vf_set(scale * LOG2_E), highest = vf_set((float)best);
+    const vf factor = vf_set(scale * LOG2_E);
+    int32_t best = INT32_MIN;
+    for (int64_t f = frames; f < padded; f++) scores[f] = scores[n_merged];
+    for (int64_t f = n_merged; f < padded; f++) best = scores[f] > best ? scores[f] : best;
+
+    vf highest = vf_set((float)best * (scale * LOG2_E));
+    for (int64_t f = 0; f < n_merged; f += LANES) {
+        const vf counted = vf_fma(vf_load_i32(scores + f), factor, vf_mul(vf_load(log_counts + f), vf_set(LOG2_E)));
+        vf_store(exps + f, counted);
+        highest = vf_max(highest, counted);
+    }
+    const vf shift = vf_set(-vf_highest(highest));
+
     vf totals = vf_set(0.0f);
-    for (int64_t f = 0; f < padded; f += LANES) {
-        vf term = vf_exp2(vf_mul(vf_sub(vf_load_i32(scores + f), highest), factor));
+    for (int64_t f = 0; f < n_merged; f += LANES) {
+        const vf term = vf_exp2(vf_add(vf_load(exps + f), shift));
         vf_store(exps + f, term);
         totals = vf_add(totals, term);
     }
-    const float total = vf_sum(totals) - (float)(padded - frames) * exps[0];
+    for (int64_t f = n_merged; f < padded; f += LANES) {
+        const vf term = vf_exp2(vf_fma(vf_load_i32(scores + f), factor, shift));
+        vf_store(exps + f, term);
+        totals = vf_add(totals, term);
+    }
+    const float total = vf_sum(totals) - (float)(padded - frames) * exps[n_merged];
     const float unit = fminf(32767.0f, WEIGHT_TOTAL / total);
     to_shorts(exps, padded, unit, weights); /* the padding's weights meet values of zero */
     return unit * total;
@@ -89,6 +107,7 @@ static void attend_task(const void *opaque, int64_t index, char *scratch) {
     const int64_t part = (span.row * memory->heads + head) * 2, tiles = ceil_div(span.count, QUERY_ROWS);
     const int16_t *keys = memory->packed + part * memory->capacity, *values = keys + memory->capacity;
     const float key_step = memory->scales[part] / sqrtf((float)dim), value_step = memory->scales[part + 1];
+    const float *log_counts = job->n_merged ? job->log_counts + part / 2 * job->n_merged : NULL;
     int32_t *scores = (int32_t *)scratch;
     int16_t *weights = (int16_t *)(scores + QUERY_ROWS * padded);
 
@@ -107,7 +126,7 @@ static void attend_task(const void *opaque, int64_t index, char *scratch) {
         dot_shorts(keys, padded, queries, dim, rows, scores);
         for (int64_t r = 0; r < rows; r++)
             totals[r] = softmax_to_shorts(scores + r * padded, span.frames, padded, steps[r] * key_step,
-                                          weights + r * padded);
+                                          log_counts, job->n_merged, weights + r * padded);
         dot_shorts(values, dim, weights, padded, rows, sums);
         for (int64_t r = 0; r < rows; r++) {
             float *out = job->out + ((first + r) * memory->heads + head) * dim;

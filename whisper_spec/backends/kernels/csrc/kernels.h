@@ -70,6 +70,8 @@ typedef struct {
     const float *keys_values; /* [frames][keys, values][heads][head_dim] */
     int64_t frames, stride, row;
     Memory memory;
+    const float *merged; /* [n_merged] rows like those, with no gaps, which go before them */
+    int64_t n_merged;
 } PackJob;
 
 typedef struct { int64_t row, frames, first, count; } QuerySpan;
@@ -80,6 +82,8 @@ typedef struct {
     const QuerySpan *spans;
     Memory memory;
     float *out;
+    const float *log_counts; /* [rows][heads][n_merged]: added to the scores of a row's first keys */
+    int64_t n_merged;        /* a multiple of KEY_PANEL */
 } AttendJob;
 
 typedef struct {

@@ -141,15 +141,18 @@ static PyObject *pack(PyObject *module, PyObject *args) {
     const char *name;
     int threads;
     long long row;
-    PyObject *o[3];
-    if (!PyArg_ParseTuple(args, "siOOOL", &name, &threads, o, o + 1, o + 2, &row)) return NULL;
+    PyObject *o[4] = {[3] = Py_None};
+    if (!PyArg_ParseTuple(args, "siOOOL|O", &name, &threads, o, o + 1, o + 2, &row, o + 3)) return NULL;
     Call call;
     int64_t rows;
     begin(&call, module, name, threads);
     const Array source = take(&call, o[0], 'f', 2, ROW_STRIDED);
     const Memory memory = take_memory(&call, o[1], o[2], source.shape[1] / 2, &rows);
-    if (require(&call, within(row, rows) && holds(&memory, source.shape[0]), "the memory has no room for these frames")) {
-        const PackJob job = {source.data, source.shape[0], source.row_stride, row, memory};
+    const Array merged = take(&call, o[3], 'f', 2, MAY_BE_NONE);
+    require(&call, !merged.data || merged.shape[1] == source.shape[1], "the merged keys do not fit the others");
+    if (require(&call, within(row, rows) && holds(&memory, merged.shape[0] + source.shape[0]),
+                "the memory has no room for these frames")) {
+        const PackJob job = {source.data, source.shape[0], source.row_stride, row, memory, merged.data, merged.shape[0]};
         run(&call, call.kernels->pack, &job, 2 * memory.heads, 0);
     }
     return end(&call);
@@ -158,8 +161,8 @@ static PyObject *pack(PyObject *module, PyObject *args) {
 static PyObject *attend(PyObject *module, PyObject *args) {
     const char *name;
     int threads;
-    PyObject *o[5];
-    if (!PyArg_ParseTuple(args, "siOOOOO", &name, &threads, o, o + 1, o + 2, o + 3, o + 4)) return NULL;
+    PyObject *o[6] = {[5] = Py_None};
+    if (!PyArg_ParseTuple(args, "siOOOOO|O", &name, &threads, o, o + 1, o + 2, o + 3, o + 4, o + 5)) return NULL;
     Call call;
     int64_t rows, most_frames = 0, most_queries = 0, next = 0;
     begin(&call, module, name, threads);
@@ -168,10 +171,14 @@ static PyObject *attend(PyObject *module, PyObject *args) {
     const Array spans = take(&call, o[3], 'q', 2, READ), out = take(&call, o[4], 'f', 2, WRITE);
     require(&call, spans.shape[1] == 4 && is_matrix(out, queries.shape[0], queries.shape[1]),
             "the spans or the output have the wrong shape");
+    const Array log_counts = take(&call, o[5], 'f', 3, MAY_BE_NONE);
+    const int64_t n_merged = log_counts.shape[2];
+    require(&call, !n_merged || (is_matrix(log_counts, rows, memory.heads) && n_merged % KEY_PANEL == 0),
+            "the counts do not fit the packed memory");
     for (int64_t i = 0; !call.failed && i < spans.shape[0]; i++) {
         const QuerySpan span = ((const QuerySpan *)spans.data)[i];
-        if (!require(&call, within(span.row, rows) && holds(&memory, span.frames) && span.first == next &&
-                            within(span.count, queries.shape[0] + 1), "a span is out of range")) break;
+        if (!require(&call, within(span.row, rows) && holds(&memory, span.frames) && span.frames > n_merged &&
+                            span.first == next && within(span.count, queries.shape[0] + 1), "a span is out of range")) break;
         next += span.count;
         if (span.frames > most_frames) most_frames = span.frames;
         if (span.count > most_queries) most_queries = span.count;
@@ -180,7 +187,7 @@ static PyObject *attend(PyObject *module, PyObject *args) {
         const int64_t tasks = spans.shape[0] * memory.heads;
         /* Long spans go in chunks of about 250 queries, so that a thread that lags holds up little. */
         const AttendJob job = {queries.data, queries.row_stride, ceil_div(most_queries, 250),
-                               spans.data,   memory,             out.data};
+                               spans.data,   memory,             out.data, log_counts.data, n_merged};
         run(&call, call.kernels->attend, &job, tasks * job.chunks, attend_scratch(most_frames));
     }
     return end(&call);

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from tests.support.speech import RATE, assert_times_in_order, sample, sample_text, silence, wer
+from whisper_spec import WhisperSpecError
+
+NAMES = ("hello.wav", "weather.flac", "hello.wav")
+
+
+def sparse_talk(pause_seconds):
+    """The audio, and the span of each utterance."""
+    parts, spans, now = [], [], 0.0
+    for name in NAMES:
+        parts += [sample(name), silence(pause_seconds)]
+        spans.append((now, now + len(sample(name)) / RATE))
+        now = spans[-1][1] + pause_seconds
+    return np.concatenate(parts), spans
+
+
+@pytest.mark.parametrize("word_timestamps", [False, True])
+def test_with_full_padding_utterances_share_a_window_and_keep_their_times(tiny, word_timestamps):
+    audio, spans = sparse_talk(7)
+    transcript = tiny.transcribe(audio, padding="full", word_timestamps=word_timestamps)
+    assert transcript.stats.windows == 1
+    assert_times_in_order(transcript)
+    for name, (start, end) in zip(NAMES, spans, strict=True):
+        inside = [s for s in transcript.segments if start - 0.7 < s.start and s.end < end + 0.7]
+        assert wer(sample_text(name), "".join(segment.text for segment in inside)) < 0.25
+
+
+@pytest.mark.parametrize("options", [{"padding": "table"}, {"padding": "full", "pause": 3}])
+def test_nothing_is_joined_with_the_table_or_across_a_given_pause(tiny, options):
+    assert tiny.transcribe(sparse_talk(7)[0], **options).stats.windows == 3
+
+
+def test_a_given_pause_ends_a_window(tiny):
+    audio, spans = sparse_talk(1)
+    assert tiny.transcribe(audio[: round(spans[1][0] + 3) * RATE]).stats.windows == 1
+    transcript = tiny.transcribe(audio, pause=0.9)
+    starts = sorted({segment.seek / 100 for segment in transcript.segments})
+    assert starts == pytest.approx([start for start, _ in spans], abs=0.6)
+    assert wer(" ".join(map(sample_text, NAMES)), transcript.text) < 0.2
+
+
+def test_a_pause_needs_the_vad(tiny):
+    with pytest.raises(WhisperSpecError, match="--no-vad"):
+        tiny.transcribe(silence(1), pause=1, vad=False)
