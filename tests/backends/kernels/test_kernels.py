@@ -101,9 +101,9 @@ def attend(kernels, queries, keys_values, heads):
     return kernels.attend(queries, memory, np.array([[1, frames, 0, len(queries)]]))
 
 
-def float_attend(queries, keys_values, heads):
+def float_attend(queries, keys_values, heads, biases=None):
     keys, values = keys_values.unflatten(1, (2, heads, -1)).permute(1, 2, 0, 3)
-    return twins.attend(queries[None], keys[None], values[None])[0]
+    return twins.attend(queries[None], keys[None], values[None], biases)[0]
 
 
 @pytest.mark.parametrize(
@@ -126,6 +126,101 @@ def test_attention_follows_one_dominant_key(kernels):
     keys_values = torch.randn(100, 128)
     found = attend(kernels, keys_values[[99, 0], :64] * 1000, keys_values, 1)
     torch.testing.assert_close(found, keys_values[[99, 0], 64:], atol=2e-3, rtol=0)
+
+
+def attend_with_merged(kernels, queries, keys_values, merged, log_counts):
+    heads, n_merged = log_counts.shape
+    memory = PackedMemory(2, heads, queries.shape[1] // heads, len(keys_values), n_merged)
+    memory.packed[:] = 12345
+    memory.log_counts[0] = 50  # another row's
+    memory.log_counts[1] = log_counts.numpy()
+    kernels.pack(keys_values, memory, 1, merged)
+    return kernels.attend(queries, memory, np.array([[1, n_merged + len(keys_values), 0, len(queries)]]))
+
+
+@pytest.mark.parametrize("merged_gain", [0.1, 10])
+@pytest.mark.parametrize(("n_merged", "frames"), [(16, 1), (64, 37), (32, 48)])
+def test_merged_keys_are_packed_as_if_they_were_the_first_frames(kernels, n_merged, frames, merged_gain):
+    merged = torch.randn(n_merged, 192) * merged_gain
+    keys_values = torch.randn(frames, 288)[:, 96:]  # with gaps, as beside the queries
+    apart, together = PackedMemory(1, 3, 32, frames, n_merged), PackedMemory(1, 3, 32, n_merged + frames)
+    kernels.pack(keys_values, apart, 0, merged)
+    kernels.pack(torch.cat([merged, keys_values]), together, 0)
+    np.testing.assert_array_equal(apart.packed, together.packed)
+    np.testing.assert_array_equal(apart.scales, together.scales)
+
+
+@pytest.mark.parametrize(
+    ("count", "frames", "n_merged", "heads", "head_dim"),
+    [(1, 1, 16, 1, 16), (5, 17, 64, 3, 48), (13, 1500, 64, 20, 64), (263, 96, 32, 2, 64), (7, 333, 64, 1, 128)],
+)
+def test_attention_with_counts_matches_its_twin(kernels, count, frames, n_merged, heads, head_dim):
+    queries = torch.randn(count, heads * head_dim) * 2
+    merged, keys_values = torch.randn(n_merged + frames, 2 * heads * head_dim).split([n_merged, frames])
+    log_counts = torch.randint(1, 200, (heads, n_merged)).log()
+    log_counts[:, ::5] = -1e4  # a count of none
+    found = attend_with_merged(kernels, queries, keys_values, merged, log_counts)
+    biases = torch.cat([log_counts, torch.zeros(heads, frames)], dim=1)[None, :, None]
+    expected = float_attend(queries, torch.cat([merged, keys_values]), heads, biases)
+    torch.testing.assert_close(found, expected, atol=6e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("log_count", "expected"), [(7.3, 1.0), (-1e4, -1.0)])
+def test_a_dominant_merged_key_takes_all_the_attention_unless_its_count_is_none(kernels, log_count, expected):
+    queries, log_counts = torch.full((3, 64), 20.0), torch.full((1, 16), log_count)
+    found = attend_with_merged(kernels, queries, -torch.ones(37, 128), torch.ones(16, 128), log_counts)
+    torch.testing.assert_close(found, torch.full_like(found, expected), atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("query", "value"), [(0, 1), (1e4, -1e4), (1e4, 1e4), (-1e4, 1e-20)])
+def test_attention_with_counts_does_not_overflow_with_everything_at_its_limit(kernels, query, value):
+    merged, keys_values = torch.full((1564, 256), float(value)).split([64, 1500])
+    queries, log_counts = torch.full((3, 128), float(query)), torch.full((1, 64), 3.0)
+    found = attend_with_merged(kernels, queries, keys_values, merged, log_counts)
+    torch.testing.assert_close(found, torch.full_like(found, value), rtol=2e-3, atol=0)
+
+
+def test_attention_with_counts_has_the_same_bits_alone_or_in_a_crowd(instruction_set):
+    alone, crowd = Kernels(instruction_set, 1), Kernels(instruction_set, 5)
+    queries = torch.randn(61, 128)
+    memory = (torch.randn(150, 256), torch.randn(64, 256), torch.rand(2, 64) * 5)
+    one_by_one = torch.cat([attend_with_merged(alone, row, *memory) for row in queries.split(1)])
+    assert torch.equal(attend_with_merged(crowd, queries, *memory), one_by_one)
+
+
+@pytest.mark.parametrize(
+    ("merged", "message"),
+    [
+        (torch.zeros(16, 64), "do not fit"),
+        (torch.zeros(17, 32), "no room"),
+        (torch.zeros(16, 64)[:, :32], None),
+        (torch.zeros(16, 32).double(), None),
+        (torch.zeros(16 * 32), None),
+    ],
+    ids=["too wide", "too many", "with gaps", "float64", "flat"],
+)
+def test_merged_keys_of_a_wrong_shape_are_refused(kernels, merged, message):
+    with pytest.raises(ValueError, match=message):
+        kernels.pack(torch.randn(16, 32), PackedMemory(1, 1, 16, 16, 16), 0, merged)
+
+
+@pytest.mark.parametrize(
+    ("counts_shape", "n_keys", "message"),
+    [
+        ((1, 2, 16), 32, "counts do not fit"),
+        ((2, 1, 16), 32, "counts do not fit"),
+        ((2, 2, 8), 32, "counts do not fit"),
+        ((2, 32), 32, None),
+        ((2, 2, 16), 16, "out of range"),
+        ((2, 2, 48), 32, "out of range"),
+        ((2, 2, 16), 33, "out of range"),
+    ],
+)
+def test_counts_that_do_not_fit_the_memory_or_the_span_are_refused(kernels, counts_shape, n_keys, message):
+    memory = PackedMemory(2, 2, 16, 16, 16)
+    memory.log_counts = np.zeros(counts_shape, np.float32)
+    with pytest.raises(ValueError, match=message):
+        kernels.attend(torch.randn(2, 32), memory, np.array([[1, n_keys, 0, 2]]))
 
 
 @pytest.mark.parametrize(("heads", "head_dim", "width", "gain"), [(1, 16, 4, 1), (3, 64, 37, 1), (20, 64, 448, 30)])

@@ -8,6 +8,7 @@
 #define KEY_LIMIT 4095.0f
 #define VALUE_LIMIT 2047.0f
 #define WEIGHT_TOTAL 1e6f
+#define HUGE_SCORE 1e4f
 
 static float step_for(const float *x, int64_t rows, int64_t stride, int64_t width, float limit) {
     vf peak = vf_set(0.0f);
@@ -73,9 +74,13 @@ static inline float softmax_to_shorts(int32_t *scores, int64_t frames, int64_t p
     for (int64_t f = frames; f < padded; f++) scores[f] = scores[n_merged];
     for (int64_t f = n_merged; f < padded; f++) best = scores[f] > best ? scores[f] : best;
 
-    vf highest = vf_set((float)best * (scale * LOG2_E));
+    /* Huge scores are counted from the best, or the rounding of the shift alone would overflow the exponential. */
+    const float zero = fabsf((float)best * scale) > HUGE_SCORE ? (float)best : 0.0f;
+    const vf origin = vf_set(zero);
+    vf highest = vf_set(((float)best - zero) * (scale * LOG2_E));
     for (int64_t f = 0; f < n_merged; f += LANES) {
-        const vf counted = vf_fma(vf_load_i32(scores + f), factor, vf_mul(vf_load(log_counts + f), vf_set(LOG2_E)));
+        const vf score = vf_sub(vf_load_i32(scores + f), origin);
+        const vf counted = vf_fma(score, factor, vf_mul(vf_load(log_counts + f), vf_set(LOG2_E)));
         vf_store(exps + f, counted);
         highest = vf_max(highest, counted);
     }
@@ -88,7 +93,7 @@ static inline float softmax_to_shorts(int32_t *scores, int64_t frames, int64_t p
         totals = vf_add(totals, term);
     }
     for (int64_t f = n_merged; f < padded; f += LANES) {
-        const vf term = vf_exp2(vf_fma(vf_load_i32(scores + f), factor, shift));
+        const vf term = vf_exp2(vf_fma(vf_sub(vf_load_i32(scores + f), origin), factor, shift));
         vf_store(exps + f, term);
         totals = vf_add(totals, term);
     }
