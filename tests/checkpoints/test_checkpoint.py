@@ -101,15 +101,16 @@ def test_packed_weights_are_reused_and_rebuilt_when_damaged(tmp_path, monkeypatc
         return without_stats(Transcriber("tiny", None, device="cpu").transcribe(sample("hello.wav")))
 
     def inodes():
-        return [path.stat().st_ino for path in sorted(tmp_path.rglob("*.pt"))]
+        return [path.stat().st_ino for path in sorted(tmp_path.rglob("*.bin"))]
 
     expected, written = transcribe(), inodes()
-    assert (transcribe(), inodes(), len(written)) == (expected, written, 2)
-    first, second = sorted(tmp_path.rglob("*.pt"))
+    assert (transcribe(), inodes(), len(written)) == (expected, written, 3)
+    first, second, third = sorted(tmp_path.rglob("*.bin"))  # the encoder, the decoder and the padding's table
     with first.open("r+b") as file:
         file.seek(first.stat().st_size // 2)
         file.write(bytes(range(256)) * 64)
     os.truncate(second, 1000)
+    os.truncate(third, 0)
     assert transcribe() == expected
     assert all(new != old for new, old in zip(inodes(), written, strict=True))
 

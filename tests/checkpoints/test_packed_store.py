@@ -1,12 +1,13 @@
+import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
-import torch
 
 from whisper_spec.checkpoints import packed_store
 
-WEIGHTS = torch.arange(64, dtype=torch.int8)
+WEIGHTS = np.arange(64, dtype=np.int8)
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def load(tmp_path, store):
 
         def pack():
             packs.append(name)
-            return {"layer": {"weights": WEIGHTS.clone(), "outputs": torch.tensor(8)}}
+            return {"layer": {"weights": WEIGHTS.copy(), "outputs": np.array([8])}}
 
         prepared = packed_store.load_or_pack([source], part, pack)
         return prepared["layer"]["weights"], bool(packs)
@@ -37,12 +38,12 @@ def load(tmp_path, store):
 
 def test_damage_that_keeps_the_sum_is_found(load, store):
     load("model")
-    (entry,) = store.glob("*.pt")
-    intact = WEIGHTS.numpy().tobytes()
+    (entry,) = store.glob("*.bin")
+    intact = WEIGHTS.tobytes()
     swapped = intact[8:16] + intact[:8] + intact[16:]
     entry.write_bytes(entry.read_bytes().replace(intact, swapped))
     weights, was_packed = load("model")
-    assert was_packed and torch.equal(weights, WEIGHTS)
+    assert was_packed and np.array_equal(weights, WEIGHTS)
 
 
 @pytest.mark.parametrize("change", [Path.unlink, lambda path: path.write_text("trained further")])
@@ -56,24 +57,36 @@ def test_entries_go_with_their_checkpoint_and_the_others_stay(load, store, tmp_p
     change(tmp_path / "other")
     _, was_packed = load("kept")
     assert not was_packed and set(store.iterdir()) == kept
-    assert torch.equal(mapped, WEIGHTS)
+    assert np.array_equal(mapped, WEIGHTS)
 
 
 def test_entries_of_another_layout_go(load, store, monkeypatch):
     load("old")
     monkeypatch.setattr(packed_store, "LAYOUT_VERSION", packed_store.LAYOUT_VERSION + 1)
     load("new")
-    assert len(list(store.glob("*.pt"))) == 1
+    assert len(list(store.glob("*.bin"))) == 1
 
 
-def test_the_first_layouts_entries_are_replaced_or_dropped(load, store):
+def test_earlier_layouts_entries_are_replaced_or_dropped(load, store):
     load("model")
-    (entry,) = store.glob("*.pt")
+    (entry,) = store.glob("*.bin")
     entry.with_suffix(".json").unlink()
-    for path in (entry, store / f"{'0' * 24}.pt"):
-        torch.save({"stamp": "[1]", "checksum": 0, "prepared": {}}, path)
+    without_record, with_record = store / f"{'0' * 24}.pt", store / f"{'1' * 24}.pt"
+    for path in (entry, without_record, with_record):
+        path.write_bytes(b"of an earlier layout")
+    record = {"sources": [str(store.parent / "model")], "stamp": "[2]"}
+    with_record.with_suffix(".json").write_text(json.dumps(record))
     weights, _ = load("model")
-    assert torch.equal(weights, WEIGHTS) and list(store.glob("*.pt")) == [entry]
+    assert np.array_equal(weights, WEIGHTS)
+    assert set(store.iterdir()) == {entry, entry.with_suffix(".json")}
+
+
+@pytest.mark.parametrize("n_bytes", [0, 10, 64, -1])
+def test_an_entry_that_was_cut_short_is_packed_again(load, store, n_bytes):
+    load("model")
+    (entry,) = store.glob("*.bin")
+    entry.write_bytes(entry.read_bytes()[:n_bytes])
+    assert [load("model")[1] for _ in range(2)] == [True, False]
 
 
 @pytest.mark.parametrize("record", ["{", "[]", '{"sources": [1], "stamp": ""}'])

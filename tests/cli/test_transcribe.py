@@ -84,7 +84,7 @@ def test_a_transcript_needs_neither_transformers_nor_librosa():
     command = [sys.executable, "-X", "importtime", *PROGRAM[1:], "transcribe", HELLO, "--model", "tiny"]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split()[-1] for line in run.stderr.splitlines()}
-    assert "torch" in imported and not imported & {"transformers", "librosa"}
+    assert "numpy" in imported and not imported & {"transformers", "librosa"}
 
 
 def test_outputs_mirror_the_tree_and_a_bad_file_stops_nothing(cli, tmp_path):

@@ -38,7 +38,8 @@ def test_a_given_pause_ends_a_window(tiny):
     assert tiny.transcribe(audio[: round(spans[1][0] + 3) * RATE]).stats.windows == 1
     transcript = tiny.transcribe(audio, pause=0.9)
     starts = sorted({segment.seek / 100 for segment in transcript.segments})
-    assert starts == pytest.approx([start for start, _ in spans], abs=0.6)
+    for start, (utterance_start, _) in zip(starts, spans, strict=True):
+        assert utterance_start - 1 < start <= utterance_start  # in the pause before it
     assert wer(" ".join(map(sample_text, NAMES)), transcript.text) < 0.2
 
 

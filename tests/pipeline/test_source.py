@@ -40,7 +40,7 @@ def run_until_idle(scheduler):
 
 def schedule(engine, source, options):
     scheduler = Scheduler(engine.new_batch(options))
-    recording = Recording("live", source, engine.prepare(options), engine.new_stats())
+    recording = Recording("live", source, engine.prepare(options), engine.new_stats(options))
     scheduler.add(recording)
     return scheduler, recording
 

@@ -3,7 +3,6 @@
 from functools import cache
 
 import pytest
-import torch
 
 from tests.support.speech import RATE, sample
 from whisper_spec.audio.features import log_mel, power_spectrum
@@ -40,7 +39,7 @@ class ScriptedDraft:
 
 @cache
 def encode(model, clip):
-    features = torch.from_numpy(log_mel(power_spectrum(sample(clip)[: 16 * RATE]), 80))
+    features = log_mel(power_spectrum(sample(clip)[: 16 * RATE]), 80)
     return model.network.encode([features])[0]
 
 

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
-import torch
 
 from tests.support.speech import sample
+from whisper_spec.backends.hardware import CPU
 from whisper_spec.families.whisper.features import spectrogram_of
 
 
@@ -9,6 +10,6 @@ from whisper_spec.families.whisper.features import spectrogram_of
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 def test_windows_encode_together_as_they_do_alone(model_pair, precision):
     encoder = model_pair(precision, model="tiny").target.network.encoder
-    mels = [spectrogram_of(sample(name), torch.device("cpu"))(80) for name in ("weather.flac", "hello.wav")]
-    alone = torch.cat([encoder([mel]) for mel in mels])
-    torch.testing.assert_close(encoder(mels), alone, atol=0 if precision == "int8" else 1e-3, rtol=0)
+    mels = [spectrogram_of(sample(name), CPU)(80, None) for name in ("weather.flac", "hello.wav")]
+    alone = np.stack([encoder([mel])[0] for mel in mels])
+    np.testing.assert_allclose(np.stack(encoder(mels)), alone, atol=0 if precision == "int8" else 1e-3, rtol=0)

@@ -4,6 +4,7 @@ import copy
 import random
 from functools import cache
 
+import numpy as np
 import pytest
 import torch
 
@@ -82,8 +83,8 @@ def test_a_text_draft_may_fill_the_widest_pass(model_pair, tmp_path, draft_lengt
 
 @cache
 def encode(models, clip):
-    features = models.family.features(sample(clip), torch.device("cpu"))
-    return models.target.network.encode([features(models.checkpoint)])[0]
+    features = models.family.features(sample(clip), models.backend.device)
+    return models.target.network.encode([features(models.checkpoint, None)])[0]
 
 
 def new_runner(models, uses_graphs, n_rows=1, window=None):
@@ -202,7 +203,7 @@ def test_an_overflow_in_one_window_spoils_no_later_one(tiny_pair):
     for value in (torch.inf, 0.0):
         runner.write_cross_attention(0, torch.full((1500, 384), value))
         probabilities = runner.probe(0, [tiny_pair.family.vocabulary.start_of_transcript] * (9 if value else 1))
-        assert bool(probabilities.isnan().any()) == bool(value)
+        assert bool(np.isnan(probabilities).any()) == bool(value)
 
 
 @pytest.mark.slow

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-import torch
 import transformers
 
 from tests.support.checkpoints import copy_checkpoint, distil_layout, edit_json, large_v3_layout
 from tests.support.moonshine import moonshine_folder
 from tests.support.speech import RATE, sample, silence, tokens
 from whisper_spec import Transcriber
+from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.transformers.backend import TransformersBackend
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
@@ -101,7 +101,7 @@ def test_int8_and_draft_window_are_refused_by_name():
 
 def test_only_whisper_on_cuda_defaults_to_float16(tmp_path):
     def precision(device, name):
-        backend = TransformersBackend("auto", torch.device(device), 1)
+        backend = TransformersBackend("auto", Device(device), 1)
         backend.check(Checkpoint(parse_model_name(name)))
         return backend.precision
 

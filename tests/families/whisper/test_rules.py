@@ -30,7 +30,7 @@ def test_the_rules_choose_as_transformers_processors_do(whisper, seed):
         logits[0, vocabulary.first_timestamp :] -= rng.uniform(0, 7)
         logits[0, rng.choice([*config.suppress_tokens[-5:], vocabulary.no_timestamps, 220])] += rng.choice([0, 20])
         allowed = torch.tensor([whisper.rules.allowed(row, generated)])
-        token, logprob = twins.pick(logits, whisper.rules.biases, allowed, None)
+        token, logprob = twins.pick(logits, torch.from_numpy(whisper.rules.biases), allowed, None)
         expected = theirs(torch.tensor([generated], dtype=torch.long), logits).log_softmax(1).max(1)
         assert (token.item(), logprob.item()) == (
             expected.indices.item(),
