@@ -102,6 +102,28 @@ def test_failed_rows_keep_their_references_in_the_right_units(cli, folder):
     assert (report["plain"]["deletions"], report["plain"]["cer"]) == (5 + 1 + 1, 1)  # "one two three" is "123"
 
 
+@pytest.mark.parametrize(("given", "plain", "other"), [("auto", "table", "full"), ("full", "full", "table")])
+@pytest.mark.slow
+def test_both_paddings_are_shown_with_their_error_rates(cli, folder, given, plain, other):
+    (folder / "hello.txt").write_text(sample_text("hello.wav").replace("small", "tall"))
+    flags = ["--model", "base", "--draft", "none", "--padding", given, "--compare-padding"]
+    status, out, report = evaluate(cli, folder, *flags, "--html", folder / "page.html")
+    _, run = report["runs"]  # the first is that of `--draft none`
+    assert (status, report["settings"]["padding"], run["name"]) == (0, plain, f"plain, padding {other}")
+    assert report["plain"]["wer"] == run["wer"] == 1 / 17
+    (rates,) = (line for line in out.splitlines() if line.lstrip("│ ").startswith("WER"))
+    assert rates.count("5.88%") == 2
+    for shown in (out, (folder / "page.html").read_text(encoding="utf-8")):
+        assert f"padding {plain}" in shown and f"padding {other}" in shown
+
+
+@pytest.mark.slow
+def test_paddings_are_not_compared_on_a_back_end_without_a_table(cli, folder):
+    flags = ["--model", "tiny", "--draft", "none", "--backend", "transformers", "--compare-padding"]
+    status, _, err = cli("eval", folder, *flags)
+    assert status != 0 and len(err.splitlines()) == 1 and "table" in err
+
+
 @pytest.mark.slow
 def test_text_alone_can_be_the_draft(cli, folder):
     _, _, report = evaluate(cli, folder, "--model", "tiny", "--draft", "none", "--draft-text", SAMPLES / "hello.txt")

@@ -38,6 +38,8 @@ def heading(report: Report) -> str:
     parts = [shortened(settings["model"]), f"{settings['precision']} on {device}"]
     if backend := settings.get("backend"):
         parts.append(f"{backend} back end")
+    if padding := settings.get("padding"):
+        parts.append(f"padding {padding}")
     parts.append(f"{settings['threads']} threads")
     parts.append(f"{report['plain']['files']} files")
     if settings.get("repeats", 1) > 1:
