@@ -44,6 +44,35 @@ def test_a_recording_is_taken_up_at_its_last_finished_window(cli, tmp_path, monk
 
 
 @pytest.mark.slow
+def test_a_recording_of_joined_windows_is_taken_up_and_keeps_its_times(cli, tmp_path, monkeypatch):
+    talk = write_talk(tmp_path / "talk.wav", 6)
+    flags = ["--padding", "full", "--word-timestamps", "--no-fallback", "--batch-size", 1, *ALL]
+    assert cli("transcribe", talk, "-o", tmp_path / "whole", *flags)[0] == 0
+    interrupt_after(monkeypatch, FileJournal, "add", 1)
+    assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 130
+    assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 0
+
+    assert outputs(tmp_path / "out") == outputs(tmp_path / "whole")
+    resumed, whole = (json.loads((tmp_path / name / "talk.wav.json").read_bytes()) for name in ("out", "whole"))
+    assert 0 < resumed["stats"]["windows"] < whole["stats"]["windows"] < 6
+
+
+@pytest.mark.slow
+def test_windows_left_unjoined_by_an_earlier_release_lose_and_double_no_text(cli, tmp_path, monkeypatch):
+    talk = write_talk(tmp_path / "talk.wav", 2)
+    flags = ["--padding", "full", "--no-fallback", *ALL]
+    assert cli("transcribe", talk, "-o", tmp_path / "whole", *flags)[0] == 0
+    with monkeypatch.context() as earlier:
+        earlier.setattr("whisper_spec.pipeline.source.can_join", lambda *_: False)
+        interrupt_after(earlier, FileJournal, "add", 1)
+        assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 130
+    assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 0
+
+    assert outputs(tmp_path / "out") == outputs(tmp_path / "whole")
+    assert json.loads((tmp_path / "out/talk.wav.json").read_bytes())["stats"]["windows"] == 1
+
+
+@pytest.mark.slow
 def test_windows_made_with_other_settings_are_not_taken_up(cli, tmp_path, monkeypatch):
     arguments = ["transcribe", write_talk(tmp_path / "talk.wav", 2), "-o", tmp_path, "--model", "tiny", "-f", "json"]
     interrupt_after(monkeypatch, FileJournal, "add", 1)

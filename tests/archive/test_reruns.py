@@ -131,6 +131,22 @@ def test_job_state_of_format_1_is_still_understood(cli, tmp_path):
     assert (out / "weather.flac.txt").read_text().startswith("Yesterday")
 
 
+@pytest.mark.parametrize(
+    ("flags", "n_redone"), [([], 0), (["--padding", "auto"], 0), (["--padding", "full"], 1), (["--pause", "2"], 1)]
+)
+def test_a_job_from_before_padding_and_pause_is_redone_only_if_they_are_changed(job, tmp_path, flags, n_redone):
+    shutil.rmtree(tmp_path / "in/x")
+    for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
+        stored = json.loads(path.read_bytes())
+        settings = stored["outputs"]["txt"]["settings"]
+        del settings["padding"], settings["pause"]
+        path.write_text(json.dumps(stored))
+    status, _ = job(*flags)
+    records = [json.loads(path.read_bytes()) for path in (tmp_path / "out/.whisper-spec").glob("*/*.json")]
+    assert status == 0
+    assert sum("padding" in record["outputs"]["txt"]["settings"] for record in records) == n_redone
+
+
 def test_job_state_from_a_later_release_is_left_alone(job, tmp_path):
     for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
         path.write_text(json.dumps({"format_version": 2}))
