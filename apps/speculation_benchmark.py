@@ -67,6 +67,8 @@ def benchmark(
     engines = {"plain": plain} | {
         mode: Engine(plain.models if mode == "text" else drafted) for mode in modes.split(",")
     }
+    # The draft's first use makes its padding table. This engine is thrown away, with what it learns of costs.
+    _transcribe(Engine(drafted), paths[:1], replace(options, speculate="always", clip_timestamps="0,2"))
     for engine in engines.values():  # pages the buffers in, and teaches the cost model nothing about the draft
         _transcribe(engine, paths[:together], replace(options, speculate="never", clip_timestamps="0,2"))
 

@@ -41,7 +41,7 @@ def expected(ours):
 @pytest.mark.filterwarnings("ignore:.*no usable timestamps")
 def test_a_long_recording_in_a_drafted_batch_gives_our_networks_tokens_and_word_times(ours):
     audio = np.concatenate([clip(), silence(31), sample("hello.wav"), silence(31), clip()])
-    options = {"language": "en", "word_timestamps": True, "batch_size": 2}
+    options = {"language": "en", "word_timestamps": True, "batch_size": 2, "pause": 3}
     expected = ours.transcribe(audio, **options)
     found = stock(draft="tiny").transcribe(audio, draft_length=7, **options)
     assert tokens(found) == tokens(expected)
