@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, to_frames
+from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, frame_levels, to_frames
 from whisper_spec.families.whisper.vocabulary import SECONDS_PER_TIMESTAMP
 from whisper_spec.transcript.passages import Passage
 
@@ -18,6 +18,7 @@ _LEAD_SECONDS = 0.2  # kept around speech when a passage is drawn in to it
 _SKIPPED_SPEECH_SECONDS = 1.5  # less than this outside every passage is the imprecision of timestamps
 _UNFINISHED_SPEECH_SECONDS = 0.25
 _SURE_SPEECH_SECONDS = 1.0  # less than this after a timestamp may be the end of the word before it
+_LOUD_SHARE = 0.2  # of the level of a window's loud frames
 _REWIND_SECONDS = 0.6
 
 
@@ -95,15 +96,22 @@ def skipped_parts(passages: list[Passage], audio: Excerpt, unfinished: bool) -> 
     ends = [*(passage.start for passage in passages), audio.end_seconds]
     parts = []
     for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        asked_for = unfinished and index == len(passages)
-        least = _SKIPPED_SPEECH_SECONDS
-        if asked_for:
-            least = _SURE_SPEECH_SECONDS if audio.speech is None else _UNFINISHED_SPEECH_SECONDS
-        if (asked_for or audio.speech is not None) and audio.speech_seconds(start, end) >= least:
+        if _holds_words(audio, start, end, asked_for=unfinished and index == len(passages)):
             part = audio.part(*(to_frames(time - audio.start_seconds) for time in _whole_words(audio, start, end)))
             if part.seconds < audio.seconds - 0.5:
                 parts.append(part)
     return parts
+
+
+def _holds_words(audio: Excerpt, start: float, end: float, asked_for: bool) -> bool:
+    if audio.speech is not None:
+        least = _UNFINISHED_SPEECH_SECONDS if asked_for else _SKIPPED_SPEECH_SECONDS
+        return audio.speech_seconds(start, end) >= least
+    # Without the VAD only the model's asking counts, for a second of anything or a moment as loud as its speech.
+    levels = frame_levels(audio.samples)
+    is_loud = levels[to_frames(start - audio.start_seconds) :] > _LOUD_SHARE * np.percentile(levels, 90)
+    loud_seconds = int(is_loud.sum()) * FRAME_SECONDS
+    return asked_for and (end - start >= _SURE_SPEECH_SECONDS or loud_seconds >= _UNFINISHED_SPEECH_SECONDS)
 
 
 def _whole_words(audio: Excerpt, start: float, end: float) -> tuple[float, float]:
