@@ -58,6 +58,7 @@ class DraftCost:
     def __init__(self) -> None:
         self._saving: dict[int, Recent] = defaultdict(Recent)  # seconds a committed token
         self._price: dict[int, Recent] = defaultdict(Recent)  # of a proposed token, in plain tokens
+        self._round_loss = Recent()  # seconds
         self._start = Recent(0.7)  # seconds a unit of input
         self._allowance = 0.0  # seconds that trials may lose
 
@@ -75,9 +76,11 @@ class DraftCost:
         if saving is None or expected_tokens * saving > cost:
             return True
         loss = cost - expected_tokens * max(saving, 0)
-        if self._allowance < 2 * loss:  # the trial's first rounds may lose as much again
+        # The trial's rounds lose too, and far more than its start where the draft shares the target's encoder.
+        loss += max(loss, _MIN_ROUNDS * self._round_loss.value)
+        if self._allowance < loss:
             return False
-        self._allowance -= 2 * loss
+        self._allowance -= loss
         self._saving[n_rows].count = 0  # so that the trial gets its rounds
         return True
 
@@ -101,6 +104,7 @@ class DraftCost:
         """`gained`: tokens beyond the one a row that a plain round gives. `committed`: by this draft's rows."""
         extra, token_seconds = seconds - plain_seconds, plain_seconds / n_rows
         self._saving[n_rows].add(gained * token_seconds - extra, committed)
+        self._round_loss.add(extra - gained * token_seconds)
         self._price[n_rows].add(extra / token_seconds, proposed)
 
     def record_bypass(self, n_rows: int, committed: int) -> None:

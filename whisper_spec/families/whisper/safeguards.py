@@ -45,6 +45,8 @@ class Safeguards:
             window.warnings.append(overflow_warning(audio))
             return
         if self._is_silence(ladder[-1]):
+            if audio.speech_seconds() >= _MOMENT_SECONDS:  # the VAD is surer than that
+                self._try_utterances()
             return
         best = max(ladder, key=self._merit)
         if self._needs_split(best):
@@ -69,18 +71,24 @@ class Safeguards:
 
     def _settle_timed(self, best: WhisperRow, passages: list[Passage]) -> None:
         window, audio = self._window, self._audio
-        if self._options.fallback and self._can_split and timing.has_too_little_text(passages, audio):
-            utterances = audio.utterances(_MIN_TAKE_SECONDS)
-            if len(utterances) > 1:
-                window.kept = None
-                self._add_children(utterances)
-                return
+        if timing.has_too_little_text(passages, audio) and self._try_utterances():
+            window.kept = None
+            return
         timing.fit_to_speech(passages, audio)
         if window.depth == 0 and self._ends_doubtfully(best, passages):
             del passages[-1]
         window.passages = passages
         if self._may_have_children:
             self._add_children(timing.skipped_parts(passages, audio, unfinished=len(passages[-1].closing) > 1))
+
+    def _try_utterances(self) -> bool:
+        """Has each utterance heard alone, if there are several. Returns whether it does."""
+        may_split = self._options.fallback and self._can_split
+        utterances = self._audio.utterances(_MIN_TAKE_SECONDS) if may_split else []
+        if len(utterances) < 2:
+            return False
+        self._add_children(utterances)
+        return True
 
     def _add_children(self, parts: list[Excerpt]) -> None:
         for part in parts:
