@@ -18,6 +18,7 @@ _LATENESS_PER_FRAME = 0.04  # a cut one second later is worth a pause 40 ms shor
 _QUIET_PEAK, _RAISED_PEAK = 0.03, 0.3
 _FAINT_SHARE = 0.04  # of the window's peak: 28 dB down
 _LEVEL_PAUSE_SECONDS, _MIN_RAISED_SECONDS = 0.15, 0.4
+_STRAY_SECONDS = 0.2  # of speech, which a timestamp may take from its neighbour
 OVERLAP = 110  # frames that two windows share where speech has no pause
 
 
@@ -66,6 +67,14 @@ class Excerpt:
     def recording_seconds(self, seconds: float) -> float:
         shifts = [seam.shift_seconds for seam in self.seams if seam.seconds < seconds]
         return seconds + (shifts[-1] if shifts else 0.0)
+
+    def seams_in_speech(self, start: float, end: float) -> list[Seam]:
+        """Those with some of that span's speech on either side."""
+        return [
+            seam
+            for seam in self.seams
+            if min(self.speech_seconds(start, seam.seconds), self.speech_seconds(seam.seconds, end)) >= _STRAY_SECONDS
+        ]
 
     @property
     def start_seconds(self) -> float:

@@ -1,26 +1,32 @@
-"""Joining short excerpts into one, for an encoder that costs the same whatever a window holds."""
+"""Joining short excerpts into one, so that they share a window: its fixed costs, and each other as context."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from whisper_spec.audio.excerpt import Excerpt, Seam
+from whisper_spec.audio.excerpt import Excerpt, Seam, to_frames
 from whisper_spec.audio.features import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_spec.audio.speech import FRAME
 
 _MAX_PART_SECONDS = 17.5  # a longer one may have been cut inside speech, and overlap the next
-_MAX_GAP_SECONDS = 30.0  # the model may write one segment across a gap
+_MAX_GAP_SECONDS = 30.0  # beyond it, the talk is likely another one
+# Of the margins at a seam. The VAD takes speech up late, and lets go of it late.
+_LEAD_FRAMES = to_frames(0.35)
+_TAIL_FRAMES = to_frames(0.2)
 
 
-def can_join(first: Excerpt, second: Excerpt) -> bool:
+def join(first: Excerpt, second: Excerpt) -> Excerpt | None:
+    """None if they do not belong in one window. Both must have been cut with the VAD."""
     gap_seconds = second.start_seconds - first.recording_seconds(first.end_seconds)
-    fits = first.n_frames * FRAME + len(second.samples) <= WINDOW_SAMPLES
-    return fits and second.seconds < _MAX_PART_SECONDS and 0 < gap_seconds <= _MAX_GAP_SECONDS
-
-
-def join(first: Excerpt, second: Excerpt) -> Excerpt:
-    assert first.speech is not None and second.speech is not None
+    if second.seconds >= _MAX_PART_SECONDS or not 0 < gap_seconds <= _MAX_GAP_SECONDS:
+        return None
+    first = first.part(0, _speech_frames(first)[-1] + 1 + _TAIL_FRAMES)
+    second = second.part(_speech_frames(second)[0] - _LEAD_FRAMES, second.n_frames)
     whole_frames = np.pad(first.samples, (0, -len(first.samples) % FRAME))
+    if len(whole_frames) + len(second.samples) > WINDOW_SAMPLES:
+        return None
+
+    assert first.speech is not None and second.speech is not None
     seam_seconds = (first.first_sample + len(whole_frames)) / SAMPLE_RATE
     return replace(
         first,
@@ -28,3 +34,8 @@ def join(first: Excerpt, second: Excerpt) -> Excerpt:
         speech=np.concatenate([first.speech, second.speech]),
         seams=(*first.seams, Seam(seam_seconds, second.start_seconds - seam_seconds)),
     )
+
+
+def _speech_frames(excerpt: Excerpt) -> list[int]:
+    assert excerpt.speech is not None
+    return np.flatnonzero(excerpt.speech).tolist()

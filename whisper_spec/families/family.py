@@ -50,7 +50,7 @@ class Family(ABC):
     max_length: int  # of a row, prompt included
     max_prompt = 1
     max_batch_size: int | None = None
-    has_fixed_cost = False  # whether its encoder pads every window to one length
+    joins_utterances = False  # short ones share a window; it must time the words of a passage that crosses a seam
     is_padding_table_safe = False  # whether WER has been shown to be no worse with it
     tokens_a_second = 4.0  # of speech, in languages where a small draft is of any use
 

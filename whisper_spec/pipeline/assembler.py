@@ -4,7 +4,7 @@ import math
 from collections import defaultdict, deque
 
 from whisper_spec.pipeline.resuming import FinishedWindow, Journal
-from whisper_spec.pipeline.seams import move_to_recording_clock
+from whisper_spec.pipeline.seams import on_recording_clock
 from whisper_spec.pipeline.segment_order import SegmentOrder
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.pipeline.warning_log import WarningLog
@@ -68,7 +68,7 @@ class Assembler:
         fixed_language = window.language if window.is_language_final else None
         passages = _joined_passages(window)
         if window.audio.seams:
-            move_to_recording_clock(passages, window.audio)
+            passages = on_recording_clock(passages, window.audio, window.options.word_timestamps)
         finished = FinishedWindow(passages, fixed_language, previous_tokens, list(self._warning_log), window.votes)
         if self._journal:
             self._journal.add(window.audio, finished)

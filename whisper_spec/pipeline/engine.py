@@ -69,8 +69,7 @@ class Engine:
         journal = None
         if isinstance(audio, Resumable):
             audio, journal = audio
-        joins = not request.padding_table and self.models.family.has_fixed_cost
-        source = FileSource(audio, request.options, reading, joins)
+        source = FileSource(audio, request.options, reading, self.models.family.joins_utterances)
         recording = Recording(name_of(audio), source, request, self.new_stats(request.options), journal)
         recording.trace = [] if trace else None
         return recording

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from whisper_spec.audio.ahead import ReadAhead
 from whisper_spec.audio.excerpt import Excerpt
-from whisper_spec.audio.joiner import can_join, join
+from whisper_spec.audio.joiner import join
 from whisper_spec.audio.source import Audio, name_of, open_audio
 from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.errors import AudioError, WhisperSpecError, first_line
@@ -109,8 +109,8 @@ class FileSource:
 def _joined(cuts: Iterator[Cut]) -> Iterator[Cut]:
     held: Cut | None = None
     for cut in cuts:
-        if held and can_join(held.audio, cut.audio):
-            held = Cut(join(held.audio, cut.audio), cut.settled_seconds)
+        if held and (joined := join(held.audio, cut.audio)):
+            held = Cut(joined, cut.settled_seconds)
             continue
         if held:
             yield held

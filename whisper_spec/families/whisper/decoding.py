@@ -42,7 +42,8 @@ class WindowDecoding:
             yield ladder[-1]
 
         safeguards.settle(ladder)
-        if window.options.word_timestamps and window.passages:
+        crosses_seam = any(window.audio.seams_in_speech(passage.start, passage.end) for passage in window.passages)
+        if crosses_seam or (window.options.word_timestamps and window.passages):
             with timed(window.stats, "alignment_seconds"):
                 add_word_times(window, self._traits, self._runner.decoder, self._index)
 

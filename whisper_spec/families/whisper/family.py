@@ -32,7 +32,7 @@ _TABLE_CHECKED_ON = ("tiny", "base", "small")  # see docs/performance.md
 
 
 class Whisper(Family):
-    has_fixed_cost = True
+    joins_utterances = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
