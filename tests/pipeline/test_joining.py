@@ -18,9 +18,11 @@ def sparse_talk(pause_seconds):
 
 
 @pytest.mark.parametrize("word_timestamps", [False, True])
-def test_with_full_padding_utterances_share_a_window_and_keep_their_times(tiny, word_timestamps):
+@pytest.mark.parametrize("options", [{"padding": "full"}, {"padding": "table", "language": "en"}])
+def test_utterances_share_a_window_and_keep_their_times(tiny, word_timestamps, options):
     audio, spans = sparse_talk(7)
-    transcript = tiny.transcribe(audio, padding="full", word_timestamps=word_timestamps)
+    transcript = tiny.transcribe(audio, word_timestamps=word_timestamps, **options)
+    assert all(bool(segment.words) == word_timestamps for segment in transcript.segments)
     assert transcript.stats.windows == 1
     assert_times_in_order(transcript)
     for name, (start, end) in zip(NAMES, spans, strict=True):
@@ -29,8 +31,17 @@ def test_with_full_padding_utterances_share_a_window_and_keep_their_times(tiny, 
 
 
 @pytest.mark.parametrize("options", [{"padding": "table"}, {"padding": "full", "pause": 3}])
-def test_nothing_is_joined_with_the_table_or_across_a_given_pause(tiny, options):
+def test_nothing_is_joined_during_a_cheap_language_vote_or_across_a_given_pause(tiny, options):
     assert tiny.transcribe(sparse_talk(7)[0], **options).stats.windows == 3
+
+
+def test_a_segment_across_a_seam_is_split_there(tiny):
+    audio, spans = sparse_talk(7)
+    transcript = tiny.transcribe(audio, language="en", timestamps=False)
+    assert transcript.stats.windows == 1
+    for name, (start, end), segment in zip(NAMES, spans, transcript.segments, strict=True):
+        assert start - 0.7 < segment.start < segment.end < end + 0.7
+        assert wer(sample_text(name), segment.text) < 0.25
 
 
 def test_a_given_pause_ends_a_window(tiny):

@@ -1,5 +1,7 @@
 """The cache itself: lengths, layouts and buffers. transformers is slow to import, so its interface is apart."""
 
+import math
+import mmap
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,14 +11,20 @@ from whisper_spec.cache.layouts import FullLayout, RingLayout
 from whisper_spec.cache.timeline import Layout, Placement, Timeline
 
 
+def _untouched_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Slots that are never used cost no memory. numpy would ask for huge pages, which each hold many heads."""
+    n_bytes = math.prod(shape) * dtype.itemsize
+    return np.ndarray(shape, dtype, mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY))
+
+
 def zeroed_buffer(shape: tuple[int, ...], dtype: Any, device: Any) -> Any:
     """An array for numpy's `dtype`, or a tensor for torch's, which is imported only then."""
     if isinstance(dtype, np.dtype):
-        return np.zeros(shape, dtype)
+        return _untouched_zeros(shape, dtype)
     import torch
 
-    if device.type == "cpu":  # from numpy, the pages of rows that are never used cost no memory
-        zeros = np.zeros(shape, f"i{dtype.itemsize}")  # as integers, since numpy has no bfloat16
+    if device.type == "cpu":
+        zeros = _untouched_zeros(shape, np.dtype(f"i{dtype.itemsize}"))  # as integers, since numpy has no bfloat16
         return torch.from_numpy(zeros).view(dtype)
     return torch.zeros(shape, dtype=dtype, device=device)
 

@@ -1,5 +1,6 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
+import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from whisper_spec.errors import OptionError
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
+from whisper_spec.pipeline.language_vote import DECIDING_SECONDS
 from whisper_spec.pipeline.recording import Recording, Update
 from whisper_spec.pipeline.resuming import Resumable
 from whisper_spec.pipeline.scheduler import Scheduler
@@ -69,7 +71,7 @@ class Engine:
         journal = None
         if isinstance(audio, Resumable):
             audio, journal = audio
-        source = FileSource(audio, request.options, reading, self.models.family.joins_utterances)
+        source = FileSource(audio, request.options, reading, self._join_after_seconds(request))
         recording = Recording(name_of(audio), source, request, self.new_stats(request.options), journal)
         recording.trace = [] if trace else None
         return recording
@@ -86,6 +88,15 @@ class Engine:
 
     def new_batch(self, options: DecodeOptions) -> Batch:
         return Batch(self.models, self._batch_shape(options))
+
+    def _join_after_seconds(self, request: Request) -> float:
+        options, family = request.options, self.models.family
+        needs_each_pause = options.pause is not None or options.split_channels or options.multilingual
+        if needs_each_pause or not options.vad or not family.joins_utterances:
+            return math.inf
+        # Where short windows are cheap, each utterance has its own say in the language.
+        must_vote = len(family.candidate_languages(options)) > 1
+        return DECIDING_SECONDS if must_vote and request.padding_table else 0.0
 
     def _uses_padding_table(self, options: DecodeOptions) -> bool:
         models = self.models

@@ -1,5 +1,6 @@
 """Where a recording's windows come from."""
 
+import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -49,9 +50,11 @@ class Reading:
 class FileSource:
     """A file, bytes or an array, read and cut as a stream."""
 
-    def __init__(self, audio: Audio, options: DecodeOptions, reading: Reading, joins: bool = False) -> None:
-        """With `joins`, short utterances share a window, where the options allow."""
-        self._joins = joins and options.vad and options.pause is None and not options.split_channels
+    def __init__(
+        self, audio: Audio, options: DecodeOptions, reading: Reading, join_after_seconds: float = math.inf
+    ) -> None:
+        """Once `join_after_seconds` of speech have been cut, short utterances share a window."""
+        self._join_after_seconds = join_after_seconds
         self.duration = 0.0
         self.declared_seconds: float | None = None
         self.notices: list[str] = []
@@ -102,11 +105,15 @@ class FileSource:
                 yield first_two.pop()._replace(is_whole=True)
             # Hours of digital silence would otherwise wait, with their samples, behind one open window.
             cuts = (cut for cut in chain(first_two, cuts) if cut.audio.samples.any())
-            yield from _joined(cuts) if self._joins else cuts
+            yield from _joined(cuts, self._join_after_seconds)
             self.duration = stream.duration
 
 
-def _joined(cuts: Iterator[Cut]) -> Iterator[Cut]:
+def _joined(cuts: Iterator[Cut], after_seconds: float) -> Iterator[Cut]:
+    while after_seconds > 0 and (alone := next(cuts, None)):
+        after_seconds -= alone.audio.speech_seconds()
+        yield alone
+
     held: Cut | None = None
     for cut in cuts:
         if held and (joined := join(held.audio, cut.audio)):
