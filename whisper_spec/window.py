@@ -12,6 +12,8 @@ from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.passages import Passage, Scores, compression_ratio
 from whisper_spec.transcript.stats import Stats
 
+_MUCH_MORE = 1.5  # a second take doubles the text
+
 # A window's input to the encoder of the target or of a draft, time first, and whole or of some length.
 Features = Callable[[Checkpoint, int | None], Array]
 
@@ -42,6 +44,7 @@ class Window:
     settled_seconds: float = 0.0  # no later window of the recording starts before this
     is_verbatim: bool = False  # it gets one greedy pass and no safeguard, as in transformers
     depth: int = 0  # a child decodes again some part of its parent's audio
+    doubts: Passage | None = None  # its parent's, which it and its siblings replace only if they hear much more
     previous_tokens: list[int] = field(default_factory=list)  # the text before it, where that is shown
 
     # From the encoder and the first pass of the decoder.
@@ -68,10 +71,24 @@ class Window:
     def done(self) -> bool:
         return self.decoded and all(child.done for child in self.children)
 
-    def add_child(self, audio: Excerpt, language: str | None = None) -> None:
+    def add_child(self, audio: Excerpt, language: str | None = None, doubts: Passage | None = None) -> None:
         child = Window(audio, self.request, self.stats, depth=self.depth + 1, previous_tokens=self.previous_tokens)
         child.language = language or self.language
+        child.doubts = doubts
         self.children.append(child)
+
+    def settle_doubts(self) -> None:
+        """Once it is done: keeps each doubted passage, or else the children that heard it again."""
+        for child in self.children:
+            child.settle_doubts()
+        for passage in {child.doubts for child in self.children if child.doubts}:
+            doubters = [child for child in self.children if child.doubts is passage]
+            heard = [own.text for child in doubters for each in child.with_descendants() for own in each.passages]
+            if len("".join(heard)) >= _MUCH_MORE * len(passage.text):
+                self.passages.remove(passage)
+            else:
+                self.children = [child for child in self.children if child not in doubters]
+        self.children.sort(key=lambda child: child.audio.first_sample)
 
     def with_descendants(self) -> Iterator["Window"]:
         yield self

@@ -63,6 +63,7 @@ class Assembler:
         return new
 
     def _finish(self, window: Window) -> FinishedWindow:
+        window.settle_doubts()
         self._warning_log.review(window)
         previous_tokens = self._text_so_far(window) if window.options.condition_on_previous_text else []
         fixed_language = window.language if window.is_language_final else None

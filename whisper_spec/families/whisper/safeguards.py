@@ -13,7 +13,6 @@ from whisper_spec.window import Window
 
 _MAX_DEPTH = 8
 _MIN_SPLIT_SECONDS = 4.0
-_MIN_TAKE_SECONDS = 0.6
 _MOMENT_SECONDS = 2.0
 _UNTIMED_WARNING = "The model gave no usable timestamps, so some segments have their window's bounds."
 
@@ -45,12 +44,14 @@ class Safeguards:
             window.warnings.append(overflow_warning(audio))
             return
         if self._is_silence(ladder[-1]):
-            if audio.speech_seconds() >= _MOMENT_SECONDS:  # the VAD is surer than that
-                self._try_utterances()
+            is_vad_surer = audio.speech_seconds() >= _MOMENT_SECONDS
+            utterances = audio.utterances(timing.MIN_TAKE_SECONDS)
+            if is_vad_surer and len(utterances) > 1 and self._options.fallback and self._can_split:
+                self._add_children(utterances)
             return
         best = max(ladder, key=self._merit)
         if self._needs_split(best):
-            utterances = [] if best.hit_limit else audio.utterances(_MIN_TAKE_SECONDS)
+            utterances = [] if best.hit_limit else audio.utterances(timing.MIN_TAKE_SECONDS)
             self._add_children(utterances if len(utterances) > 1 else audio.halves())
             return
 
@@ -71,24 +72,15 @@ class Safeguards:
 
     def _settle_timed(self, best: WhisperRow, passages: list[Passage]) -> None:
         window, audio = self._window, self._audio
-        if timing.has_too_little_text(passages, audio) and self._try_utterances():
-            window.kept = None
-            return
         timing.fit_to_speech(passages, audio)
         if window.depth == 0 and self._ends_doubtfully(best, passages):
             del passages[-1]
         window.passages = passages
         if self._may_have_children:
             self._add_children(timing.skipped_parts(passages, audio, unfinished=len(passages[-1].closing) > 1))
-
-    def _try_utterances(self) -> bool:
-        """Has each utterance heard alone, if there are several. Returns whether it does."""
-        may_split = self._options.fallback and self._can_split
-        utterances = self._audio.utterances(_MIN_TAKE_SECONDS) if may_split else []
-        if len(utterances) < 2:
-            return False
-        self._add_children(utterances)
-        return True
+        for passage in passages if self._options.fallback and self._can_split else ():
+            for take in timing.possible_takes(passage, audio):
+                window.add_child(take, doubts=passage)
 
     def _add_children(self, parts: list[Excerpt]) -> None:
         for part in parts:

@@ -13,6 +13,7 @@ _MIN_BYTES_A_SECOND = 7  # of UTF-8 text, in any script: under half the usual ra
 _TWO_TAKES_BYTES_A_SECOND = 12  # half of fast speech, or all of slow
 _TAKE_PAUSE_SECONDS = 0.3
 _TAKE_SHARE_TOLERANCE = 0.07
+MIN_TAKE_SECONDS = 0.6
 _MIN_JUDGED_SECONDS = 1.5
 _LEAD_SECONDS = 0.2  # kept around speech when a passage is drawn in to it
 _SKIPPED_SPEECH_SECONDS = 1.5  # less than this outside every passage is the imprecision of timestamps
@@ -34,16 +35,19 @@ def has_usable_times(passages: list[Passage], audio: Excerpt) -> bool:
     return spoken >= min(sum(map(_least_seconds, passages)), audio.seconds / 2)
 
 
-def has_too_little_text(passages: list[Passage], audio: Excerpt) -> bool:
-    """Whisper often writes a sentence once, with times that cover every take of it."""
-    for passage in passages:
-        spoken_seconds = audio.speech_seconds(passage.start, passage.end)
-        if spoken_seconds < _MIN_JUDGED_SECONDS:
-            continue
-        rate = len(passage.text.encode()) / spoken_seconds
-        if rate < _MIN_BYTES_A_SECOND or (rate < _TWO_TAKES_BYTES_A_SECOND and _has_even_halves(passage, audio)):
-            return True
-    return False
+def possible_takes(passage: Passage, audio: Excerpt) -> list[Excerpt]:
+    """The utterances of a passage that has too little text for them, or none. Whisper often writes a sentence once,
+    with times that cover every take of it."""
+    spoken_seconds = audio.speech_seconds(passage.start, passage.end)
+    if spoken_seconds < _MIN_JUDGED_SECONDS:
+        return []
+    rate = len(passage.text.encode()) / spoken_seconds
+    is_sparse = rate < _MIN_BYTES_A_SECOND or (rate < _TWO_TAKES_BYTES_A_SECOND and _has_even_halves(passage, audio))
+    if not is_sparse:
+        return []
+    start, end = (to_frames(seconds - audio.start_seconds) for seconds in (passage.start, passage.end))
+    utterances = audio.part(start, end).utterances(MIN_TAKE_SECONDS)
+    return utterances if len(utterances) > 1 else []
 
 
 def _has_even_halves(passage: Passage, audio: Excerpt) -> bool:
