@@ -31,7 +31,7 @@ def test_utterances_share_a_window_and_keep_their_times(tiny, word_timestamps, o
 
 
 @pytest.mark.parametrize("options", [{"padding": "table"}, {"padding": "full", "pause": 3}])
-def test_nothing_is_joined_during_a_cheap_language_vote_or_across_a_given_pause(tiny, options):
+def test_utterances_stay_apart_for_cheap_language_detection_and_at_a_given_pause(tiny, options):
     assert tiny.transcribe(sparse_talk(7)[0], **options).stats.windows == 3
 
 

@@ -15,11 +15,11 @@ from whisper_spec.errors import OptionError
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
-from whisper_spec.pipeline.language_vote import DECIDING_SECONDS
 from whisper_spec.pipeline.recording import Recording, Update
 from whisper_spec.pipeline.resuming import Resumable
 from whisper_spec.pipeline.scheduler import Scheduler
 from whisper_spec.pipeline.source import FileSource, Reading
+from whisper_spec.pipeline.warning_log import PLAIN_SECONDS
 from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.transcript.stats import Stats
 from whisper_spec.window import Request
@@ -71,7 +71,7 @@ class Engine:
         journal = None
         if isinstance(audio, Resumable):
             audio, journal = audio
-        source = FileSource(audio, request.options, reading, self._join_after_seconds(request))
+        source = FileSource(audio, request.options, reading, self._joins_under_seconds(request))
         recording = Recording(name_of(audio), source, request, self.new_stats(request.options), journal)
         recording.trace = [] if trace else None
         return recording
@@ -89,14 +89,14 @@ class Engine:
     def new_batch(self, options: DecodeOptions) -> Batch:
         return Batch(self.models, self._batch_shape(options))
 
-    def _join_after_seconds(self, request: Request) -> float:
+    def _joins_under_seconds(self, request: Request) -> float:
         options, family = request.options, self.models.family
         needs_each_pause = options.pause is not None or options.split_channels or options.multilingual
         if needs_each_pause or not options.vad or not family.joins_utterances:
-            return math.inf
-        # Where short windows are cheap, each utterance has its own say in the language.
-        must_vote = len(family.candidate_languages(options)) > 1
-        return DECIDING_SECONDS if must_vote and request.padding_table else 0.0
+            return 0.0
+        # Where short windows are cheap, an utterance whose language can be told is heard alone.
+        is_detected = len(family.candidate_languages(options)) > 1
+        return PLAIN_SECONDS if is_detected and request.padding_table else math.inf
 
     def _uses_padding_table(self, options: DecodeOptions) -> bool:
         models = self.models

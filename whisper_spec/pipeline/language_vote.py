@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from whisper_spec.pipeline.resuming import FinishedWindow
 from whisper_spec.window import Window
 
-DECIDING_SECONDS = 30.0
+_DECIDING_SECONDS = 30.0
 _MIN_SHARE = 0.001  # of the likeliest language's; it keeps a journal's lines short
 # Windows wait with their encoder output, and hold back all text. Past these, they take the leader so far.
 _MAX_WAITING_SECONDS = 150.0
@@ -55,7 +55,7 @@ class LanguageVote:
         tally = self._votes[channel]
         for language, seconds in votes.items():
             tally[language] += seconds
-        if sum(tally.values()) >= DECIDING_SECONDS:
+        if sum(tally.values()) >= _DECIDING_SECONDS:
             self.decided[channel] = self._leader(channel)
 
     def _release(self) -> None:

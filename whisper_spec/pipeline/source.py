@@ -1,6 +1,5 @@
 """Where a recording's windows come from."""
 
-import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -51,10 +50,10 @@ class FileSource:
     """A file, bytes or an array, read and cut as a stream."""
 
     def __init__(
-        self, audio: Audio, options: DecodeOptions, reading: Reading, join_after_seconds: float = math.inf
+        self, audio: Audio, options: DecodeOptions, reading: Reading, joins_under_seconds: float = 0.0
     ) -> None:
-        """Once `join_after_seconds` of speech have been cut, short utterances share a window."""
-        self._join_after_seconds = join_after_seconds
+        """Utterances with less speech than `joins_under_seconds` may share a window."""
+        self._joins_under_seconds = joins_under_seconds
         self.duration = 0.0
         self.declared_seconds: float | None = None
         self.notices: list[str] = []
@@ -105,25 +104,22 @@ class FileSource:
                 yield first_two.pop()._replace(is_whole=True)
             # Hours of digital silence would otherwise wait, with their samples, behind one open window.
             cuts = (cut for cut in chain(first_two, cuts) if cut.audio.samples.any())
-            yield from _joined(cuts, self._join_after_seconds)
+            yield from _joined(cuts, self._joins_under_seconds)
             self.duration = stream.duration
 
 
-def _joined(cuts: Iterator[Cut], after_seconds: float) -> Iterator[Cut]:
-    while after_seconds > 0 and (alone := next(cuts, None)):
-        after_seconds -= alone.audio.speech_seconds()
-        yield alone
-
+def _joined(cuts: Iterator[Cut], under_seconds: float) -> Iterator[Cut]:
     held: Cut | None = None
     for cut in cuts:
-        if held and (joined := join(held.audio, cut.audio)):
+        # One that is nearly full goes at once, so that streamed text does not wait for the next.
+        is_short = cut.audio.speech_seconds() < under_seconds and cut.audio.seconds <= _FULL_SECONDS
+        if held and is_short and (joined := join(held.audio, cut.audio)):
             held = Cut(joined, cut.settled_seconds)
             continue
         if held:
             yield held
-        held = cut
-        if cut.audio.seconds > _FULL_SECONDS:  # so that streamed text does not wait for the next
+        held = cut if is_short else None
+        if not is_short:
             yield cut
-            held = None
     if held:
         yield held

@@ -10,7 +10,7 @@ from whisper_spec.window import Window
 
 _MIN_MISSED_SECONDS = 0.5  # less is a cough or a drum
 _PLAIN_SHARE = 0.75
-_PLAIN_SECONDS = 3.0  # Whisper is often sure, and wrong, about less
+PLAIN_SECONDS = 3.0  # Whisper is often sure, and wrong, about less
 _MAX_NO_SPEECH_PROB = 0.5
 
 
@@ -43,7 +43,7 @@ class WarningLog:
         if not shares or window.options.multilingual or window.no_speech_prob >= _MAX_NO_SPEECH_PROB:
             return
         heard = max(shares, key=shares.__getitem__)
-        is_plain = shares[heard] >= _PLAIN_SHARE and window.audio.speech_seconds() >= _PLAIN_SECONDS
+        is_plain = shares[heard] >= _PLAIN_SHARE and window.audio.speech_seconds() >= PLAIN_SECONDS
         opening = f"Some speech is in {NAMES[heard].title()},"
         if heard != window.language and is_plain and not any(message.startswith(opening) for message in self):
             yield (
