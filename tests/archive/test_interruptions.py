@@ -63,7 +63,7 @@ def test_windows_left_unjoined_by_an_earlier_release_lose_and_double_no_text(cli
     flags = ["--padding", "full", "--no-fallback", *ALL]
     assert cli("transcribe", talk, "-o", tmp_path / "whole", *flags)[0] == 0
     with monkeypatch.context() as earlier:
-        earlier.setattr("whisper_spec.pipeline.source.can_join", lambda *_: False)
+        earlier.setattr("whisper_spec.pipeline.source.join", lambda *_: None)
         interrupt_after(earlier, FileJournal, "add", 1)
         assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 130
     assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 0
