@@ -100,9 +100,6 @@ class Kernels:
         _native.linear(*self._setup, x, *layer.arrays, gelu, residual, out)
         return out
 
-    def feed_forward(self, x: Floats, first: Linear, second: Linear) -> Floats:
-        return self.linear(self.linear(x, first, gelu=True), second, residual=x)
-
     def pack(self, keys_values: Floats, memory: PackedMemory, row: int, merged: Floats | None = None) -> None:
         """keys_values: (frames, 2 * heads * head_dim), and likewise the `merged`, which go before them."""
         _native.pack(*self._setup, keys_values, memory.packed, memory.scales, row, merged)

@@ -49,9 +49,6 @@ class Operations(Protocol):
 
     def linear(self, x: Array, layer: Any, gelu: bool = False, residual: Array | None = None) -> Array: ...
 
-    def feed_forward(self, x: Array, first: Any, second: Any) -> Array:
-        """x plus two linear layers of it, with GELU between them."""
-
     def layer_norm(self, x: Array, norm: Array) -> Array:
         """norm: (2, width), the gain and the shift."""
 

@@ -82,9 +82,6 @@ class TorchOperations:
         y = F.gelu(y) if gelu else y
         return y if residual is None else y.add_(residual)
 
-    def feed_forward(self, x: Tensor, first: LinearWeights, second: LinearWeights) -> Tensor:
-        return self.linear(self.linear(x, first, gelu=True), second, residual=x)
-
     def layer_norm(self, x: Tensor, norm: Tensor) -> Tensor:
         return F.layer_norm(x, x.shape[1:], norm[0], norm[1])
 

@@ -25,6 +25,7 @@ class Safeguards:
         self._audio = window.audio
         self._options = window.options
         self._vocabulary = vocabulary
+        self._known_scores: dict[WhisperRow, Scores] = {}
         self._may_have_children = not window.is_verbatim and window.depth < _MAX_DEPTH
         self._can_split = self._may_have_children and window.audio.seconds >= _MIN_SPLIT_SECONDS
 
@@ -87,7 +88,10 @@ class Safeguards:
             self._window.add_child(part)
 
     def _scores(self, attempt: WhisperRow) -> Scores:
-        return self._window.scores(attempt, self._vocabulary.decode(attempt.generated))
+        if attempt not in self._known_scores:
+            text = self._vocabulary.decode(attempt.generated)
+            self._known_scores[attempt] = self._window.scores(attempt, text)
+        return self._known_scores[attempt]
 
     def _is_improbable(self, attempt: WhisperRow) -> bool:
         limit = self._options.logprob_threshold
