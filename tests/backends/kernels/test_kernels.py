@@ -82,6 +82,15 @@ def test_linear_is_close_to_the_float_product(kernels):
     assert (found - x @ weight.T).norm() / (x @ weight.T).norm() < 0.025
 
 
+@pytest.mark.parametrize("rows", [5, 401])
+def test_feed_forward_gives_the_bits_of_its_two_products(kernels, rows):
+    x = torch.randn(rows, 40)
+    widen = Linear(pack_linear(torch.randn(150, 40), torch.randn(150)), 150, torch.randn(2, 40))
+    narrow = Linear(pack_linear(torch.randn(40, 150), torch.randn(40)), 40, None)
+    apart = kernels.linear(kernels.linear(x, widen, True), narrow, False, x)
+    assert torch.equal(kernels.feed_forward(x, widen, narrow), apart)
+
+
 def test_packed_groups_stay_within_int16():
     torch.manual_seed(0)
     weight = torch.distributions.StudentT(2.0).sample((300, 200))

@@ -37,6 +37,7 @@ INSTRUCTION_SET_VARIABLE = "WHISPER_SPEC_KERNELS"
 KEY_PANEL = 16
 _CACHE_LINE = 64
 _MANY_ROWS = 32  # from here on, aligning an array pays for the time that it takes
+_FUSED_ROWS_A_THREAD = 192  # four blocks; with fewer, threads must share a block to stay busy
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -93,11 +94,20 @@ class PackedMemory:
 class Kernels:
     def __init__(self, instruction_set: str, threads: int) -> None:
         self._setup = (instruction_set, threads)
+        self._min_fused_rows = _FUSED_ROWS_A_THREAD * threads
 
     def linear(self, x: Floats, layer: Linear, gelu: bool = False, residual: Floats | None = None) -> Floats:
         """x: (rows, inputs), whose rows may overlap or have gaps; residual: (rows, outputs)."""
         out = _new_rows(len(x), layer.outputs)
         _native.linear(*self._setup, x, *layer.arrays, gelu, residual, out)
+        return out
+
+    def feed_forward(self, x: Floats, widen: Linear, narrow: Linear) -> Floats:
+        """x: (rows, width). Returns x plus `narrow` of the GELU of `widen`."""
+        if len(x) < self._min_fused_rows:
+            return self.linear(self.linear(x, widen, gelu=True), narrow, residual=x)
+        out = _new_rows(*x.shape)
+        _native.feed_forward(*self._setup, x, *widen.arrays, widen.outputs, *narrow.arrays, out)
         return out
 
     def pack(self, keys_values: Floats, memory: PackedMemory, row: int, merged: Floats | None = None) -> None:

@@ -29,6 +29,7 @@ class KernelOperations:
     def __init__(self, kernels: Kernels) -> None:
         self._kernels = kernels
         self.linear = kernels.linear
+        self.feed_forward = kernels.feed_forward
         self.pick = kernels.pick
 
     def array(self, data: Array) -> np.ndarray:

@@ -23,11 +23,6 @@ def _load_layers(operations: Operations, prepared: Prepared, count: int) -> list
     return layers
 
 
-def _feed_forward(operations: Operations, x: Array, layer: Any) -> Array:
-    hidden = operations.linear(x, layer.fc1, gelu=True)
-    return operations.linear(hidden, layer.fc2, residual=x)
-
-
 class Encoder:
     def __init__(self, shape: Shape, operations: Operations, prepared: Prepared) -> None:
         self.shape = shape
@@ -56,7 +51,7 @@ class Encoder:
                 on_keys_values(index, qkv[:, self.shape.d_model :])
             attended = operations.attend_frames(qkv, self.shape.encoder_attention_heads, n_frames, padding)
             x = linear(attended, layer.out, residual=x)
-            x = _feed_forward(operations, x, layer)
+            x = operations.feed_forward(x, layer.fc1, layer.fc2)
         x = operations.layer_norm(x, self._norm)
         return [x[start : start + n_frames] for start in range(0, len(x), n_frames)]
 
@@ -122,7 +117,7 @@ class Decoder:
                 cross_queries.append(queries)
             attended = operations.attend_memory(queries, memory, plan)
             x = linear(attended, layer.cross_out, residual=x)
-            x = _feed_forward(operations, x, layer)
+            x = operations.feed_forward(x, layer.fc1, layer.fc2)
         return x
 
     def logits(self, states: Array) -> Array:

@@ -49,6 +49,9 @@ class Operations(Protocol):
 
     def linear(self, x: Array, layer: Any, gelu: bool = False, residual: Array | None = None) -> Array: ...
 
+    def feed_forward(self, x: Array, widen: Any, narrow: Any) -> Array:
+        """x plus the layer `narrow` of the GELU of the layer `widen`."""
+
     def layer_norm(self, x: Array, norm: Array) -> Array:
         """norm: (2, width), the gain and the shift."""
 

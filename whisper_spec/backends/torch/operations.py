@@ -82,6 +82,9 @@ class TorchOperations:
         y = F.gelu(y) if gelu else y
         return y if residual is None else y.add_(residual)
 
+    def feed_forward(self, x: Tensor, widen: LinearWeights, narrow: LinearWeights) -> Tensor:
+        return self.linear(self.linear(x, widen, gelu=True), narrow, residual=x)
+
     def layer_norm(self, x: Tensor, norm: Tensor) -> Tensor:
         return F.layer_norm(x, x.shape[1:], norm[0], norm[1])
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "dispatch.h"
+#include "feed_forward.h"
 #include "parallel.h"
 
 enum { MAX_ARRAYS = 8, MAX_THREADS = 1024 };
@@ -95,6 +96,19 @@ static int64_t parts_for(const Call *call, int64_t tasks, int64_t most) {
     return most < 1 ? 1 : smaller(smaller(even, call->threads), most);
 }
 
+/* A job with a layer's weights, columns and norm, and nothing yet to work on. */
+static LinearJob take_layer(Call *call, PyObject **o, int64_t inputs, int64_t outputs) {
+    const Array weights = take(call, o[0], 'b', 2, READ), columns = take(call, o[1], 'f', 2, READ);
+    const Array norm = take(call, o[2], 'f', 2, MAY_BE_NONE);
+    const int64_t panels = ceil_div(outputs, PANEL);
+    require(call, inputs > 0 && outputs >= 0 && is_matrix(weights, panels, PANEL * round_up(inputs, DEPTH)),
+            "the weights do not fit the input and output");
+    require(call, is_matrix(columns, 3, panels * PANEL), "the column data does not fit the output");
+    require(call, !norm.data || is_matrix(norm, 2, inputs), "the norm does not fit the input");
+    return (LinearJob){.inputs = inputs, .outputs = outputs, .x_stride = inputs, .weights = weights.data,
+                       .columns = columns.data, .norm = norm.data, .splits = 1};
+}
+
 static PyObject *linear(PyObject *module, PyObject *args) {
     const char *name;
     int threads, gelu;
@@ -102,20 +116,34 @@ static PyObject *linear(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "siOOOOpOO", &name, &threads, o, o + 1, o + 2, o + 3, &gelu, o + 4, o + 5)) return NULL;
     Call call;
     begin(&call, module, name, threads);
-    const Array x = take(&call, o[0], 'f', 2, ROW_STRIDED), weights = take(&call, o[1], 'b', 2, READ);
-    const Array columns = take(&call, o[2], 'f', 2, READ), norm = take(&call, o[3], 'f', 2, MAY_BE_NONE);
+    const Array x = take(&call, o[0], 'f', 2, ROW_STRIDED);
     const Array residual = take(&call, o[4], 'f', 2, MAY_BE_NONE), out = take(&call, o[5], 'f', 2, WRITE);
-    const int64_t rows = x.shape[0], inputs = x.shape[1], outputs = out.shape[1], panels = ceil_div(outputs, PANEL);
-    require(&call, inputs > 0 && is_matrix(weights, panels, PANEL * round_up(inputs, DEPTH)),
-            "the weights do not fit the input and output");
-    require(&call, is_matrix(columns, 3, panels * PANEL), "the column data does not fit the output");
-    require(&call, !norm.data || is_matrix(norm, 2, inputs), "the norm does not fit the input");
-    require(&call, !residual.data || is_matrix(residual, rows, outputs), "the residual does not fit the output");
-    if (require(&call, out.shape[0] == rows, "the input and output differ in rows")) {
-        const int64_t blocks = ceil_div(rows, BLOCK_ROWS);
-        const LinearJob job = {x.data,    rows,          inputs, outputs,  x.row_stride, weights.data, columns.data,
-                               norm.data, residual.data, gelu,   out.data, parts_for(&call, blocks, panels)};
-        run(&call, call.kernels->linear, &job, blocks * job.splits, linear_scratch(inputs));
+    LinearJob job = take_layer(&call, o + 1, x.shape[1], out.shape[1]);
+    require(&call, !residual.data || is_matrix(residual, x.shape[0], job.outputs), "the residual does not fit the output");
+    if (require(&call, out.shape[0] == x.shape[0], "the input and output differ in rows")) {
+        const int64_t blocks = ceil_div(x.shape[0], BLOCK_ROWS);
+        job.x = x.data, job.rows = x.shape[0], job.x_stride = x.row_stride;
+        job.gelu = gelu, job.residual = residual.data, job.out = out.data;
+        job.splits = parts_for(&call, blocks, ceil_div(job.outputs, PANEL));
+        run(&call, call.kernels->linear, &job, blocks * job.splits, linear_scratch(job.inputs));
+    }
+    return end(&call);
+}
+
+static PyObject *feed_forward(PyObject *module, PyObject *args) {
+    const char *name;
+    int threads, hidden;
+    PyObject *o[8];
+    if (!PyArg_ParseTuple(args, "siOOOOiOOOO", &name, &threads, o, o + 1, o + 2, o + 3, &hidden, o + 4, o + 5, o + 6, o + 7))
+        return NULL;
+    Call call;
+    begin(&call, module, name, threads);
+    const Array x = take(&call, o[0], 'f', 2, READ), out = take(&call, o[7], 'f', 2, WRITE);
+    LinearJob widen = take_layer(&call, o + 1, x.shape[1], hidden), narrow = take_layer(&call, o + 4, hidden, x.shape[1]);
+    if (require(&call, is_matrix(out, x.shape[0], x.shape[1]), "the input and output differ in shape")) {
+        widen.x = x.data, widen.rows = x.shape[0], widen.gelu = 1, narrow.out = out.data;
+        const FeedForwardJob job = {call.kernels->linear, widen, narrow};
+        run(&call, feed_forward_task, &job, ceil_div(widen.rows, BLOCK_ROWS), feed_forward_scratch(&job));
     }
     return end(&call);
 }
@@ -263,7 +291,8 @@ static int set_up(PyObject *module) {
 static PyMethodDef methods[] = {
     {"linear", linear, METH_VARARGS, NULL},           {"pack", pack, METH_VARARGS, NULL},
     {"attend", attend, METH_VARARGS, NULL},           {"pick", pick, METH_VARARGS, NULL},
-    {"self_attend", self_attend, METH_VARARGS, NULL}, {NULL, NULL, 0, NULL},
+    {"self_attend", self_attend, METH_VARARGS, NULL}, {"feed_forward", feed_forward, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
 };
 static PyModuleDef_Slot module_slots[] = {{Py_mod_exec, set_up}, {0, NULL}};
 static PyModuleDef definition = {
