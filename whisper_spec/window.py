@@ -26,6 +26,7 @@ class Request:
     padding_table: bool  # see `BatchShape`
     context: list[int]  # the initial prompt and the glossary
     draft_inputs: dict[type, Any]  # what each kind of draft has prepared
+    keeps_encodings: bool = False  # for a caller that takes them from the trace
 
 
 class Encoding(NamedTuple):
@@ -50,6 +51,7 @@ class Window:
     # From the encoder and the first pass of the decoder.
     encoding: Encoding | None = None  # let go once the drafts have had it
     no_speech_prob: float = 0.0
+    is_probe_due: bool = False  # `no_speech_prob` is left to the first attempt
     language_shares: dict[str, float] = field(default_factory=dict)
     language: str | None = None  # None until it is decided
     votes: dict[str, float] = field(default_factory=dict)  # for its channel's language, in seconds

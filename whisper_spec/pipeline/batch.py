@@ -77,7 +77,8 @@ class Batch:
         del self._examined[index]
         window.stats.windows += 1
         self._drafts.assign_row(index, window)
-        window.encoding = None
+        if not window.request.keeps_encodings:
+            window.encoding = None
         self._next_attempt(_Occupant(window, self.models.family.attempts(window, self._target, index)))
 
     def step(self) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,12 @@ class Engine:
         *,
         eager: bool = False,
         trace: bool = False,
+        keep_encodings: bool = False,
     ) -> Generator[Update, None, None]:
         """Checks the options at once. Updates come for one recording after another, in order.
         `eager` decodes the first window alone, for a caller that shows text as it comes, and may leave after it.
-        `trace` keeps every window, with its attempts, on its recording."""
-        request = self.prepare(options)
+        `trace` keeps every window, with its attempts, on its recording, and `keep_encodings` its encoder output."""
+        request = replace(self.prepare(options), keeps_encodings=keep_encodings)
         ahead = 1 if eager else _READ_AHEAD
         reading = Reading(sample_rate, ahead if self.models.threads > 1 else 0)
         recordings = (self.open(audio, request, reading, trace) for audio in audios)
