@@ -19,6 +19,8 @@ from whisper_spec.pipeline.engine import Engine
 from whisper_spec.transcript.stats import Stats
 from whisper_spec.transcript.transcript import Transcript
 
+_TEXT_MODES = ("json", "txt")
+
 
 def _transcribe(engine: Engine, paths: list[Path], options: DecodeOptions) -> list[Transcript]:
     return [update.recording.transcript() for update in engine.run(paths, options) if update.done]
@@ -42,7 +44,7 @@ def _row(mode: str, runs: list[Stats], plain: list[Stats]) -> str:
 
 @click.command(cls=Command)
 @click.argument("data", type=Path)
-@click.option("--modes", default="auto", show_default=True, help="Any of auto, always and text, with commas.")
+@click.option("--modes", default="auto", show_default=True, help="Any of auto, always, json and txt, with commas.")
 @click.option("--limit", type=int, help="Files, evenly spaced.")
 @click.option("--only", help="Only files in this language.")
 @click.option("--max-seconds", type=float, help="Only shorter files.")
@@ -51,7 +53,8 @@ def _row(mode: str, runs: list[Stats], plain: list[Stats]) -> str:
 def benchmark(
     data: Path, modes: str, limit: int | None, only: str | None, max_seconds: float | None, together: int, **given: Any
 ) -> None:
-    """DATA is as for `whisper-spec eval`. The mode `text` drafts from plain decoding's transcript, with no model."""
+    """DATA is as for `whisper-spec eval`. The modes `json` and `txt` draft from plain decoding's transcript, saved in
+    that format, with no model."""
 
     def is_short(path: Path) -> bool:
         with open_audio(path) as reader:
@@ -61,11 +64,13 @@ def benchmark(
     items = load_items(data)
     paths = [item.audio for item in items if only in (None, item.language) and is_short(item.audio)]
     paths = paths[:: max(len(paths) // (limit or len(paths)), 1)][:limit]
+    if together > 1 and set(modes.split(",")) & set(_TEXT_MODES):
+        raise click.UsageError("A transcript drafts for one file. Leave out --together.")
     plain = Engine.load(replace(model_options, draft=None), options)
     drafted = plain.models.with_draft(str(model_options.draft))
     drafted.draft_for("en", options.task)
     engines = {"plain": plain} | {
-        mode: Engine(plain.models if mode == "text" else drafted) for mode in modes.split(",")
+        mode: Engine(plain.models if mode in _TEXT_MODES else drafted) for mode in modes.split(",")
     }
     # The draft's first use makes its padding table. This engine is thrown away, with what it learns of costs.
     _transcribe(Engine(drafted), paths[:1], replace(options, speculate="always", clip_timestamps="0,2"))
@@ -74,15 +79,17 @@ def benchmark(
 
     results: dict[str, list[Stats]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "earlier.txt")
         for turn, first in enumerate(range(0, len(paths), together)):
             texts = set()
-            for mode in sorted(list(engines)[:: -1 if turn % 2 else 1], key=lambda mode: mode == "text"):
-                changes = {"draft_text": script} if mode == "text" else {"speculate": mode.replace("plain", "never")}
+            for mode in sorted(list(engines)[:: -1 if turn % 2 else 1], key=_TEXT_MODES.__contains__):
+                changes: dict[str, Any] = {"speculate": mode.replace("plain", "never")}
+                if mode in _TEXT_MODES:
+                    changes = {"draft_text": Path(folder, f"earlier.{mode}")}
                 transcripts = _transcribe(engines[mode], paths[first : first + together], options.changed(changes))
                 results[mode] += [transcript.stats for transcript in transcripts]
-                texts.add(text := " ".join(transcript.text for transcript in transcripts))
-                script.write_text(text, encoding="utf-8")
+                texts.add(" ".join(transcript.text for transcript in transcripts))
+                for suffix in _TEXT_MODES:
+                    transcripts[0].save(Path(folder, f"earlier.{suffix}"))
             if len(texts) > 1:
                 click.echo(f"The modes' texts differ on {paths[first]}.", err=True)
 

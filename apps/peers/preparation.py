@@ -75,7 +75,7 @@ def _set_up(request: Request) -> Setup:
     is_whole_recording = request.workload.name != "windows"
     return Setup(
         model=_valid_anywhere(request.model),
-        draft=_valid_anywhere(request.draft),
+        draft=request.draft if request.draft == "auto" else _valid_anywhere(request.draft),
         model_folder=str(checkpoint.folder.resolve()),
         draft_folder=draft_folder,
         threads=request.threads or default_threads(),

@@ -1,12 +1,14 @@
 """A model as the draft, on the real pipeline."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from tests.support.checkpoints import copy_checkpoint
 from tests.support.speech import sample, without_stats
 from whisper_spec import Transcriber
-from whisper_spec.backends.kernels.binding import Kernels
+from whisper_spec.backends.kernels import binding
 
 _PRODUCTS_A_SECOND = 1e11
 _READING_WEIGHTS = 8  # costs as much as multiplying that many rows by them
@@ -29,14 +31,23 @@ class WorkClock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock, linear = WorkClock(), Kernels.linear
+    clock = WorkClock()
 
-    def charged_linear(kernels, x, *arguments, **keywords):
-        y = linear(kernels, x, *arguments, **keywords)
-        clock.seconds += (len(x) + _READING_WEIGHTS) * x.shape[1] * y.shape[1] / _PRODUCTS_A_SECOND
-        return y
+    def charge(n_rows, n_weights, bytes_a_weight=1.0):
+        clock.seconds += (n_rows + _READING_WEIGHTS * bytes_a_weight) * n_weights / _PRODUCTS_A_SECOND
 
-    monkeypatch.setattr(Kernels, "linear", charged_linear)
+    def linear(setup, threads, x, weights, columns, norm, gelu, residual, out, panels=None):
+        n_weights = x.shape[1] * out.shape[1]
+        charge(len(x), n_weights if panels is None else len(panels) * weights.shape[1], weights.size / n_weights)
+        native.linear(setup, threads, x, weights, columns, norm, gelu, residual, out, panels)
+
+    def feed_forward(setup, threads, x, weights, *arguments):
+        charge(len(x), 2 * weights.size)
+        native.feed_forward(setup, threads, x, weights, *arguments)
+
+    native = binding._native
+    charged = SimpleNamespace(**vars(native) | {"linear": linear, "feed_forward": feed_forward})
+    monkeypatch.setattr(binding, "_native", charged)
     for module in ("speculation.loop", "drafts.model", "pipeline.batch", "transcript.stats"):
         monkeypatch.setattr(f"whisper_spec.{module}.perf_counter", clock)
     return clock
@@ -91,3 +102,10 @@ def test_draft_length_fixes_the_length_of_proposals(itself, draft_length, draft_
         n_rounds = -(-stats.tokens // (draft_length + 1))
         assert stats.drafted_by_position[0] == n_rounds and stats.drafted_by_position[-1] >= n_rounds - 1
         assert stats.accepted_by_position == stats.judged_by_position == stats.drafted_by_position
+
+
+def test_the_no_speech_probe_costs_no_pass_of_its_own_and_keeps_its_bits(tiny):
+    given = tiny.transcribe(sample("hello.wav"), language="en", speculate="never")
+    detected = tiny.transcribe(sample("hello.wav"), language="en,de", speculate="never")
+    assert given.segments == detected.segments and given.segments[0].no_speech_prob > 0
+    assert given.stats.target_passes == given.stats.tokens == detected.stats.target_passes - 1

@@ -39,6 +39,30 @@ def test_an_earlier_transcript_drafts_with_no_model(tiny, plain, tmp_path):
     assert drafted.stats.target_passes < plain.stats.target_passes / 4
 
 
+def test_a_json_transcript_foresees_its_timestamps_in_every_window_of_a_batch(tiny, plain, tmp_path):
+    plain.save(tmp_path / "a.json")
+    drafted = tiny.transcribe(sample("lighthouse.mp3"), draft_text=tmp_path / "a.json")
+    assert without_stats(drafted) == without_stats(plain) and plain.stats.windows > 1
+    assert drafted.stats.accepted_timestamps >= drafted.stats.judged_timestamps - plain.stats.windows > 4
+    assert drafted.stats.tokens > 14 * drafted.stats.target_passes
+
+
+def test_a_proposal_stops_at_a_lines_end_only_while_segments_end_there(tiny, plain, tmp_path):
+    def stats_with(lines):
+        (tmp_path / "a.txt").write_text("\n".join(lines))
+        return tiny.transcribe(sample("lighthouse.mp3"), draft_text=tmp_path / "a.txt", batch_size=1).stats
+
+    unbroken, by_segment = stats_with([plain.text]), stats_with(segment.text for segment in plain.segments)
+    assert by_segment.drafted - by_segment.accepted < (unbroken.drafted - unbroken.accepted) / 2
+    assert stats_with(plain.text.split()).target_passes <= unbroken.target_passes + 3
+
+
+@pytest.mark.parametrize("segments", ["3", "[3]", '[{"text": "a", "seek": 0, "tokens": []}]', "[]"])
+def test_json_with_other_segments_gives_its_text(tmp_path, segments):
+    (tmp_path / "a.json").write_text(f'{{"text": "one two", "segments": {segments}}}')
+    assert read_spoken_text(tmp_path / "a.json") == "one two"
+
+
 @pytest.mark.parametrize(
     "text", ["the", "Nothing to do with it, and the rest of the <|endoftext|> page. " * 50], ids=["word", "page"]
 )

@@ -43,6 +43,16 @@ def test_a_draft_that_becomes_good_is_taken_up_again():
     assert all([run_window(cost, 100, gained=5)[1] for _ in range(80)][-10:])
 
 
+def test_stalls_and_a_run_of_bad_luck_do_not_switch_a_good_draft_off():
+    cost = DraftCost()
+    run_window(cost, 100, gained=5)
+    cost.record_start(20 * START, 1500)
+    for seconds, gained in [(50 * PLAIN, 5), *[(PLAIN + 6 * STEP, 0)] * 4, (50 * PLAIN, 5)]:
+        cost.record_round(1, PLAIN, seconds, 6, gained, gained + 1)
+        assert cost.should_propose(1)
+    assert cost.should_start(1, 100, 1500)
+
+
 def test_each_batch_size_has_its_own_verdict():
     cost = DraftCost()
     run_window(cost, 100, gained=5), run_window(cost, 100, gained=5, n_rows=8)

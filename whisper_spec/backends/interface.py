@@ -17,6 +17,8 @@ class BatchShape:
     max_proposal: int
     attention_window: int | None = None  # self-attention sees the prompt and this many of the latest tokens
     padding_table: bool = False  # a window's frames are only those with sound, and a table stands for the rest
+    frame_stride: int = 1  # with the table, the encoder pools this many frames into one; only a draft may
+    rough_logits: bool = False  # all but the best may be estimates; likewise
 
 
 class Allowed(NamedTuple):
@@ -68,8 +70,8 @@ class CachedDecoder(Protocol):
 class Network(Protocol):
     """A loaded checkpoint."""
 
-    def encode(self, features: Sequence[Array], padding_table: bool = False) -> Sequence[Array]:
+    def encode(self, features: Sequence[Array], padding_table: bool = False, frame_stride: int = 1) -> Sequence[Array]:
         """Features as the model's family makes them, time first. Returns (frames, width) for each.
-        With `padding_table` they may stop short of a whole window."""
+        With `padding_table` they may stop short of a whole window. See `BatchShape`."""
 
     def new_decoder(self, shape: BatchShape) -> CachedDecoder: ...

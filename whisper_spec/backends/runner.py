@@ -1,7 +1,7 @@
 """A decoder and its token rules, as the speculative loop sees them."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 
@@ -28,26 +28,41 @@ class Runner:
     def probe(self, index: int, prefix: Sequence[int]) -> np.ndarray:
         """The probabilities after `prefix`, with no token rule: (vocab,). The row then holds the prefix."""
         self.decoder.restart(index, 0)
-        (logits,) = self.decoder.numpy(self.decoder.logits({index: prefix}, [1]))
-        with np.errstate(invalid="ignore"):  # an overflow is reported when the window is decoded
-            return softmax(logits)
+        return self._probabilities(self.decoder.logits({index: prefix}, [1]))
 
     def verify(self, rows: Sequence[Row], proposals: Sequence[list[int]]) -> list[list[Choice]]:
         """See `speculation.loop.Target`."""
-        return self._choose(rows, proposals, [len(proposal) + 1 for proposal in proposals])
+        sequences = _sequences(rows, proposals)
+        counts = [len(proposal) + 1 for proposal in proposals]
+        if not any(row.awaits_probe for row in rows):
+            return self._choose(rows, sequences, counts, self.decoder.logits(sequences, counts))
+
+        widths = [len(sequences[row.index]) if row.awaits_probe else n for row, n in zip(rows, counts, strict=True)]
+        logits = self.decoder.logits(sequences, widths)
+        chosen_at: list[int] = []
+        for row, count, width, end in zip(rows, counts, widths, accumulate(widths), strict=True):
+            chosen_at += range(end - count, end)
+            if row.awaits_probe:
+                row.probed_probability = float(self._probabilities(logits[[end - width]])[row.probed_token])
+        return self._choose(rows, sequences, counts, logits[chosen_at])
 
     def extend(self, rows: Sequence[Row], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
         """See `speculation.proposers.DraftModel`."""
-        return self._choose(rows, proposals, [1] * len(rows))
+        sequences, counts = _sequences(rows, proposals), [1] * len(rows)
+        return self._choose(rows, sequences, counts, self.decoder.logits(sequences, counts))
 
     def rollback(self, rows: Sequence[Row]) -> None:
         self.decoder.shorten({row.index: len(row.tokens) - 1 for row in rows})
 
-    def _choose(self, rows: Sequence[Row], proposals: Sequence[list[int]], counts: list[int]) -> list[list[Choice]]:
-        """The model's choice after each of the last `count` tokens of each row with its proposal."""
-        sequences = {row.index: row.tokens + proposal for row, proposal in zip(rows, proposals, strict=True)}
-        logits = self.decoder.logits(sequences, counts)
+    def _probabilities(self, logits: Array) -> np.ndarray:
+        """logits: (1, vocab). Returns (vocab,)."""
+        with np.errstate(invalid="ignore"):  # an overflow is reported when the window is decoded
+            return softmax(self.decoder.numpy(logits)[0])
 
+    def _choose(
+        self, rows: Sequence[Row], sequences: dict[int, list[int]], counts: list[int], logits: Array
+    ) -> list[list[Choice]]:
+        """The model's choice after each of the last `count` tokens of each row's sequence."""
         prefixes: list[tuple[Row, list[int]]] = []
         for row, count in zip(rows, counts, strict=True):
             sequence = sequences[row.index]
@@ -62,6 +77,10 @@ class Runner:
         tokens, logprobs = self.decoder.pick(logits, self._biases, self.decoder.array(allowed), noise)
         choices = map(Choice, tokens.tolist(), logprobs.tolist())
         return [list(islice(choices, count)) for count in counts]
+
+
+def _sequences(rows: Sequence[Row], proposals: Sequence[list[int]]) -> dict[int, list[int]]:
+    return {row.index: row.tokens + proposal for row, proposal in zip(rows, proposals, strict=True)}
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -18,6 +18,9 @@ from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import spend
 from whisper_spec.window import Window
 
+# Pooling pairs of frames takes 43% off tiny's encoder and half off its cross-attention, for 0.7% of its right guesses.
+_FRAME_STRIDE = 2
+
 
 @dataclass(frozen=True)
 class _Assignment:
@@ -98,16 +101,22 @@ class ModelDrafts(DraftKind):
         return groups
 
     def _runner_of(self, model: Model) -> Runner:
-        # Its output layer is over half of a step's reads, yet stays whole. In 4 bits it would cost 28% more target
-        # passes, and cut to the 12,000 commonest tokens, 10% more wrong guesses.
         if model not in self._runners:
-            shape = replace(self.shape, padding_table=self._uses_table(model))
+            shape = replace(
+                self.shape, padding_table=self._uses_table(model), frame_stride=self._stride(model), rough_logits=True
+            )
             self._runners[model] = self.models.backend.new_runner(model.network, self.models.family.rules, shape)
         return self._runners[model]
 
     def _uses_table(self, model: Model) -> bool:
         """A draft with its own encoder does wherever it can, since no approximation of it changes the result."""
         return self.shape.padding_table if model.shares_encoder else self.models.backend.has_padding_table
+
+    def _stride(self, model: Model) -> int:
+        can_pool = (
+            self._uses_table(model) and not model.shares_encoder and model.checkpoint.config["encoder_layers"] > 1
+        )
+        return _FRAME_STRIDE if can_pool else 1
 
     def _input_length(self, model: Model, window: Window) -> int | None:
         """None where the draft hears the whole padded window."""
@@ -120,7 +129,6 @@ class ModelDrafts(DraftKind):
         if model.shares_encoder:
             return window.encoding.states
         window.stats.encoder_passes += 1
-        (states,) = model.network.encode(
-            [window.encoding.features(model.checkpoint, input_length)], self._uses_table(model)
-        )
+        features = window.encoding.features(model.checkpoint, input_length)
+        (states,) = model.network.encode([features], self._uses_table(model), self._stride(model))
         return states

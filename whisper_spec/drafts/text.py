@@ -2,14 +2,16 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.kind import DraftKind
 from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.drafts.text_files import read_spoken_text
+from whisper_spec.drafts.text_files import Line, read_spoken_lines
 from whisper_spec.families.family import Family
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.length import DraftLength
@@ -21,6 +23,7 @@ _MATCH_TO_BEAT_A_MODEL = 3
 _OPENING_EVIDENCE = 3  # as if that many tokens had matched
 _MISS_RATE = 0.19  # of a token after a match of one; a longer match divides it
 _CANDIDATES = 64  # around the last match; bounds the time that a common pair of tokens takes
+_MAX_TRUST = 3
 _NEARBY = 24  # tokens after a row's last match in which a single token is evidence enough
 
 
@@ -47,7 +50,26 @@ class TextIndex:
 @dataclass
 class KnownText:
     index: TextIndex
+    lines_by_end: dict[int, Line]
+    window_starts: dict[int, int]  # places, by where a transcript's windows started, in hundredths of a second
     place: int = 0  # of the recording's latest match, where its next window may start
+    trust_in_lines: int = 1  # that they end where segments do; a script's may not
+
+    @classmethod
+    def of(cls, lines: list[Line], family: Family) -> "KnownText":
+        tokens: list[int] = []
+        lines_by_end = {}
+        window_starts: dict[int, int] = {}
+        for line in lines:
+            if line.window_seconds is not None:
+                window_starts.setdefault(round(line.window_seconds * 100), len(tokens))
+            tokens += family.tokenize(line.text)
+            lines_by_end[len(tokens)] = line
+        return cls(TextIndex(tokens), lines_by_end, window_starts)
+
+    @cached_property
+    def window_start_places(self) -> set[int]:
+        return set(self.window_starts.values())
 
 
 @dataclass
@@ -58,6 +80,9 @@ class _Cursor:
     length: DraftLength
     min_match: int  # it proposes nothing on fewer matching tokens
     place: int
+    window_seconds: float | None  # where its window starts; None without timestamps
+    is_placed: bool  # a transcript's window started there too
+    timestamp_due_at: int = 0  # the row's length with the token after a proposal that stopped at a line's end
     matched: int = 0
     has_text: bool = False  # whether the row has written any
 
@@ -73,15 +98,23 @@ class TextDrafts(DraftKind):
     def prepare(cls, options: DecodeOptions, family: Family) -> KnownText | None:
         if not options.draft_text:
             return None
-        text = read_spoken_text(Path(options.draft_text))
-        return KnownText(TextIndex(family.tokenize(f" {text}")))
+        return KnownText.of(read_spoken_lines(Path(options.draft_text)), family)
 
     def assign_row(self, index: int, window: Window, has_fallback: bool) -> str | None:
         text = window.request.draft_inputs[TextDrafts]
         if text is None:
             return None
         min_match = _MATCH_TO_BEAT_A_MODEL if has_fallback else 1
-        self._cursors[index] = _Cursor(text, DraftLength.of(window.options.draft_length), min_match, text.place)
+        start_seconds = window.audio.start_seconds
+        known_place = text.window_starts.get(round(start_seconds * 100))
+        self._cursors[index] = _Cursor(
+            text,
+            DraftLength.of(window.options.draft_length),
+            min_match,
+            place=text.place if known_place is None else known_place,
+            window_seconds=start_seconds if window.options.timestamps else None,
+            is_placed=known_place is not None,
+        )
         return "text"
 
     def propose(self, rows: Sequence[Row], n_rows: int) -> list[list[int]]:
@@ -98,15 +131,45 @@ class TextDrafts(DraftKind):
             if cursor.matched:
                 cursor.place = place
             cursor.text.place = cursor.place
+            if len(row.tokens) == cursor.timestamp_due_at:
+                change = 1 if is_timestamp(row.tokens[-1]) else -1
+                cursor.text.trust_in_lines = min(cursor.text.trust_in_lines + change, _MAX_TRUST)
+            cursor.timestamp_due_at = 0
 
     def _proposal(self, row: Row, cursor: _Cursor) -> list[int]:
         if row.logprobs and cursor.has_text:
             evidence = cursor.matched if cursor.matched >= cursor.min_match else 0
+        elif cursor.is_placed:
+            evidence = _LONGEST_MATCH
         else:  # a window mostly goes on where the last one ended
             evidence = _OPENING_EVIDENCE if cursor.min_match == 1 else 0
-        if not evidence:
+        if not evidence or cursor.place >= len(cursor.text.index.tokens):
             return []
         n_tokens = cursor.length.at_confidence(1 - _MISS_RATE / evidence)
-        text = cursor.text.index.tokens[cursor.place : cursor.place + n_tokens]
-        proposal = self.models.family.before_text(row) + text if text else []
-        return proposal[: min(n_tokens, row.room_for_proposal)]
+        return list(islice(self._continuation(row, cursor), min(n_tokens, row.room_for_proposal)))
+
+    def _continuation(self, row: Row, cursor: _Cursor) -> Iterator[int]:
+        """The text from the cursor on, with a transcript's timestamps. It stops where one is due but not known:
+        the target gives that as its own token, and whatever followed a wrong guess would be checked in vain."""
+        family, text = self.models.family, cursor.text
+        opening = family.before_text(row)
+        yield from opening
+        is_in_segment = cursor.has_text and not family.is_timestamp(row.tokens[-1])
+        for place in range(cursor.place, len(text.index.tokens) + 1):
+            line = text.lines_by_end.get(place) if is_in_segment else None
+            if line and cursor.window_seconds is not None:
+                if (closing := self._closing(line, cursor.window_seconds)) is not None:
+                    yield closing
+                    if cursor.is_placed and place in text.window_start_places:
+                        return
+                    yield closing
+                elif text.trust_in_lines >= 0:
+                    cursor.timestamp_due_at = len(row.tokens) + len(opening) + place - cursor.place + 1
+                    return
+            yield from text.index.tokens[place : place + 1]
+            is_in_segment = True
+
+    def _closing(self, line: Line, window_seconds: float) -> int | None:
+        if line.last_token is None or line.window_seconds is None:
+            return None
+        return self.models.family.shifted_timestamp(line.last_token, line.window_seconds - window_seconds)

@@ -101,6 +101,10 @@ class Family(ABC):
     def is_timestamp(self, token: int) -> bool:
         return False
 
+    def shifted_timestamp(self, token: int, seconds: float) -> int | None:
+        """The timestamp that much later. None if there is none, or if the token is not one."""
+        return None
+
     def before_text(self, row: Row) -> list[int]:
         """The likeliest tokens between what the row holds and its next words."""
         return []

@@ -26,6 +26,8 @@ class Row:
     prompt_length: int = field(init=False)
     logprobs: list[float] = field(init=False, default_factory=list)  # the target's, one a generated token
     from_draft: list[bool] = field(init=False, default_factory=list)
+    probed_token: int | None = field(init=False, default=None)  # the first pass also finds how likely this is
+    probed_probability: float = field(init=False, default=0.0)  # after the prompt's first token, with no rule
     finished: bool = field(init=False)
     work: Work = field(init=False, default_factory=Work)
 
@@ -41,6 +43,10 @@ class Row:
     def room_for_proposal(self) -> int:
         """The target adds a token of its own after the last proposal."""
         return self.max_length - len(self.tokens) - 1
+
+    @property
+    def awaits_probe(self) -> bool:
+        return self.probed_token is not None and not self.logprobs
 
     @property
     def has_end_token(self) -> bool:

@@ -5,6 +5,7 @@ import torch
 from whisper_spec.backends.kernels import binding, twins
 from whisper_spec.backends.kernels.binding import Linear, PackedMemory
 from whisper_spec.backends.kernels.packing import GROUP_LIMIT, group_peaks, pack_linear, unpack_integers
+from whisper_spec.backends.kernels.sketch import SketchedOutput, prepare_sketch
 
 
 class Kernels:
@@ -89,6 +90,17 @@ def test_feed_forward_gives_the_bits_of_its_two_products(kernels, rows):
     narrow = Linear(pack_linear(torch.randn(40, 150), torch.randn(40)), 40, None)
     apart = kernels.linear(kernels.linear(x, widen, True), narrow, False, x)
     assert torch.equal(kernels.feed_forward(x, widen, narrow), apart)
+
+
+def test_a_sketched_output_layer_gives_its_best_logits_exactly_and_the_rest_roughly(instruction_set):
+    kernels = binding.Kernels(instruction_set, 2)
+    weight = torch.randn(6001, 96) * 0.2 + torch.randn(96)
+    layer = Linear(pack_linear(weight, None), 6001, torch.stack([torch.rand(96) + 0.5, torch.randn(96) * 0.1]))
+    states = (torch.randn(3, 96) + 5 * (weight[[5, 2000, 4000]] - weight.mean(0))).numpy()
+    exact, rough = kernels.linear(states, layer), SketchedOutput(kernels, layer, prepare_sketch(layer))(states)
+    assert rough.argmax(1).tolist() == [5, 2000, 4000]
+    assert (rough.max(1) == exact.max(1)).all() and (rough[:, -1501:] == exact[:, -1501:]).all()
+    assert 0.1 < np.sqrt(((rough - exact) ** 2).mean()) / exact.std(1).mean() < 0.4
 
 
 def test_packed_groups_stay_within_int16():

@@ -34,6 +34,8 @@ _native = _load_native()
 
 INSTRUCTION_SETS: tuple[str, ...] = _native.INSTRUCTION_SETS if _native else ()  # fastest first
 INSTRUCTION_SET_VARIABLE = "WHISPER_SPEC_KERNELS"
+PANEL = 32  # outputs
+DEPTH = 16  # inputs
 KEY_PANEL = 16
 _CACHE_LINE = 64
 _MANY_ROWS = 32  # from here on, aligning an array pays for the time that it takes
@@ -101,6 +103,10 @@ class Kernels:
         out = _new_rows(len(x), layer.outputs)
         _native.linear(*self._setup, x, *layer.arrays, gelu, residual, out)
         return out
+
+    def linear_panels(self, x: Floats, layer: Linear, panels: Ints, out: Floats) -> None:
+        """Overwrites only those panels of outputs in `out`."""
+        _native.linear(*self._setup, x, *layer.arrays, False, None, out, panels)
 
     def feed_forward(self, x: Floats, widen: Linear, narrow: Linear) -> Floats:
         """x: (rows, width). Returns x plus `narrow` of the GELU of `widen`."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from whisper_spec.backends.interface import Array
 from whisper_spec.backends.kernels.binding import Floats, Kernels, Linear, PackedMemory
-from whisper_spec.backends.network.operations import LinearWeights
+from whisper_spec.backends.kernels.sketch import SketchedOutput, prepare_sketch
+from whisper_spec.backends.network.operations import Keeper, LinearWeights
 from whisper_spec.backends.network.padding import Padding
 from whisper_spec.cache.rows import Slots
 from whisper_spec.cache.timeline import Placement
@@ -59,6 +61,9 @@ class KernelOperations:
 
     def load_linear(self, prepared: Mapping[str, np.ndarray]) -> Linear:
         return Linear((prepared["weights"], prepared["columns"]), int(prepared["outputs"][0]), prepared.get("norm"))
+
+    def rough_output(self, layer: Linear, keep: Keeper) -> Callable[[Floats], Floats]:
+        return SketchedOutput(self._kernels, layer, keep(f"sketch {layer.outputs}", partial(prepare_sketch, layer)))
 
     def layer_norm(self, x: Floats, norm: Floats) -> Floats:
         normed = x - x.mean(axis=1, keepdims=True)

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-PANEL = 32  # outputs
-DEPTH = 16  # inputs
+from whisper_spec.backends.kernels.binding import DEPTH, PANEL
+
 # AVX2 adds the products of eight weights in one int16 lane. With activations up to 255, that cannot
 # overflow while the group's positive weights, and its negative ones, each sum to at most 128.
 GROUP_LIMIT = 128

@@ -1,6 +1,6 @@
 """Our decoder with its cache."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain
 from types import SimpleNamespace
 
@@ -17,9 +17,17 @@ from whisper_spec.checkpoints.shape import Shape
 class NetworkDecoder:
     """See `interface.CachedDecoder`. Rows are packed without padding, so each costs only its own tokens."""
 
-    def __init__(self, layers: Decoder, shape: BatchShape, table: PaddingTable | None = None) -> None:
+    def __init__(
+        self,
+        layers: Decoder,
+        shape: BatchShape,
+        table: PaddingTable | None = None,
+        output: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self._output = output or layers.logits
         self.layers = layers
         self._table = table
+        self._stride = shape.frame_stride
         self._n_merged = N_MERGED if table else 0
         self.cache = RowCache(_cache_config(layers.shape, shape), shape.n_rows, None, shape.max_proposal)
         self._operations = layers.operations
@@ -30,7 +38,7 @@ class NetworkDecoder:
 
     def write_cross_attention(self, index: int, encoded: Array) -> None:
         self.cache.restart(index, 0)
-        self.layers.write_cross_attention(encoded, self.cache, index, self._table)
+        self.layers.write_cross_attention(encoded, self.cache, index, self._table, self._stride)
         self._n_keys[index] = self._n_merged + len(encoded)
         self._operations.clear_row(self.cache.self_layers, index)
 
@@ -47,7 +55,7 @@ class NetworkDecoder:
             ends = accumulate(len(tokens) for tokens in missing.values())
             wanted = [range(end - count, end) for end, count in zip(ends, counts, strict=True)]
             states = states[list(chain(*wanted))]
-        return self.layers.logits(states)
+        return self._output(states)
 
     def cross_attention(self, index: int, tokens: list[int], heads: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
         self.cache.restart(index, 0)

@@ -23,6 +23,13 @@ def _load_layers(operations: Operations, prepared: Prepared, count: int) -> list
     return layers
 
 
+def _pooled(x: Array, n_frames: int, stride: int) -> Array:
+    """x: (windows * n_frames, width). A window's last frames are padding, and those left over are dropped."""
+    width = x.shape[1]
+    whole = x.reshape(-1, n_frames, width)[:, : n_frames - n_frames % stride]
+    return whole.reshape(-1, stride, width).mean(1)
+
+
 class Encoder:
     def __init__(self, shape: Shape, operations: Operations, prepared: Prepared) -> None:
         self.shape = shape
@@ -38,18 +45,24 @@ class Encoder:
         mels: Sequence[Array],
         table: PaddingTable | None = None,
         on_keys_values: Callable[[int, Array], None] | None = None,
+        stride: int = 1,
     ) -> list[Array]:
         """mels: for windows of one length, (2 * frames, mel bins). Returns (frames, width) for each.
-        The `table` stands for the frames after those. `on_keys_values` is shown each layer's."""
+        The `table` stands for the frames after those. `on_keys_values` is shown each layer's.
+        After the first layer, each `stride` frames become their mean."""
         operations, linear = self.operations, self.operations.linear
         n_frames = len(mels[0]) // 2
         paddings = table.after(n_frames) if table else [None] * len(self._layers)
         x = operations.concatenate([self._convolve(operations.activations(mel)) for mel in mels])
-        for index, (layer, padding) in enumerate(zip(self._layers, paddings, strict=True)):
+        for index, layer in enumerate(self._layers):
+            if index == 1 and table and stride > 1:
+                x = _pooled(x, n_frames, stride)
+                n_frames //= stride
+                paddings = table.after(n_frames, stride)
             qkv = linear(x, layer.qkv)
             if on_keys_values:
                 on_keys_values(index, qkv[:, self.shape.d_model :])
-            attended = operations.attend_frames(qkv, self.shape.encoder_attention_heads, n_frames, padding)
+            attended = operations.attend_frames(qkv, self.shape.encoder_attention_heads, n_frames, paddings[index])
             x = linear(attended, layer.out, residual=x)
             x = operations.feed_forward(x, layer.fc1, layer.fc2)
         x = operations.layer_norm(x, self._norm)
@@ -68,7 +81,7 @@ class Decoder:
         self.operations = operations
         self._embeddings = prepared["tables"]["embeddings"]
         self._positions = operations.activations(prepared["tables"]["positions"])
-        self._output = operations.load_linear(prepared["output"])
+        self.output = operations.load_linear(prepared["output"])
         self._layers = _load_layers(operations, prepared, shape.decoder_layers)
         self._heads = shape.decoder_attention_heads
         self._head_dim = shape.d_model // self._heads
@@ -78,14 +91,16 @@ class Decoder:
         for layer in self._layers:
             yield self.operations.linear(encoded, layer.cross_kv)
 
-    def write_cross_attention(self, encoded: Array, cache: RowCache, row: int, table: PaddingTable | None) -> None:
-        """encoded: (frames, width). A cache is used either always with a table, or never."""
+    def write_cross_attention(
+        self, encoded: Array, cache: RowCache, row: int, table: PaddingTable | None, stride: int = 1
+    ) -> None:
+        """encoded: (frames / stride, width). A cache is used either always with a table and a stride, or never."""
         if not cache.memories:
-            sizes = (len(cache.lengths), self._heads, self._head_dim, self.shape.max_source_positions)
+            sizes = (len(cache.lengths), self._heads, self._head_dim, self.shape.max_source_positions // stride)
             cache.memories = [self.operations.new_memory(*sizes, N_MERGED if table else 0) for _ in self._layers]
             for own in cache.self_layers:
                 own.allocate(self._heads, self._head_dim, encoded)
-        paddings = table.after(len(encoded)) if table else [None] * len(self._layers)
+        paddings = table.after(len(encoded), stride) if table else [None] * len(self._layers)
         for keys_values, padding, memory in zip(self.cross_keys_values(encoded), paddings, cache.memories, strict=True):
             self.operations.write_memory(keys_values, memory, row, padding)
 
@@ -122,4 +137,4 @@ class Decoder:
 
     def logits(self, states: Array) -> Array:
         """states: (positions, width). Returns (positions, vocab)."""
-        return self.operations.linear(states, self._output)
+        return self.operations.linear(states, self.output)

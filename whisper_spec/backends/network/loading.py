@@ -11,15 +11,12 @@ from whisper_spec.backends.interface import Array, BatchShape, Network
 from whisper_spec.backends.network.calibration import padding_states
 from whisper_spec.backends.network.decoding import NetworkDecoder
 from whisper_spec.backends.network.layers import Decoder, Encoder
-from whisper_spec.backends.network.operations import Operations
+from whisper_spec.backends.network.operations import Keeper, Operations
 from whisper_spec.backends.network.padding import PaddingTable, merge
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.packed_store import Prepared
 from whisper_spec.checkpoints.shape import Shape
 from whisper_spec.errors import UnsupportedError
-
-# Runs a function that prepares arrays from a network's checkpoints, or recalls its result by a name.
-Keeper = Callable[[str, Callable[[], Prepared]], Prepared]
 
 
 class WhisperNetwork:
@@ -29,15 +26,20 @@ class WhisperNetwork:
         self.sources = sources
         self._keep = keep
 
-    def encode(self, features: Sequence[Array], padding_table: bool = False) -> Sequence[Array]:
+    def encode(self, features: Sequence[Array], padding_table: bool = False, frame_stride: int = 1) -> Sequence[Array]:
         table = self._tables["encoder"] if padding_table else None
         states: list[Array] = []
         for _, alike in groupby(features, len):
-            states += self.encoder(list(alike), table)
+            states += self.encoder(list(alike), table, stride=frame_stride)
         return states
 
     def new_decoder(self, shape: BatchShape) -> NetworkDecoder:
-        return NetworkDecoder(self.decoder, shape, self._tables["decoder"] if shape.padding_table else None)
+        table = self._tables["decoder"] if shape.padding_table else None
+        return NetworkDecoder(self.decoder, shape, table, self._rough_output if shape.rough_logits else None)
+
+    @cached_property
+    def _rough_output(self) -> Callable[[Array], Array]:
+        return self.decoder.operations.rough_output(self.decoder.output, self._keep)
 
     @cached_property
     def _tables(self) -> dict[str, PaddingTable]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,11 +11,15 @@ import numpy as np
 from whisper_spec.backends.interface import Array
 from whisper_spec.cache.rows import Slots
 from whisper_spec.cache.timeline import Placement
+from whisper_spec.checkpoints.packed_store import Prepared
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from whisper_spec.backends.network.padding import Padding
+
+# Runs a function that prepares arrays from a network's checkpoints, or recalls its result by a name.
+Keeper = Callable[[str, Callable[[], Prepared]], Prepared]
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,9 @@ class Operations(Protocol):
 
     def feed_forward(self, x: Array, widen: Any, narrow: Any) -> Array:
         """x plus the layer `narrow` of the GELU of the layer `widen`."""
+
+    def rough_output(self, layer: Any, keep: Keeper) -> Callable[[Array], Array]:
+        """The output layer for a draft, which needs only its best logits to be right."""
 
     def layer_norm(self, x: Array, norm: Array) -> Array:
         """norm: (2, width), the gain and the shift."""

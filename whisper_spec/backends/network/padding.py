@@ -40,10 +40,12 @@ class PaddingTable:
         offsets = np.arange(n_layers * n_heads).reshape(n_layers, n_heads, 1) * N_MERGED
         self._groups = (stored["groups"] + offsets).transpose(2, 0, 1).astype(np.int32, order="C")
 
-    def after(self, n_frames: int) -> list[Padding]:
-        """For a window whose first `n_frames` are encoded, by layer."""
-        counts = np.bincount(self._groups[n_frames:].ravel(), minlength=math.prod(self._shape)).reshape(self._shape)
-        log_counts = self._operations.activations(np.where(counts, np.log(counts.clip(1)), _NEVER).astype(np.float32))
+    def after(self, n_keys: int, stride: int = 1) -> list[Padding]:
+        """For a window whose first frames are encoded, `stride` of them to a key, by layer."""
+        groups = self._groups[n_keys * stride :].ravel()
+        counts = np.bincount(groups, minlength=math.prod(self._shape)).reshape(self._shape)
+        logs = np.where(counts, np.log(counts.clip(1) / stride), _NEVER)
+        log_counts = self._operations.activations(logs.astype(np.float32))
         return [Padding(*layer) for layer in zip(self._keys_values, log_counts, strict=True)]
 
 

@@ -1,6 +1,7 @@
 """The network's operations in torch, on any device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from whisper_spec.backends.kernels import twins
-from whisper_spec.backends.network.operations import LinearWeights
+from whisper_spec.backends.network.operations import Keeper, LinearWeights
 from whisper_spec.backends.network.padding import Padding
 from whisper_spec.cache.rows import Slots, zeroed_buffer
 from whisper_spec.cache.timeline import Placement
@@ -84,6 +85,9 @@ class TorchOperations:
 
     def feed_forward(self, x: Tensor, widen: LinearWeights, narrow: LinearWeights) -> Tensor:
         return self.linear(self.linear(x, widen, gelu=True), narrow, residual=x)
+
+    def rough_output(self, layer: LinearWeights, keep: Keeper) -> Callable[[Tensor], Tensor]:
+        return partial(self.linear, layer=layer)
 
     def layer_norm(self, x: Tensor, norm: Tensor) -> Tensor:
         return F.layer_norm(x, x.shape[1:], norm[0], norm[1])

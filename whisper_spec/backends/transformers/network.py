@@ -25,7 +25,7 @@ class TransformersNetwork:
         self._token_ids = token_ids
         self._columns = None if token_ids is None else torch.tensor(token_ids, device=model.device)
 
-    def encode(self, features: Sequence[Array], padding_table: bool = False) -> Sequence[Tensor]:
+    def encode(self, features: Sequence[Array], padding_table: bool = False, frame_stride: int = 1) -> Sequence[Tensor]:
         return [self._encode_window(torch.as_tensor(window)) for window in features]
 
     def new_decoder(self, shape: BatchShape) -> "TransformersDecoder":

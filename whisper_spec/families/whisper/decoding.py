@@ -1,5 +1,6 @@
 """The attempts at one window, from its prompt to its passages."""
 
+import math
 from collections.abc import Generator
 
 from whisper_spec.backends.runner import Runner
@@ -31,7 +32,11 @@ class WindowDecoding:
         safeguards = Safeguards(window, self._vocabulary)
 
         first = self._new_row(self._prompt(window.request.context), window.options.temperature)
+        if window.is_probe_due:
+            first.probed_token = self._vocabulary.no_speech
         yield first
+        if window.is_probe_due:
+            window.no_speech_prob = 0.0 if math.isnan(first.probed_probability) else first.probed_probability
         if window.request.context and not window.is_verbatim:
             first = yield from self._check_prompt(first)
 

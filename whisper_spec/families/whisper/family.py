@@ -89,12 +89,16 @@ class Whisper(Family):
         return options.languages or self.languages
 
     def examine(self, window: Window, runner: Runner, index: int) -> None:
+        codes = self.candidate_languages(window.options)
+        if len(codes) == 1 and not window.request.context and not window.previous_tokens:
+            window.language_shares = {codes[0]: 1.0}
+            window.is_probe_due = True  # its prompt starts with the probe's token, so its first pass will do
+            return
+
         window.stats.target_passes += 1
         with timed(window.stats, "verify_seconds"):
             probabilities = np.nan_to_num(runner.probe(index, [self.vocabulary.start_of_transcript]))
         window.no_speech_prob = float(probabilities[self.vocabulary.no_speech])
-
-        codes = self.candidate_languages(window.options)
         own = [1.0]
         if len(codes) > 1:
             own = probabilities[[self.vocabulary.languages[code] for code in codes]].tolist()
@@ -103,6 +107,11 @@ class Whisper(Family):
 
     def is_timestamp(self, token: int) -> bool:
         return token >= self.vocabulary.first_timestamp
+
+    def shifted_timestamp(self, token: int, seconds: float) -> int | None:
+        shifted = token + round(seconds / SECONDS_PER_TIMESTAMP)
+        timestamps = range(self.vocabulary.first_timestamp, self.vocabulary.size)
+        return shifted if token in timestamps and shifted in timestamps else None
 
     def before_text(self, row: Row) -> list[int]:
         """A window mostly opens at zero, and a segment at the time when the last one closed."""

@@ -57,6 +57,9 @@ typedef struct {
     int gelu;
     float *out;
     int64_t splits; /* tasks that share the panels of one block of rows */
+    int two_bits;   /* the weights are -3, -1, 1 or 3, four to a byte */
+    const int64_t *panels; /* the only ones to compute, or NULL for all */
+    int64_t n_panels;
 } LinearJob;
 
 /* One window's keys and values for one layer, as int16. */
@@ -116,7 +119,7 @@ typedef struct {
 enum { SLACK = 16 };
 
 static inline size_t linear_scratch(int64_t inputs) {
-    return round_up(inputs, DEPTH) * (sizeof(float) + BLOCK_ROWS);
+    return round_up(inputs, DEPTH) * (sizeof(float) + BLOCK_ROWS + PANEL) + 64;
 }
 static inline size_t attend_scratch(int64_t frames) {
     return QUERY_ROWS * round_up(frames, KEY_PANEL) * (sizeof(int32_t) + sizeof(int16_t));

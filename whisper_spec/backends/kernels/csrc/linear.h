@@ -48,14 +48,30 @@ static inline void finish_panel(const LinearJob *job, const int32_t *sums, int64
     }
 }
 
+/* Each quarter of the panel takes two bits of every byte. */
+static const int8_t *widen_panel(const int8_t *restrict bits, int64_t quarter, int8_t *restrict panel) {
+    for (int64_t line = 0; line < quarter; line += 64) {
+        fetch_line((uintptr_t)(bits + line) + 4096);
+        for (int64_t i = line; i < line + 64; i++) {
+            const uint8_t byte = (uint8_t)bits[i];
+            panel[i] = (int8_t)((byte << 1 & 6) - 3);
+            panel[i + quarter] = (int8_t)((byte >> 1 & 6) - 3);
+            panel[i + 2 * quarter] = (int8_t)((byte >> 3 & 6) - 3);
+            panel[i + 3 * quarter] = (int8_t)((byte >> 5 & 6) - 3);
+        }
+    }
+    return panel;
+}
+
 /* Larger blocks (96 rows), prefetching the outputs and huge pages each measured no faster. */
 static void linear_task(const void *opaque, int64_t index, char *scratch) {
     const LinearJob *job = opaque;
     const int64_t first = index / job->splits * BLOCK_ROWS, split = index % job->splits;
     const int64_t rows = smaller(BLOCK_ROWS, job->rows - first);
-    const int64_t padded = round_up(job->inputs, DEPTH), panels = ceil_div(job->outputs, PANEL);
+    const int64_t padded = round_up(job->inputs, DEPTH), panels = job->n_panels;
     float *row = (float *)scratch;
     uint8_t *bytes = (uint8_t *)(row + padded); /* [blocks][rows][DEPTH] */
+    int8_t *widened = (int8_t *)scratch + round_up(padded * (sizeof(float) + BLOCK_ROWS), 64);
     float steps[BLOCK_ROWS], zeros[BLOCK_ROWS];
     _Alignas(64) int32_t sums[BLOCK_ROWS * PANEL];
 
@@ -66,8 +82,10 @@ static void linear_task(const void *opaque, int64_t index, char *scratch) {
         quantise_row(row, padded, bytes + r * DEPTH, rows * DEPTH, steps + r, zeros + r);
     }
     for (int64_t p = panels * split / job->splits; p < panels * (split + 1) / job->splits; p++) {
-        const int64_t column = p * PANEL, width = smaller(PANEL, job->outputs - column);
-        dot_bytes(job->weights + column * padded, bytes, padded / DEPTH, rows, sums);
+        const int64_t column = (job->panels ? job->panels[p] : p) * PANEL, width = smaller(PANEL, job->outputs - column);
+        const int8_t *weights = job->two_bits ? widen_panel(job->weights + column * padded / 4, PANEL * padded / 4, widened)
+                                              : job->weights + column * padded;
+        dot_bytes(weights, bytes, padded / DEPTH, rows, sums);
         for (int64_t r = 0; r < rows; r++) {
             const int64_t at = (first + r) * job->outputs + column;
             const float *residual = job->residual ? job->residual + at : NULL;

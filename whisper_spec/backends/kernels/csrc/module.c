@@ -101,30 +101,36 @@ static LinearJob take_layer(Call *call, PyObject **o, int64_t inputs, int64_t ou
     const Array weights = take(call, o[0], 'b', 2, READ), columns = take(call, o[1], 'f', 2, READ);
     const Array norm = take(call, o[2], 'f', 2, MAY_BE_NONE);
     const int64_t panels = ceil_div(outputs, PANEL);
-    require(call, inputs > 0 && outputs >= 0 && is_matrix(weights, panels, PANEL * round_up(inputs, DEPTH)),
+    const int two_bits = is_matrix(weights, panels, PANEL * round_up(inputs, DEPTH) / 4);
+    require(call, inputs > 0 && outputs >= 0 && (two_bits || is_matrix(weights, panels, PANEL * round_up(inputs, DEPTH))),
             "the weights do not fit the input and output");
     require(call, is_matrix(columns, 3, panels * PANEL), "the column data does not fit the output");
     require(call, !norm.data || is_matrix(norm, 2, inputs), "the norm does not fit the input");
     return (LinearJob){.inputs = inputs, .outputs = outputs, .x_stride = inputs, .weights = weights.data,
-                       .columns = columns.data, .norm = norm.data, .splits = 1};
+                       .columns = columns.data, .norm = norm.data, .splits = 1, .two_bits = two_bits, .n_panels = panels};
 }
 
 static PyObject *linear(PyObject *module, PyObject *args) {
     const char *name;
     int threads, gelu;
-    PyObject *o[6];
-    if (!PyArg_ParseTuple(args, "siOOOOpOO", &name, &threads, o, o + 1, o + 2, o + 3, &gelu, o + 4, o + 5)) return NULL;
+    PyObject *o[7] = {[6] = Py_None};
+    if (!PyArg_ParseTuple(args, "siOOOOpOO|O", &name, &threads, o, o + 1, o + 2, o + 3, &gelu, o + 4, o + 5, o + 6))
+        return NULL;
     Call call;
     begin(&call, module, name, threads);
     const Array x = take(&call, o[0], 'f', 2, ROW_STRIDED);
     const Array residual = take(&call, o[4], 'f', 2, MAY_BE_NONE), out = take(&call, o[5], 'f', 2, WRITE);
     LinearJob job = take_layer(&call, o + 1, x.shape[1], out.shape[1]);
     require(&call, !residual.data || is_matrix(residual, x.shape[0], job.outputs), "the residual does not fit the output");
+    const Array panels = take(&call, o[6], 'q', 1, MAY_BE_NONE);
+    for (int64_t i = 0; i < panels.shape[0]; i++)
+        require(&call, within(((const int64_t *)panels.data)[i], job.n_panels), "a panel is out of range");
+    if (o[6] != Py_None) job.panels = panels.data, job.n_panels = panels.shape[0];
     if (require(&call, out.shape[0] == x.shape[0], "the input and output differ in rows")) {
         const int64_t blocks = ceil_div(x.shape[0], BLOCK_ROWS);
         job.x = x.data, job.rows = x.shape[0], job.x_stride = x.row_stride;
         job.gelu = gelu, job.residual = residual.data, job.out = out.data;
-        job.splits = parts_for(&call, blocks, ceil_div(job.outputs, PANEL));
+        job.splits = parts_for(&call, blocks, job.n_panels);
         run(&call, call.kernels->linear, &job, blocks * job.splits, linear_scratch(job.inputs));
     }
     return end(&call);

@@ -1,0 +1,89 @@
+"""A draft's output layer, for a quarter of the reading: every logit from 2-bit weights, and the best again in full.
+
+On whisper-tiny, the full layer's choice is the sketch's first for 86% of tokens, and among its first 32 for 99.8%.
+"""
+
+import numpy as np
+
+from whisper_spec.backends.kernels.binding import DEPTH, PANEL, Floats, Kernels, Linear
+from whisper_spec.checkpoints.packed_store import Prepared
+
+_MAX_CANDIDATES = 32  # a row
+_MARGIN = 4.0  # below the best logit; several times the sketch's error
+_N_SPECIAL = 1632  # Whisper's timestamps and controls come last, and are too alike for a sketch
+_PANELS_AT_ONCE = 64
+
+
+def prepare_sketch(layer: Linear) -> Prepared:
+    """What all tokens have in common, and the layer norm's gain and shift, are taken out before rounding."""
+    packed, (scales, _, biases), norm = layer.arrays
+    assert norm is not None
+    gain, shift = norm
+    parts = [slice(first, first + _PANELS_AT_ONCE) for first in range(0, len(packed), _PANELS_AT_ONCE)]
+
+    def weights_of(panels: slice) -> Floats:
+        return _untiled(packed[panels]) * scales.reshape(-1, PANEL)[panels].reshape(-1, 1)
+
+    common = np.sum([weights_of(panels).sum(axis=0) for panels in parts], axis=0) / layer.outputs
+    all_bits, all_columns = [], []
+    for panels in parts:
+        own = weights_of(panels) - common
+        scaled = own * gain
+        steps = scaled.std(axis=1).clip(1e-30)
+        levels = np.floor(scaled / steps[:, None]).clip(-2, 1).astype(np.int8) + 2
+        all_bits.append(_four_to_a_byte(_tiled(levels)))
+        all_columns.append(np.stack([steps / 2, (2 * levels - 3).sum(axis=1), own @ shift]))
+    columns = np.concatenate(all_columns, axis=1).astype(np.float32)
+    columns[2] += biases
+    return {"sketch": {"bits": np.concatenate(all_bits), "columns": columns, "common": common.astype(np.float32)}}
+
+
+class SketchedOutput:
+    def __init__(self, kernels: Kernels, layer: Linear, prepared: Prepared) -> None:
+        arrays, norm = prepared["sketch"], layer.arrays[2]
+        assert norm is not None
+        plain_norm = np.stack([np.ones_like(norm[0]), np.zeros_like(norm[1])])
+        self._kernels = kernels
+        self._layer = layer
+        self._sketch = Linear((arrays["bits"], arrays["columns"]), layer.outputs, plain_norm)
+        self._common_gain = arrays["common"] * norm[0]
+        self._common_shift = float(arrays["common"] @ norm[1])
+        self._n_text = max(layer.outputs - _N_SPECIAL, 1)
+        self._special_panels = np.arange(self._n_text // PANEL, len(arrays["bits"]))
+
+    def __call__(self, states: Floats) -> Floats:
+        """states: (positions, width). Returns (positions, vocab)."""
+        logits = self._kernels.linear(states, self._sketch)
+        centred = states - states.mean(axis=1, keepdims=True)
+        spreads = np.sqrt((centred * centred).mean(axis=1) + 1e-5)
+        logits += ((centred * self._common_gain).sum(axis=1) / spreads + self._common_shift)[:, None]
+
+        panels = [_candidates(row) // PANEL for row in logits[:, : self._n_text]]
+        self._kernels.linear_panels(
+            states, self._layer, np.unique(np.concatenate([*panels, self._special_panels])), logits
+        )
+        return logits
+
+
+def _candidates(logits: Floats) -> np.ndarray:
+    tokens = np.flatnonzero(logits > logits.max() - _MARGIN)
+    if len(tokens) <= _MAX_CANDIDATES:
+        return tokens
+    return tokens[np.argpartition(logits[tokens], -_MAX_CANDIDATES)[-_MAX_CANDIDATES:]]
+
+
+def _untiled(panels: np.ndarray) -> np.ndarray:
+    """From the layout of `packing.PackedLinear` to (outputs, inputs)."""
+    return panels.reshape(len(panels), -1, 2, 4, 16, 4).transpose(0, 2, 4, 1, 3, 5).reshape(len(panels) * PANEL, -1)
+
+
+def _tiled(weights: np.ndarray) -> np.ndarray:
+    n_panels = len(weights) // PANEL
+    by_block = weights.reshape(n_panels, 2, 16, weights.shape[1] // DEPTH, 4, 4)
+    return by_block.transpose(0, 3, 1, 4, 2, 5).reshape(n_panels, -1)
+
+
+def _four_to_a_byte(levels: np.ndarray) -> np.ndarray:
+    """Each quarter of a panel takes two bits of every byte."""
+    quarters = levels.view(np.uint8).reshape(len(levels), 4, -1)
+    return (quarters[:, 0] | quarters[:, 1] << 2 | quarters[:, 2] << 4 | quarters[:, 3] << 6).view(np.int8)
