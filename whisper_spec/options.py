@@ -15,6 +15,8 @@ from whisper_spec.languages import language_codes
 
 StrPath = str | os.PathLike[str]
 
+LIVE_PAUSE_SECONDS = 0.5
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -171,7 +173,7 @@ class DecodeOptions(_Options):
         choices=("auto", "table", "full"),
     )
     pause: float | None = _option(
-        None, float, "Seconds of silence that always end a window. By default, as serves best.", low=0.1, high=30
+        None, float, "Seconds of silence that always end a window. By default 0.5 if live.", low=0.1, high=30
     )
 
     def __post_init__(self) -> None:
@@ -191,6 +193,15 @@ class DecodeOptions(_Options):
         if any("\ud800" <= character <= "\udfff" for character in str(self.initial_prompt)):
             raise OptionError("The initial prompt is not valid text. Give it in UTF-8.")
         _ = self.languages, self.clips
+
+    def for_live(self) -> Self:
+        """Raises for what only a file has."""
+        for name in ("split_channels", "audio_track", "clip_timestamps"):
+            if getattr(self, name) != getattr(DecodeOptions, name):
+                raise OptionError(f"{name} is for files. Leave it out for live input.")
+        if not self.vad:
+            raise OptionError("Live input finds its utterances with the VAD. Leave out --no-vad.")
+        return replace(self, pause=self.pause or LIVE_PAUSE_SECONDS)
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -228,6 +239,19 @@ class SubtitleOptions(_Options):
     max_line_count: int = _option(2, int, "Lines in a cue.", low=1)
     max_words_per_line: int | None = _option(None, int, "Words in a cue, as in openai-whisper.", low=1)
     highlight_words: bool = _option(False, bool, "Underline each word as it is spoken.")
+
+
+@dataclass(frozen=True)
+class DistillOptions(_Options):
+    kind: str = _option(
+        "auto",
+        str,
+        "tiny tunes tiny. distil is the model's encoder with two of its decoder layers. both keeps the faster. "
+        "auto is tiny, and both from two hours of speech.",
+        choices=("auto", "tiny", "distil", "both"),
+    )
+    epochs: int = _option(2, int, "Passes over the recordings.", low=1)
+    keep_work: bool = _option(False, bool, "Keep the labels, to train again without labelling again.")
 
 
 def parse_seconds(text: str) -> float:

@@ -11,6 +11,7 @@ import click
 
 from whisper_spec.cli.convert import convert
 from whisper_spec.cli.demo import demo
+from whisper_spec.cli.distill import distill
 from whisper_spec.cli.evaluate import evaluate
 from whisper_spec.cli.models import info, models
 from whisper_spec.cli.serve import serve
@@ -19,7 +20,7 @@ from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarnin
 
 
 @click.group(
-    commands=[transcribe, evaluate, demo, serve, convert, models, info],
+    commands=[transcribe, evaluate, demo, serve, distill, convert, models, info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="whisper-spec")

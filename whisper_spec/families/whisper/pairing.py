@@ -1,5 +1,6 @@
 """Fitting one Whisper to another as its draft."""
 
+from whisper_spec.checkpoints.draft_note import check_note
 from whisper_spec.checkpoints.pairing import check_vocabularies
 from whisper_spec.checkpoints.shape import Shape
 from whisper_spec.errors import ModelError
@@ -17,6 +18,7 @@ def pair(draft: Traits, target: Traits) -> Pairing:
         raise ModelError(
             f"{draft.label} holds fewer tokens than {target.label} and cannot draft for it. Use --draft none."
         )
+    check_note(draft.checkpoint, target.checkpoint)
     token_ids = None if same_size else target.vocabulary.ids_in(draft.vocabulary)
     return Pairing(_shares_encoder(draft, target), token_ids)
 

@@ -1,0 +1,126 @@
+import subprocess
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import whisper_spec
+from tests.support.checkpoints import original
+from tests.support.jobs import PROGRAM, copy_clips
+from tests.support.speech import SAMPLES, without_stats
+from whisper_spec.checkpoints.draft_note import read_note
+from whisper_spec.distillation.output_folder import work_folder
+from whisper_spec.distillation.training import Training
+
+FLAGS = ("--model", "base", "--device", "cpu", "--threads", "1", "--batch-size", "1", "--language", "en")
+
+
+def kill_at(arguments, folder, pattern):
+    """Runs the program until such a file appears. Returns its standard error."""
+    with subprocess.Popen([*PROGRAM, *map(str, arguments)], stderr=subprocess.PIPE, text=True) as process:
+        while not any(folder.glob(pattern)):
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.02)
+        process.kill()
+        return process.stderr.read()
+
+
+def drafted(draft, clip):
+    transcript = whisper_spec.transcribe(SAMPLES / clip, model="base", draft=draft, speculate="always", device="cpu")
+    assert transcript.stats.drafted
+    return transcript
+
+
+@pytest.fixture
+def recordings(tmp_path):
+    """The same speech in each, so that a few steps of training gain on what is held back."""
+    return copy_clips(tmp_path / "recordings", ["a.flac", "b.flac", "c.flac", "d.flac", "e.flac"], "weather.flac")
+
+
+@pytest.mark.slow
+def test_a_run_killed_while_labelling_and_while_training_gives_a_better_draft(cli, recordings, tmp_path):
+    folder = tmp_path / "draft"
+    (recordings / "broken.wav").write_text("not audio")
+    arguments = ("distill", recordings, "-o", folder, *FLAGS)
+
+    kill_at(arguments, folder, ".distill/labels/*/*.json")
+    (journal_entry, *_) = folder.glob(".distill/labels/*/*.json")
+    example = journal_entry.with_suffix(".safetensors")
+    written_at = example.stat().st_mtime_ns
+    assert "labelled already" in kill_at(arguments, folder, ".distill/training/*.pt")
+    assert example.stat().st_mtime_ns == written_at
+    status, output, errors = cli(*arguments)
+
+    assert status == 1
+    assert [line for line in errors.splitlines() if line.startswith("error") and "broken.wav" in line]
+    assert "Going on from training step" in errors
+    assert "too little to expect a gain" in errors
+    assert "tiny, before" in output and f"--draft {folder}" in output
+    assert not (folder / ".distill").exists()
+    note = read_note(folder)
+    assert (note.target, note.kind, note.is_trained) == ("openai/whisper-base", "tiny", True)
+    stock, tuned = drafted("tiny", "weather.flac"), drafted(folder, "weather.flac")
+    assert without_stats(tuned) == without_stats(stock)
+    assert tuned.stats.target_passes < stock.stats.target_passes
+
+
+@pytest.mark.slow
+def test_a_distil_shaped_draft_runs_no_encoder_and_loads_in_transformers(cli, recordings, tmp_path):
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+    folder = tmp_path / "draft"
+    status, _, errors = cli("distill", recordings, "-o", folder, "--kind", "distil", *FLAGS)
+
+    assert status == 0, errors
+    assert read_note(folder).is_trained
+    stats = drafted(folder, "weather.flac").stats
+    assert stats.accepted and stats.encoder_passes == stats.windows
+    model, loading = WhisperForConditionalGeneration.from_pretrained(folder, output_loading_info=True)
+    assert not any(loading.values())
+    assert model.config.decoder_layers == 2
+    WhisperProcessor.from_pretrained(folder)
+
+
+@pytest.mark.slow
+def test_training_that_does_harm_leaves_the_draft_that_it_started_from(cli, recordings, tmp_path, monkeypatch):
+    def ruin(training, *_):
+        return {name: torch.zeros_like(weight) for name, weight in training._student.trainable().items()}
+
+    monkeypatch.setattr(Training, "run", ruin)
+    status, _, errors = cli("distill", recordings, "-o", tmp_path / "draft", *FLAGS)
+
+    assert status == 0
+    assert "Training saved no passes" in errors
+    written, stock = (load_file(folder / "model.safetensors") for folder in (tmp_path / "draft", original("tiny")))
+    assert written.keys() == stock.keys()
+    assert all(torch.equal(written[name], stock[name]) for name in stock)
+
+
+def test_too_little_speech_is_refused(cli, tmp_path):
+    status, _, errors = cli("distill", SAMPLES / "hello.wav", "-o", tmp_path / "draft", *FLAGS)
+    assert status == 1
+    assert "too little to train on" in errors.splitlines()[-1]
+    assert not (tmp_path / "draft" / "config.json").exists()
+
+
+def test_a_folder_with_other_files_is_left_alone(cli, recordings):
+    before = sorted(recordings.iterdir())
+    status, _, errors = cli("distill", recordings, "-o", recordings, *FLAGS)
+    assert (status, errors.count("\n")) == (1, 1)
+    assert "distill did not write" in errors
+    assert sorted(recordings.iterdir()) == before
+
+
+def test_a_folder_takes_one_run_at_a_time(cli, recordings, tmp_path):
+    with work_folder(tmp_path / "draft", is_kept=False):
+        status, _, errors = cli("distill", recordings, "-o", tmp_path / "draft", *FLAGS)
+    assert status == 1
+    assert "Another distill" in errors
+
+
+@pytest.mark.parametrize("arguments", [["-"], ["absent"], [SAMPLES, "--epochs", 0], [SAMPLES, "--kind", "huge"]])
+def test_bad_arguments_get_one_line_and_write_nothing(cli, tmp_path, arguments):
+    status, _, errors = cli("distill", *arguments, "-o", tmp_path / "draft")
+    assert (status, errors.count("\n")) == (2, 1)
+    assert not (tmp_path / "draft").exists()

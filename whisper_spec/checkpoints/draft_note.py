@@ -1,0 +1,60 @@
+"""The file that says which target a distilled draft was trained for. It is a stored format."""
+
+import json
+import warnings
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+from whisper_spec.checkpoints.catalog import stock_name_in
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.files import read_json
+from whisper_spec.errors import ModelError, WhisperSpecWarning
+from whisper_spec.system.atomic import write_text
+
+NOTE_NAME = "whisper_spec_draft.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class DraftNote:
+    target: str  # see `target_name`
+    kind: str
+    is_trained: bool  # False where training gained nothing, and the weights are those that it started from
+    training_seconds: float  # of audio
+    held_back_seconds: float
+    tokens_a_pass_before: float
+    tokens_a_pass: float
+
+    def write(self, folder: Path) -> None:
+        stored = {"format_version": FORMAT_VERSION, **asdict(self)}
+        write_text(folder / NOTE_NAME, json.dumps(stored, indent=2) + "\n")
+
+
+def read_note(folder: Path) -> DraftNote | None:
+    """None for a checkpoint that `distill` did not make."""
+    path = folder / NOTE_NAME
+    if not path.is_file():
+        return None
+    stored = read_json(path)
+    version = stored.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelError(f"{folder} is a draft in format {version}, from a later release. Upgrade whisper-spec.")
+    try:
+        return DraftNote(**{field.name: stored[field.name] for field in fields(DraftNote)})
+    except KeyError as missing:
+        raise ModelError(f"{path} lacks {missing}. Delete that file, or run distill again.") from None
+
+
+def target_name(target: Checkpoint) -> str:
+    """A hub id or a folder's own name: both stay the same when the draft is moved to another machine."""
+    return target.name.hub_id or target.folder.resolve().name
+
+
+def check_note(draft: Checkpoint, target: Checkpoint) -> None:
+    note = read_note(draft.folder)
+    if note is None:
+        return
+    made_for, given = str(note.target), target_name(target)
+    if (stock_name_in(made_for) or made_for) != (stock_name_in(given) or given):
+        message = f"{draft.label} was trained for {made_for}, not {target.label}, so it may save less time."
+        warnings.warn(message, WhisperSpecWarning, stacklevel=2)

@@ -1,0 +1,1 @@
+"""Training a draft on the user's recordings, as the target labels them."""

@@ -1,0 +1,87 @@
+"""Labelled windows on disk, a file each, so that memory does not grow with the audio."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save
+
+from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.audio.features import SAMPLE_RATE
+from whisper_spec.system.atomic import atomic_file
+
+_SUFFIX = ".safetensors"
+_FORBIDDEN = -1e4  # finite, since the loss multiplies it by probabilities of zero
+
+
+class Labels(NamedTuple):
+    """What the target made of a window. `steps` counts the generated tokens."""
+
+    tokens: np.ndarray  # the prompt, then those generated
+    allowed: np.ndarray  # (steps, 5): see `Allowed`
+    likeliest: np.ndarray  # (steps, choices)
+    probabilities: np.ndarray  # of those
+
+
+def rule_biases(allowed: np.ndarray, biases: np.ndarray) -> np.ndarray:
+    """What the token rules add to the logits of each step: (steps, vocab). biases: see `TokenRules`."""
+    finite = biases.clip(min=_FORBIDDEN)
+    added = np.full((len(allowed), biases.shape[1]), _FORBIDDEN, np.float32)
+    for step, (bias, text_start, text_end, time_start, time_end) in enumerate(allowed):
+        added[step, text_start:text_end] = finite[bias, text_start:text_end]
+        added[step, time_start:time_end] = finite[bias, time_start:time_end]
+    return added
+
+
+class Example(NamedTuple):
+    """Examples sort by recording, and then by time."""
+
+    recording: Path  # the folder of its recording's examples
+    first_sample: int
+    n_samples: int
+    channel: int
+
+    @classmethod
+    def of(cls, recording: Path, audio: Excerpt) -> "Example":
+        return cls(recording, audio.first_sample, len(audio.samples), audio.channel or 0)
+
+    @property
+    def path(self) -> Path:
+        return self.recording / f"{self.first_sample}-{self.n_samples}-{self.channel}{_SUFFIX}"
+
+    def write(self, labels: Labels, samples: np.ndarray, states: Mapping[str, np.ndarray]) -> None:
+        """states: by encoder, (frames, width)."""
+        halved = {name: array.astype(np.float16) for name, array in {"samples": samples, **states}.items()}
+        with atomic_file(self.path, sole_writer="example") as file:
+            file.write(save(labels._asdict() | halved))
+
+    def labels(self) -> Labels:
+        with safe_open(self.path, "numpy") as file:
+            return Labels(*map(file.get_tensor, Labels._fields))
+
+    def samples(self) -> np.ndarray:
+        return self._floats("samples")
+
+    def states(self, encoder: str) -> np.ndarray:
+        return self._floats(encoder)
+
+    def _floats(self, name: str) -> np.ndarray:
+        with safe_open(self.path, "numpy") as file:
+            return file.get_tensor(name).astype(np.float32)
+
+
+def examples_in(recording: Path) -> list[Example]:
+    names = (path.stem.split("-") for path in recording.glob(f"*{_SUFFIX}"))
+    return sorted(Example(recording, *map(int, numbers)) for numbers in names)
+
+
+def total_seconds(examples: Sequence[Example]) -> float:
+    return sum(example.n_samples for example in examples) / SAMPLE_RATE
+
+
+def spread(examples: Sequence[Example], most: int) -> list[Example]:
+    """At most that many, evenly spaced."""
+    count = min(most, len(examples))
+    return [examples[index * len(examples) // count] for index in range(count)]

@@ -1,0 +1,141 @@
+"""From recordings to a draft: label, hold back, train, time, and keep the best."""
+
+import shutil
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
+
+from whisper_spec.backends.hardware import computing
+from whisper_spec.checkpoints.catalog import parse_model_name
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.draft_note import DraftNote, target_name
+from whisper_spec.distillation.examples import Example, total_seconds
+from whisper_spec.distillation.holding_back import Split, hold_back
+from whisper_spec.distillation.kinds import Kind, distil_shaped, tuned_tiny
+from whisper_spec.distillation.labeller import padding_of
+from whisper_spec.distillation.labelling import digest, label
+from whisper_spec.distillation.output_folder import publish, work_folder
+from whisper_spec.distillation.progress import Progress
+from whisper_spec.distillation.student import Student
+from whisper_spec.distillation.training import Training
+from whisper_spec.distillation.trial import Score, Trial
+from whisper_spec.drafts.model_pair import ModelPair
+from whisper_spec.errors import AudioError, ModelError, WhisperSpecWarning
+from whisper_spec.families.whisper.traits import Traits
+from whisper_spec.options import DecodeOptions, DistillOptions, ModelOptions
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.system.memory import reporting_out_of_memory
+
+_MIN_SECONDS = 30
+_ADVISED_SECONDS = 600
+_BOTH_KINDS_SECONDS = 7200  # with half an hour, a distil-shaped draft is far behind; see docs/distill.md
+
+
+class Candidate(NamedTuple):
+    kind: str
+    folder: Path
+    is_trained: bool
+    before: Score
+    after: Score  # the same, unless it is trained
+
+
+class Outcome(NamedTuple):
+    candidates: list[Candidate]
+    kept: Candidate
+
+
+def distill(
+    files: Sequence[str],
+    folder: Path,
+    model_options: ModelOptions,
+    decode_options: DecodeOptions,
+    options: DistillOptions,
+    progress: Progress,
+) -> Outcome:
+    engine = _load(model_options, decode_options)
+    models = engine.models
+    with work_folder(folder, options.keep_work) as work:
+        examples = label(engine, files, decode_options, work / "labels", progress)
+        _check_amount(examples)
+        split = hold_back(examples)
+        training_seconds, held_back_seconds = map(total_seconds, split)
+        progress.say(
+            f"Training on {training_seconds / 60:.1f} min of speech, with {held_back_seconds / 60:.1f} held back."
+        )
+
+        kinds = choose_kinds(models, options.kind, training_seconds)
+        weights = [_train(kind, models, split, options.epochs, work, progress) for kind in kinds]
+        trial = Trial(models, split.held_back, decode_options, progress)
+        candidates = [_judge(kind, own, trial, work) for kind, own in zip(kinds, weights, strict=True)]
+        kept = max(candidates, key=lambda candidate: candidate.after.speedup)
+
+        note = DraftNote(
+            target=target_name(models.checkpoint),
+            kind=kept.kind,
+            is_trained=kept.is_trained,
+            training_seconds=round(training_seconds, 1),
+            held_back_seconds=round(held_back_seconds, 1),
+            tokens_a_pass_before=round(kept.before.tokens_a_pass, 3),
+            tokens_a_pass=round(kept.after.tokens_a_pass, 3),
+        )
+        publish(kept.folder, note, folder)
+    return Outcome(candidates, kept)
+
+
+def choose_kinds(models: ModelPair, name: str, training_seconds: float) -> list[Kind]:
+    kinds = [tuned_tiny(models), distil_shaped(models)]
+    if name == "auto":
+        name = "both" if training_seconds >= _BOTH_KINDS_SECONDS else "tiny"
+    return [kind for kind in kinds if name in (kind.name, "both")]
+
+
+def _load(model_options: ModelOptions, options: DecodeOptions) -> Engine:
+    """The target, with the tiny that has its vocabulary."""
+    if model_options.model != "auto":
+        target = Checkpoint(parse_model_name(model_options.model), model_options.model_folder)
+        if target.model_type != "whisper":
+            raise ModelError(f"{target.label} is a {target.model_type} model. distill takes a Whisper, such as small.")
+    models = Engine.load(replace(model_options, draft=None), options).models
+    return Engine(models.with_draft("tiny" if Traits(models.checkpoint).multilingual else "tiny.en"))
+
+
+def _check_amount(examples: Sequence[Example]) -> None:
+    seconds = total_seconds(examples)
+    if seconds < _MIN_SECONDS or len(examples) < 2:
+        raise AudioError(
+            f"{seconds:.0f} s of speech is too little to train on and to hold some back. Give ten minutes or more."
+        )
+    if seconds < _ADVISED_SECONDS:
+        message = f"{seconds / 60:.1f} min of speech is too little to expect a gain. Give ten minutes or more."
+        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+
+
+def _train(
+    kind: Kind, models: ModelPair, split: Split, epochs: int, work: Path, progress: Progress
+) -> dict[str, Tensor]:
+    names = [(example.recording.name, example.path.name) for example in split.training]
+    state_path = work / "training" / f"{kind.name}-{digest(names, epochs)}.pt"
+    device = models.backend.device
+    with computing(models.threads), reporting_out_of_memory(f"the {kind.name} draft", device):
+        student = Student(kind, padding_of(kind.source, models), models.family.rules.biases, device)
+        training = Training(student, kind.learning_rate, state_path)
+        return training.run(split.training, split.held_back, epochs, f"Training {kind.name}", progress)
+
+
+def _judge(kind: Kind, trained: dict[str, Tensor], trial: Trial, work: Path) -> Candidate:
+    """The trained weights stand only if they save passes in a real run too, in the precision that will serve."""
+    start, end = (work / "candidates" / f"{kind.name}-{moment}" for moment in ("before", "after"))
+    for folder in (start, end):
+        shutil.rmtree(folder, ignore_errors=True)
+    kind.save(start, {})
+    before = trial.score(str(start), f"{kind.name} before training")
+    if trained:
+        kind.save(end, trained)
+        after = trial.score(str(end), f"{kind.name} after training")
+        if after.tokens_a_pass > before.tokens_a_pass:
+            return Candidate(kind.name, end, True, before, after)
+    return Candidate(kind.name, start, False, before, before)

@@ -1,0 +1,72 @@
+"""From a decoded window to an example: the target's choices, and each encoder's output."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from whisper_spec.backends.hardware import computing
+from whisper_spec.backends.interface import BatchShape
+from whisper_spec.backends.network.calibration import padding_states
+from whisper_spec.backends.network.loading import WhisperNetwork
+from whisper_spec.distillation.examples import Example, Labels, rule_biases
+from whisper_spec.drafts.model_pair import Model, ModelPair
+from whisper_spec.speculation.row import Row
+from whisper_spec.window import Encoding, Window
+
+TARGET_ENCODER, DRAFT_ENCODER = "target_states", "draft_states"
+_N_CHOICES = 32  # enough for the spread of a timestamp
+
+
+class Labeller:
+    """Runs the encoders on the back end that will serve the draft, so that training sees the states of real runs."""
+
+    def __init__(self, models: ModelPair, shape: BatchShape) -> None:
+        assert models.named_draft
+        self._models = models
+        self._draft = models.named_draft
+        with computing(models.threads):
+            self._decoder = models.target.network.new_decoder(replace(shape, n_rows=1))
+
+    def write(self, window: Window, recording: Path) -> None:
+        """Leaves out a window that was silence, or that only sampling got through: a draft cannot learn noise."""
+        row, encoding = window.kept, window.encoding
+        window.encoding = None
+        if row is None or encoding is None or row.temperature or not row.has_end_token:
+            return
+        with computing(self._models.threads):
+            labels = self._labels(row, encoding)
+            states = {TARGET_ENCODER: self._decoder.numpy(encoding.states)}
+            if not self._draft.shares_encoder:
+                states[DRAFT_ENCODER] = self._draft_states(encoding, window.audio.seconds)
+        Example.of(recording, window.audio).write(labels, window.audio.samples, states)
+
+    def _labels(self, row: Row, encoding: Encoding) -> Labels:
+        """One more pass gives the target's runners-up, which teach far more than its choices alone."""
+        rules, generated = self._models.family.rules, row.generated
+        self._decoder.write_cross_attention(0, encoding.states)
+        self._decoder.restart(0, row.prompt_length)
+        logits = self._decoder.numpy(self._decoder.logits({0: row.tokens[:-1]}, [len(generated)]))
+        allowed = np.array([rules.allowed(row, generated[:step]) for step in range(len(generated))], np.int64)
+
+        scores = logits + rule_biases(allowed, rules.biases)
+        likeliest = np.argpartition(-scores, _N_CHOICES, axis=1)[:, :_N_CHOICES].copy()
+        best = np.take_along_axis(scores, likeliest, axis=1)
+        weights = np.exp(best - best.max(axis=1, keepdims=True))
+        return Labels(np.array(row.tokens, np.int64), allowed, likeliest, weights / weights.sum(axis=1, keepdims=True))
+
+    def _draft_states(self, encoding: Encoding, seconds: float) -> np.ndarray:
+        uses_table = self._models.backend.has_padding_table
+        length = self._models.family.input_length(seconds) if uses_table else None
+        (states,) = self._draft.network.encode([encoding.features(self._draft.checkpoint, length)], uses_table)
+        return self._decoder.numpy(states)
+
+
+def padding_of(model: Model, models: ModelPair) -> np.ndarray | None:
+    """The encoder's output that the padding's table stands for: (frames, width). None where there is no table."""
+    if not models.backend.has_padding_table:
+        return None
+    with computing(models.threads):
+        _, output = padding_states(cast(WhisperNetwork, model.network).encoder)
+    return output

@@ -1,0 +1,64 @@
+"""The target transcribes the recordings, as in any other run, and its windows become examples."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from whisper_spec.distillation.examples import Example, examples_in
+from whisper_spec.distillation.journal import LabelJournal
+from whisper_spec.distillation.labeller import Labeller
+from whisper_spec.distillation.progress import Progress
+from whisper_spec.options import DecodeOptions
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.recording import Recording
+from whisper_spec.pipeline.resuming import Resumable
+
+
+def label(
+    engine: Engine, files: Sequence[str], options: DecodeOptions, folder: Path, progress: Progress
+) -> list[Example]:
+    """Returns the examples of all the files, with those that an earlier run left in the folder."""
+    models = engine.models
+    weights = [file_stamp(path) for path in models.checkpoint.weight_files]
+    settings = (weights, models.backend_name, models.backend.precision, options)
+    distinct = {file_stamp(Path(file)): file for file in files}  # a link is not a second recording
+    journals = {file: LabelJournal(folder / digest(stamp, settings)) for stamp, file in distinct.items()}
+    waiting = [Resumable(file, journal) for file, journal in journals.items() if not journal.is_complete]
+    n_done = len(journals) - len(waiting)
+    if n_earlier := sum(len(examples_in(journal.folder)) for journal in journals.values()):
+        progress.say(f"Going on with {n_earlier} windows that are labelled already.")
+
+    if waiting:
+        labeller = Labeller(models, engine.new_batch(options).shape)
+        in_order = (journals[str(file)] for file, _ in waiting)
+        journal = next(in_order)
+        for recording, _, done in engine.run(waiting, options, trace=True, keep_encodings=True):
+            while recording.trace:
+                labeller.write(recording.trace.pop(), journal.folder)
+            journal.commit(is_complete=done and not recording.error)
+            if done and recording.error:
+                progress.skip(recording.error)
+            if done:
+                n_done += 1
+                journal = next(in_order, journal)
+            progress.advance("Labelling", n_done + (0 if done else _share_done(recording)), len(journals))
+    return [example for journal in journals.values() for example in examples_in(journal.folder)]
+
+
+def _share_done(recording: Recording) -> float:
+    total_seconds = recording.source.declared_seconds
+    return min(recording.assembler.position_seconds / total_seconds, 1.0) if total_seconds else 0.0
+
+
+def file_stamp(path: Path) -> tuple[str, int, int]:
+    """Changes when the file does."""
+    try:
+        status = path.stat()
+    except OSError:  # reading it will say why
+        return str(path), 0, 0
+    return os.path.realpath(path), status.st_size, status.st_mtime_ns
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
