@@ -9,13 +9,17 @@ if TYPE_CHECKING:
     from whisper_spec.cache.rollback import RollbackCache
     from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
     from whisper_spec.generation.generate import speculative_generate
+    from whisper_spec.pipeline.live_session import LiveSession
     from whisper_spec.speculation.proposers import Draft
     from whisper_spec.transcriber import Transcriber, transcribe
+    from whisper_spec.transcript.live_update import LiveUpdate
     from whisper_spec.transcript.segments import Segment, Word
     from whisper_spec.transcript.transcript import Transcript
 
 __all__ = [
     "Draft",
+    "LiveSession",
+    "LiveUpdate",
     "RollbackCache",
     "Segment",
     "Transcriber",
@@ -30,6 +34,8 @@ __all__ = [
 # Imported on first use, so that `whisper-spec --help` does not wait for torch.
 _HOMES = {
     "Draft": "speculation.proposers",
+    "LiveSession": "pipeline.live_session",
+    "LiveUpdate": "transcript.live_update",
     "RollbackCache": "cache.rollback",
     "Segment": "transcript",
     "Transcriber": "transcriber",

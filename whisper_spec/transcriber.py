@@ -8,6 +8,7 @@ from whisper_spec.audio.source import Audio, check_audio
 from whisper_spec.errors import OptionError, WhisperSpecError
 from whisper_spec.options import StrPath, split_options
 from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.live_session import LiveSession
 from whisper_spec.pipeline.recording import Update
 from whisper_spec.speculation.proposers import Draft
 from whisper_spec.transcript.segments import Segment
@@ -57,6 +58,13 @@ class Transcriber:
             raise OptionError("transcribe_many takes a list of recordings. For one, use transcribe.")
         updates = self._engine.run(audios, self._defaults.changed(options), sample_rate)
         return (update.recording.error or update.recording.transcript() for update in updates if update.done)
+
+    def live(self, *, sample_rate: int | None = None, partials: bool = True, **options: Any) -> LiveSession:
+        """A session for sound that is still coming in. Its final text is that of `transcribe(audio, pause=0.5)`,
+        where the language is given. Without `partials` it gives only that, for a fraction of the work."""
+        live_options = self._defaults.changed(options).for_live()
+        recording = self._engine.open_live(self._engine.prepare(live_options), sample_rate)
+        return LiveSession(recording, self._engine.new_batch(live_options), partials)
 
 
 def _segments(updates: Iterator[Update]) -> Iterator[Segment]:

@@ -47,6 +47,8 @@ class Window:
     depth: int = 0  # a child decodes again some part of its parent's audio
     doubts: Passage | None = None  # its parent's, which it and its siblings replace only if they hear much more
     previous_tokens: list[int] = field(default_factory=list)  # the text before it, where that is shown
+    is_partial: bool = False  # a live utterance so far, which a longer window will replace
+    hypothesis: str = ""  # the text of the partial window before it
 
     # From the encoder and the first pass of the decoder.
     encoding: Encoding | None = None  # let go once the drafts have had it

@@ -7,7 +7,8 @@ import numpy as np
 
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.levels import float_full_scale, integer_full_scale
-from whisper_spec.errors import AudioError
+from whisper_spec.audio.resampler import Resampler
+from whisper_spec.errors import AudioError, OptionError
 
 _MAX_CHANNELS = 8
 _BLOCK_SECONDS = 10
@@ -59,17 +60,38 @@ class ArrayReader:
             self._full_scale = integer_full_scale(peak)
 
     def blocks(self) -> Iterator[Samples]:
-        """Each block is resampled with a second of its neighbours, so that no seam can be heard."""
-        rate, length = self._rate, self._array.shape[1]
-        for start in range(0, length, _BLOCK_SECONDS * rate):
-            before = min(start, rate)
-            block = self._array[:, start - before : start + (_BLOCK_SECONDS + 1) * rate]
+        resampler = Resampler()
+        for start in range(0, self._array.shape[1], _BLOCK_SECONDS * self._rate):
+            block = self._array[:, start : start + _BLOCK_SECONDS * self._rate]
             if self._full_scale > _MAX_FLOAT32:  # narrowing first would make infinities
                 block = (block / self._full_scale).astype(np.float32)
             else:
                 block = (block.astype(np.float32) - self._centre) / self._full_scale
-            if rate != SAMPLE_RATE:
-                import librosa  # slow to import
+            yield from resampler.feed_samples(block, self._rate)
+        yield from resampler.flush()
 
-                block = librosa.resample(block, orig_sr=rate, target_sr=SAMPLE_RATE)
-            yield block[:, before // rate * SAMPLE_RATE :][:, : _BLOCK_SECONDS * SAMPLE_RATE]
+
+def check_sample_rate(sample_rate: Any) -> None:
+    is_number = isinstance(sample_rate, int | float | np.number)
+    if sample_rate is not None and not (is_number and 1000 <= sample_rate <= 1e6):
+        raise OptionError(f"sample_rate must be in hertz, from 1,000 to 1,000,000, not {sample_rate!r}.")
+
+
+def chunk_samples(chunk: Any) -> Samples:
+    """A piece of live input as one channel: (samples,). Floats stay as they are, and integers are scaled by their
+    type, since a piece says nothing of the whole's level."""
+    if isinstance(chunk, bytes | bytearray):
+        raise AudioError('bytes do not tell their format. For 16-bit PCM, give numpy.frombuffer(data, "<i2")')
+    array = _as_array(chunk)
+    if array.ndim == 2 and 1 in array.shape:
+        array = array.ravel()
+    if array.ndim != 1:
+        raise AudioError(f"live input is one channel, (samples,), not {array.shape}. Choose one, or take their mean")
+    samples = array.astype(np.float32)
+    if array.dtype.kind != "f":
+        full_scale = 2.0 ** (8 * array.itemsize - 1)
+        centre = full_scale if array.dtype.kind == "u" else 0.0
+        samples = (samples - centre) / full_scale
+    if not np.isfinite(samples).all():
+        raise AudioError("the samples hold NaN or infinity. Replace those, for example with numpy.nan_to_num")
+    return samples

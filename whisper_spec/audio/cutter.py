@@ -12,6 +12,7 @@ from whisper_spec.audio.speech import FRAME, SpeechDetector, runs
 
 _LOOKAHEAD = to_frames(1)
 _MARGIN = to_frames(0.6)  # kept around speech, for the soft sounds that the VAD misses
+_STEP_SAMPLES = 3 * FRAME  # about 0.1 s
 _MIN_SPEECH = to_frames(0.15)
 # With the padding's table, windows of 20 s took 5% less time and those of 14 s 13% less, for 1 and 9% more errors.
 _MAX_FRAMES = WINDOW_SAMPLES // FRAME
@@ -22,6 +23,7 @@ _EARLIEST_CUT = to_frames(18)  # later cuts save 1 window in 74, and fall in sho
 class Cutting:
     vad_threshold: float | None  # None without the VAD
     pause_seconds: float  # one this long ends an excerpt
+    in_steps: bool = False  # it judges each step by the past alone, and cuts as soon as it can, as live input needs
 
 
 class Cutter:
@@ -30,22 +32,53 @@ class Cutter:
     def __init__(self, first_sample: int, channel: int | None, cutting: Cutting) -> None:
         self.first_sample = first_sample  # of what is held; no later excerpt starts before it
         self._channel = channel
-        self._detector = None if cutting.vad_threshold is None else SpeechDetector(cutting.vad_threshold)
+        self._in_steps = cutting.in_steps
+        threshold = cutting.vad_threshold
+        self._detector = None if threshold is None else SpeechDetector(threshold, cutting.in_steps)
         self._long_pause = to_frames(cutting.pause_seconds)
-        self._margin = min(_MARGIN, self._long_pause // 2)
+        self._tail = min(_MARGIN, self._long_pause // 2)
+        self._max_lead = _MARGIN if cutting.in_steps else 2 * _MARGIN
         self._samples = np.zeros(0, np.float32)
         self._speech = np.zeros(0, np.bool_)
+        self._part_step = np.zeros(0, np.float32)
 
     def feed(self, samples: Samples) -> Iterator[Excerpt]:
-        self._samples = np.concatenate([self._samples, samples])
-        self._detect(len(self._samples) // FRAME)
-        while len(self._speech) >= _MAX_FRAMES + _LOOKAHEAD:
-            yield from self._cut(finishing=False)
+        for step in self._steps(samples) if self._in_steps else [samples]:
+            self._samples = np.concatenate([self._samples, step])
+            self._detect(len(self._samples) // FRAME)
+            while self._is_due():
+                yield from self._cut(finishing=False)
 
     def finish(self) -> Iterator[Excerpt]:
+        self._samples = np.concatenate([self._samples, self._part_step])
         self._detect(math.ceil(len(self._samples) / FRAME))
         while len(self._samples):
             yield from self._cut(finishing=True)
+
+    def unfinished(self) -> Excerpt | None:
+        """When cutting in steps: the next excerpt so far, once it is sure to come."""
+        if self._speech.sum() < _MIN_SPEECH:
+            return None
+        return self._held().part(0, _MAX_FRAMES)
+
+    def _steps(self, samples: Samples) -> Samples:
+        """Returns (steps, samples), so that how the stream was divided makes no difference."""
+        samples = np.concatenate([self._part_step, samples])
+        n_whole = len(samples) - len(samples) % _STEP_SAMPLES
+        self._part_step = samples[n_whole:]
+        return samples[:n_whole].reshape(-1, _STEP_SAMPLES)
+
+    def _is_due(self) -> bool:
+        n_frames = len(self._speech)
+        is_full = n_frames >= _MAX_FRAMES + _LOOKAHEAD
+        if is_full or not self._in_steps:
+            return is_full
+        spans = runs(self._speech)
+        onset = spans[0][0] if spans else n_frames
+        return onset > self._max_lead or (bool(spans) and self._first_long_pause(spans, finishing=False) < n_frames)
+
+    def _held(self) -> Excerpt:
+        return Excerpt(self.first_sample, self._samples, self._speech if self._detector else None, self._channel)
 
     def _detect(self, n_frames: int) -> None:
         n_new = n_frames - len(self._speech)
@@ -58,16 +91,16 @@ class Cutter:
 
     def _cut(self, finishing: bool) -> Iterator[Excerpt]:
         """Uses up some of what is held: leading silence, or one excerpt."""
-        held = Excerpt(self.first_sample, self._samples, self._speech if self._detector else None, self._channel)
+        held = self._held()
         spans = runs(self._speech)
         if not spans:
-            self._drop(held.n_frames if finishing else held.n_frames - self._margin)
+            self._drop(held.n_frames if finishing else held.n_frames - _MARGIN)
             return
-        if spans[0][0] > 2 * self._margin:
-            self._drop(spans[0][0] - self._margin)
+        if spans[0][0] > self._max_lead:
+            self._drop(spans[0][0] - _MARGIN)
             return
 
-        end = resume = min(self._first_long_pause(spans, finishing) + self._margin, held.n_frames)
+        end = resume = min(self._first_long_pause(spans, finishing) + self._tail, held.n_frames)
         if min(end * FRAME, len(self._samples)) > WINDOW_SAMPLES:
             end, resume = choose_cut(held.samples, held.speech, _EARLIEST_CUT, _MAX_FRAMES)
         has_speech = self._detector is None or self._speech[:end].sum() >= _MIN_SPEECH

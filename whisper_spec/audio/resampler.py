@@ -27,6 +27,15 @@ class Resampler:
         frame.pts = None
         yield from self._arrays(frame)
 
+    def feed_samples(self, block: Samples, rate: int) -> Iterator[Samples]:
+        """block: (channels, samples). The result does not depend on where blocks end."""
+        if rate == SAMPLE_RATE:
+            yield block
+        elif block.size:
+            frame = av.AudioFrame.from_ndarray(block.T.reshape(1, -1).copy(), "flt", f"{len(block)}C")
+            frame.sample_rate = rate
+            yield from self.feed(frame)
+
     def flush(self) -> Iterator[Samples]:
         if self._form:
             yield from self._arrays(None)

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 import av
-import numpy as np
 
-from whisper_spec.audio.arrays import ArrayReader
+from whisper_spec.audio.arrays import ArrayReader, check_sample_rate
 from whisper_spec.audio.features import Samples
 from whisper_spec.audio.files import FileReader
-from whisper_spec.errors import AudioError, OptionError, first_line
+from whisper_spec.errors import AudioError, first_line
 
 Audio = Any  # a path, bytes, a binary file, an array or a tensor
 
@@ -64,10 +63,7 @@ def _seekable_file(audio: Audio, stack: ExitStack) -> BinaryIO:
 def open_audio(audio: Audio, sample_rate: int | None = None, track: int | None = None) -> Iterator[Reader]:
     """An AudioError from opening or reading leaves here with the recording's name in front."""
     is_file = isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "read")
-    if sample_rate is not None and not (
-        isinstance(sample_rate, int | float | np.number) and 1000 <= sample_rate <= 1e6
-    ):
-        raise OptionError(f"sample_rate must be in hertz, from 1,000 to 1,000,000, not {sample_rate!r}.")
+    check_sample_rate(sample_rate)
     try:
         with ExitStack() as stack:
             if is_file:

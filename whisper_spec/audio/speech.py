@@ -21,6 +21,7 @@ _TARGET_PEAK = 0.3
 _MAX_GAIN = 1000.0
 _HOLD_SHARE = 0.7  # of the threshold: speech that has begun goes on above this
 _HOLD_SHARE_IN_BACKGROUND = 0.3  # Silero is seldom sure of a covered voice, and seldom this unsure of music
+_RECALLED_FRAMES = 24  # as far back as a frame's gain and background reach
 _MIN_SURE_FRAMES = 10  # of a covered voice; a drum can pass for a shorter one
 
 
@@ -49,12 +50,13 @@ class _Silero:
         self._state = [np.zeros((1, 1, 128), np.float32)] * 2
         self._context = np.zeros(_CONTEXT, np.float32)
 
-    def probabilities(self, frames: Samples) -> Samples:
-        """frames: (n, FRAME). Returns (n,)."""
-        centred = frames - frames.mean(axis=1, keepdims=True)
+    def probabilities(self, heard: Samples, n_new: int) -> Samples:
+        """heard: (n, FRAME), of which the last `n_new` frames are new. Returns (n_new,)."""
+        frames = heard[-n_new:]
+        centred = heard - heard.mean(axis=1, keepdims=True)
         peaks = np.pad(np.abs(centred).max(axis=1), _GAIN_REACH, mode="edge")
         nearby_peaks = sliding_window_view(peaks, 2 * _GAIN_REACH + 1).max(axis=1)
-        gains = _TARGET_PEAK / nearby_peaks.clip(_TARGET_PEAK / _MAX_GAIN)
+        gains = _TARGET_PEAK / nearby_peaks[-n_new:].clip(_TARGET_PEAK / _MAX_GAIN)
 
         samples = np.concatenate([self._context, frames.ravel()])
         self._context = samples[-_CONTEXT:]
@@ -69,8 +71,11 @@ class SpeechDetector:
     """For one channel of one stream. Silero misses a voice under music, so wherever it hears nothing in
     sound that never falls quiet, it listens again with the sustained sound taken out."""
 
-    def __init__(self, threshold: float) -> None:
+    def __init__(self, threshold: float, in_steps: bool = False) -> None:
+        """`in_steps`: it gets a few frames at a time, and so judges them beside those that came before."""
         self._threshold = threshold
+        self._n_recalled = _RECALLED_FRAMES if in_steps else 0
+        self._recalled = np.zeros((0, FRAME), np.float32)
         self._plain = _Silero()
         self._cleaned: _Silero | None = None
         self._is_new = True
@@ -79,21 +84,25 @@ class SpeechDetector:
 
     def __call__(self, frames: Samples) -> Flags:
         """frames: (n, FRAME). Returns (n,)."""
-        background = has_background(frames)
+        n_new = len(frames)
+        heard = np.concatenate([self._recalled, frames])
+        self._recalled = heard[max(len(heard) - self._n_recalled, 0) :]
+
+        background = has_background(heard)[-n_new:]
         if self._is_new and background[0] and background.mean() > 0.5:
-            self._plain.probabilities(frames)  # from a cold start it takes a second of music for speech
+            self._plain.probabilities(heard, n_new)  # from a cold start it takes a second of music for speech
         self._is_new = False
-        probabilities = self._plain.probabilities(frames)
+        probabilities = self._plain.probabilities(heard, n_new)
         speech = self._clear_speech(probabilities)
         in_doubt = background & ~speech
         if not in_doubt.any():
             self._sure_frames = _MIN_SURE_FRAMES if speech[-1] else 0
             return speech
-        cleaned_frames = without_sustained_sound(frames)
+        cleaned_frames = without_sustained_sound(heard[-n_new - _GAIN_REACH :])
         if self._cleaned is None:
             self._cleaned = _Silero()
-            self._cleaned.probabilities(cleaned_frames)
-        cleaned = self._cleaned.probabilities(cleaned_frames)
+            self._cleaned.probabilities(cleaned_frames, n_new)
+        cleaned = self._cleaned.probabilities(cleaned_frames, n_new)
         return speech | (in_doubt & self._covered_speech(np.maximum(probabilities, cleaned)))
 
     def _clear_speech(self, probabilities: Samples) -> Flags:

@@ -15,9 +15,10 @@ _LONG_PAUSE_SECONDS = 3.0
 _TURN_PAUSE_SECONDS = 1.3  # with split channels, a shorter one already means that the other side spoke
 
 
-def _cutting(options: DecodeOptions) -> Cutting:
+def cutting_for(options: DecodeOptions) -> Cutting:
     usual_pause = _TURN_PAUSE_SECONDS if options.split_channels else _LONG_PAUSE_SECONDS
-    return Cutting(options.vad_threshold if options.vad else None, options.pause or usual_pause)
+    threshold = options.vad_threshold if options.vad else None
+    return Cutting(threshold, options.pause or usual_pause, in_steps=options.pause is not None)
 
 
 class ExcerptStream:
@@ -26,7 +27,7 @@ class ExcerptStream:
         self._is_wanted = is_wanted
         self._reader = reader
         self._options = options
-        self._cutting = _cutting(options)
+        self._cutting = cutting_for(options)
         self._cutters: list[Cutter] = []
         self._samples_read = 0
         self.duration = 0.0  # final once the windows are used up

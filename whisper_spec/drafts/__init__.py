@@ -3,6 +3,7 @@
 # In each round, a row takes the proposal of the first that has one.
 DRAFT_KINDS = (
     "whisper_spec.drafts.user:UserDrafts",
+    "whisper_spec.drafts.hypothesis:HypothesisDrafts",
     "whisper_spec.drafts.text:TextDrafts",
     "whisper_spec.drafts.model:ModelDrafts",
 )

@@ -47,6 +47,8 @@ class ModelDrafts(DraftKind):
         model = self.models.draft_for(str(window.language), options.task)
         if model is None:
             return None
+        if window.hypothesis and options.speculate == "auto":  # too little is new to repay the draft's encoder
+            return None
 
         input_length = self._input_length(model, window)
         input_size = window.audio.seconds + 1 if input_length else 1.0

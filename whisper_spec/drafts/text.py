@@ -18,7 +18,7 @@ from whisper_spec.speculation.length import DraftLength
 from whisper_spec.speculation.row import Row
 from whisper_spec.window import Window
 
-_LONGEST_MATCH = 8
+LONGEST_MATCH = 8
 _MATCH_TO_BEAT_A_MODEL = 3
 _OPENING_EVIDENCE = 3  # as if that many tokens had matched
 _MISS_RATE = 0.19  # of a token after a match of one; a longer match divides it
@@ -43,7 +43,7 @@ class TextIndex:
         return max(matches, key=lambda match: (match[1], match[0] >= near, -abs(match[0] - near)), default=(near, 0))
 
     def _matched(self, context: list[int], place: int) -> int:
-        most = min(_LONGEST_MATCH, len(context), place)
+        most = min(LONGEST_MATCH, len(context), place)
         return next((n for n in range(most) if context[-1 - n] != self.tokens[place - 1 - n]), most)
 
 
@@ -90,6 +90,9 @@ class _Cursor:
 class TextDrafts(DraftKind):
     """It costs nothing to start, so it is always used."""
 
+    name = "text"
+    least_evidence = 1  # what any match counts for, in tokens
+
     def __init__(self, models: ModelPair, shape: BatchShape) -> None:
         super().__init__(models, shape)
         self._cursors: dict[int, _Cursor] = {}
@@ -101,7 +104,7 @@ class TextDrafts(DraftKind):
         return KnownText.of(read_spoken_lines(Path(options.draft_text)), family)
 
     def assign_row(self, index: int, window: Window, has_fallback: bool) -> str | None:
-        text = window.request.draft_inputs[TextDrafts]
+        text = self._text_for(window)
         if text is None:
             return None
         min_match = _MATCH_TO_BEAT_A_MODEL if has_fallback else 1
@@ -115,7 +118,7 @@ class TextDrafts(DraftKind):
             window_seconds=start_seconds if window.options.timestamps else None,
             is_placed=known_place is not None,
         )
-        return "text"
+        return self.name
 
     def propose(self, rows: Sequence[Row], n_rows: int) -> list[list[int]]:
         return [self._proposal(row, self._cursors[row.index]) for row in rows]
@@ -136,11 +139,14 @@ class TextDrafts(DraftKind):
                 cursor.text.trust_in_lines = min(cursor.text.trust_in_lines + change, _MAX_TRUST)
             cursor.timestamp_due_at = 0
 
+    def _text_for(self, window: Window) -> KnownText | None:
+        return window.request.draft_inputs[TextDrafts]
+
     def _proposal(self, row: Row, cursor: _Cursor) -> list[int]:
         if row.logprobs and cursor.has_text:
-            evidence = cursor.matched if cursor.matched >= cursor.min_match else 0
+            evidence = max(cursor.matched, self.least_evidence) if cursor.matched >= cursor.min_match else 0
         elif cursor.is_placed:
-            evidence = _LONGEST_MATCH
+            evidence = LONGEST_MATCH
         else:  # a window mostly goes on where the last one ended
             evidence = _OPENING_EVIDENCE if cursor.min_match == 1 else 0
         if not evidence or cursor.place >= len(cursor.text.index.tokens):

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict, deque
+from collections.abc import Callable
 
 from whisper_spec.pipeline.resuming import FinishedWindow, Journal
 from whisper_spec.pipeline.seams import on_recording_clock
@@ -15,9 +16,13 @@ from whisper_spec.window import Window
 _MAX_PREVIOUS_TOKENS = 512
 _MAX_TRUSTED_TEMPERATURE = 0.5  # doubtful text would mislead the next window
 
+HandOver = Callable[[Window, list[Segment]], None]
+
 
 class Assembler:
-    def __init__(self, journal: Journal | None, warning_log: WarningLog) -> None:
+    def __init__(self, journal: Journal | None, warning_log: WarningLog, hand_over: HandOver | None = None) -> None:
+        """`hand_over` gets each finished window with the segments that it made final, which are then not kept."""
+        self._hand_over = hand_over
         self.open_windows: deque[Window] = deque()  # in the order in which they were cut
         self.segments: list[Segment] = []
         self.position_seconds = 0.0  # all before this is transcribed
@@ -50,7 +55,11 @@ class Assembler:
             finished = self._restored.pop(window, None) or self._finish(window)
             self._previous_tokens[window.audio.channel] = finished.previous_tokens
             self._order.add(window.audio, finished.passages)
-            self.segments += self._order.release(window.settled_seconds)
+            segments = list(self._order.release(window.settled_seconds))
+            if self._hand_over:
+                self._hand_over(window, segments)
+            else:
+                self.segments += segments
             reached_seconds = min(window.audio.recording_seconds(window.audio.end_seconds), window.settled_seconds)
             self.position_seconds = max(self.position_seconds, reached_seconds)
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from whisper_spec.audio.arrays import check_sample_rate
+from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio, name_of
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.chain import draft_kinds
@@ -16,6 +18,8 @@ from whisper_spec.errors import OptionError
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
+from whisper_spec.pipeline.live_recording import LiveRecording
+from whisper_spec.pipeline.live_source import LiveSource
 from whisper_spec.pipeline.recording import Recording, Update
 from whisper_spec.pipeline.resuming import Resumable
 from whisper_spec.pipeline.scheduler import Scheduler
@@ -77,6 +81,12 @@ class Engine:
         recording = Recording(name_of(audio), source, request, self.new_stats(request.options), journal)
         recording.trace = [] if trace else None
         return recording
+
+    def open_live(self, request: Request, sample_rate: int | None) -> LiveRecording:
+        """`request` is of `DecodeOptions.for_live`."""
+        check_sample_rate(sample_rate)
+        source = LiveSource(request.options, round(sample_rate or SAMPLE_RATE))
+        return LiveRecording(source, request, self.new_stats(request.options), self.new_stats(request.options))
 
     def new_stats(self, options: DecodeOptions) -> Stats:
         backend = self.models.backend

@@ -17,7 +17,7 @@ def assign_language(window: Window, batch: Batch) -> None:
     if len(candidates) == 1:
         window.language = candidates[0]
         return
-    if not window.options.multilingual:
+    if not window.options.multilingual or window.is_partial:
         return
 
     def detect(part: Excerpt) -> dict[str, float]:

@@ -15,7 +15,9 @@ _MAX_WAITING_WINDOWS = 32
 class LanguageVote:
     """Each window votes with its length of speech, and waits for the result. Each channel has its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, waits: bool = True) -> None:
+        """Unless it `waits`, each window takes the leader so far."""
+        self._waits = waits
         self.decided: dict[int | None, str] = {}
         self.waiting: list[Window] = []
         self.released: deque[Window] = deque()  # these have their language
@@ -34,7 +36,7 @@ class LanguageVote:
             window.votes = {language: weight * share for language, share in shares.items() if share >= least}
             self._count(channel, window.votes)
         self.waiting.append(window)
-        if self._has_waited_enough():
+        if not self._waits or self._has_waited_enough():
             self._release()
 
     def restore(self, channel: int | None, finished: FinishedWindow) -> None:

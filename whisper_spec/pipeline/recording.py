@@ -24,6 +24,8 @@ class Update(NamedTuple):
 
 
 class Recording:
+    is_live = False  # someone waits for each utterance, so its windows go first
+
     def __init__(
         self, name: str, source: Source, request: Request, stats: Stats, journal: Journal | None = None
     ) -> None:
@@ -46,6 +48,11 @@ class Recording:
     def done(self) -> bool:
         return self._failure is not None or (self.source.has_ended() and not self.assembler.open_windows)
 
+    @property
+    def windows(self) -> list[Window]:
+        """Those that it has made and not yet finished with."""
+        return [each for window in self.assembler.open_windows for each in window.with_descendants()]
+
     def next_window(self) -> Window | None:
         """One that is ready for the batch. None at the end, and while it has to wait for audio or for text."""
         while not self._failure and not self._waits_for_text():
@@ -62,6 +69,12 @@ class Recording:
                 window.previous_tokens = self.assembler.previous_tokens(window.audio.channel)
                 return window
         return None
+
+    def take_back(self, window: Window) -> None:
+        """One of its windows is decoded."""
+        if self.trace is not None:
+            self.trace.append(window)
+        self.assembler.collect()
 
     def fail(self, error: WhisperSpecError) -> None:
         self._failure = error

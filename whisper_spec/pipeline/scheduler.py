@@ -17,7 +17,8 @@ from whisper_spec.window import Window
 
 
 class Scheduler:
-    """A free row goes to the recording that holds the fewest, and among those to the one that has waited longest."""
+    """A free row goes to live input first, then to the recording that holds the fewest, and among those to the one
+    that has waited longest."""
 
     def __init__(
         self, batch: Batch, open_another: Callable[[], Recording | None] = lambda: None, first_rows: int | None = None
@@ -61,7 +62,7 @@ class Scheduler:
         n_rows = 1 if self._suspects else min(self._n_rows, self._batch.size)
         newcomers: list[Window] = []
         while len(self._in_batch) < n_rows and len(newcomers) < self._batch.encodes_together:
-            entry = self._queue.popleft() if self._queue else self._next_window()
+            entry = self._next_window()
             if entry is None:
                 break
             window, recording = entry
@@ -70,17 +71,37 @@ class Scheduler:
         return newcomers
 
     def _next_window(self) -> tuple[Window, Recording] | None:
-        rows_held = Counter(self._in_batch.values())
-        for recording in sorted(self._recordings, key=rows_held.__getitem__):
-            if window := recording.next_window():
-                self._recordings.remove(recording)
-                self._recordings.append(recording)
-                return window, recording
+        if entry := self._next_of_known(is_live=True):
+            return entry
+        if self._must_yield_to_live():
+            return None
+        if entry := self._next_of_known(is_live=False):
+            return entry
         while recording_to_add := self._open_another():
             self.add(recording_to_add)
             if window := recording_to_add.next_window():
                 return window, recording_to_add
         return None
+
+    def _next_of_known(self, is_live: bool) -> tuple[Window, Recording] | None:
+        for entry in self._queue:
+            if entry[1].is_live == is_live:
+                self._queue.remove(entry)
+                return entry
+        rows_held = Counter(self._in_batch.values())
+        for recording in sorted(self._recordings, key=rows_held.__getitem__):
+            if recording.is_live == is_live and (window := recording.next_window()):
+                self._recordings.remove(recording)
+                self._recordings.append(recording)
+                return window, recording
+        return None
+
+    def _must_yield_to_live(self) -> bool:
+        """Files leave a row free for live input, and start no encoder pass while it is being decoded."""
+        if not self._in_batch or not any(recording.is_live for recording in self._recordings):
+            return False
+        is_last_row = len(self._in_batch) + 1 >= self._batch.size
+        return is_last_row or any(recording.is_live for recording in self._in_batch.values())
 
     def _admit(self, windows: list[Window]) -> None:
         for window in windows:
@@ -94,6 +115,8 @@ class Scheduler:
             self._batch.encode(unheard)
 
         for window in windows:
+            if window.language is None and window.is_partial:  # it has no vote
+                window.language = max(window.language_shares, key=window.language_shares.__getitem__)
             if window.language is None:
                 self._in_batch.pop(window).vote.cast(window)  # its recording hands it out again, with a language
                 self._suspects.discard(window)
@@ -105,9 +128,7 @@ class Scheduler:
         self._suspects.discard(window)
         self._queue.extend((child, recording) for child in window.children)
         self._n_rows = min(2 * self._n_rows, self._batch.size)
-        if recording.trace is not None:
-            recording.trace.append(window)
-        recording.assembler.collect()
+        recording.take_back(window)
 
     # When the batch fails.
 
@@ -142,7 +163,7 @@ class Scheduler:
         self._in_batch.clear()
 
     def _forget_windows(self, recording: Recording) -> None:
-        windows = {each for window in recording.assembler.open_windows for each in window.with_descendants()}
+        windows = set(recording.windows)
         self._batch.evict(windows)
         self._suspects -= windows
         self._in_batch = {window: owner for window, owner in self._in_batch.items() if owner is not recording}

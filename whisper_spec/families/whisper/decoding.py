@@ -84,5 +84,5 @@ class WindowDecoding:
             noise_key=(window.options.seed, audio.first_sample, audio.channel or 0),
             timestamps=window.options.timestamps,
             speech_until=self._vocabulary.first_timestamp + last_sure_speech(audio),
-            stop_loops=not window.is_verbatim,
+            stop_loops=window.is_partial or not window.is_verbatim,
         )

@@ -1,0 +1,27 @@
+"""A live utterance's last partial text as the draft for the next one, and for the final."""
+
+from whisper_spec.drafts.text import LONGEST_MATCH, KnownText, TextDrafts
+from whisper_spec.drafts.text_files import Line
+from whisper_spec.families.family import Family
+from whisper_spec.options import DecodeOptions
+from whisper_spec.speculation.row import Row
+from whisper_spec.window import Window
+
+
+class HypothesisDrafts(TextDrafts):
+    name = "hypothesis"
+    least_evidence = LONGEST_MATCH  # it is of this very sound, so one token places it
+
+    @classmethod
+    def prepare(cls, options: DecodeOptions, family: Family) -> None:
+        """Each window brings its own text."""
+
+    def start(self, row: Row) -> None:
+        cursor = self._cursors[row.index]
+        if cursor.window_seconds is None:  # without timestamps, the text's end is the row's
+            cursor.text.index.tokens.append(min(row.end_tokens))
+
+    def _text_for(self, window: Window) -> KnownText | None:
+        if not window.hypothesis:
+            return None
+        return KnownText.of([Line(window.hypothesis, window.audio.start_seconds)], self.models.family)

@@ -1,0 +1,53 @@
+"""The text of an utterance that is still being spoken."""
+
+from dataclasses import replace
+from itertools import takewhile
+
+from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.transcript.live_update import LiveUpdate
+from whisper_spec.transcript.stats import Stats
+from whisper_spec.window import Request, Window
+
+_NEW_SPEECH_SECONDS = 0.4  # between two partials; about a word
+_NEAR_FINAL_SHARE = 0.5  # of the pause; a partial that began later would hold the final up
+
+
+class Partials:
+    """Each is one greedy pass with no timestamps, drafted by the one before it."""
+
+    def __init__(self, request: Request, stats: Stats) -> None:
+        options = replace(request.options, timestamps=False, word_timestamps=False, fallback=False, temperature=0.0)
+        self.stats = stats
+        self._request = replace(request, options=options)
+        self._pause_seconds = options.pause or 0.0
+        self._last: Excerpt | None = None
+        self._pieces: list[str] = []  # of the last one's text
+
+    def hypothesis(self, audio: Excerpt) -> str:
+        """The last partial's text, if it was of this utterance."""
+        return "".join(self._pieces) if self._continues(audio) else ""
+
+    def window(self, audio: Excerpt) -> Window | None:
+        """None unless one is due: after more speech, and as a pause begins, when it is the final's draft."""
+        heard_until = self._last.end_seconds if self._last and self._continues(audio) else 0.0
+        new_seconds = audio.speech_seconds(heard_until)
+        silent_seconds = audio.end_seconds - audio.speech_spans[-1][1]
+        is_due = new_seconds >= _NEW_SPEECH_SECONDS or (new_seconds > 0 and silent_seconds > 0 and heard_until > 0)
+        if not is_due or silent_seconds > _NEAR_FINAL_SHARE * self._pause_seconds:
+            return None
+        hypothesis = self.hypothesis(audio)
+        return Window(audio, self._request, self.stats, is_verbatim=True, is_partial=True, hypothesis=hypothesis)
+
+    def update(self, window: Window) -> LiveUpdate:
+        """Of a decoded partial window."""
+        audio = window.audio
+        before = self._pieces if self._continues(audio) else []
+        self._pieces = [piece.text for passage in window.passages for piece in passage.pieces]
+        self._last = audio
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(before, self._pieces, strict=False))
+        stable = sum(len(piece) for piece, _ in same)
+        start, end = audio.speech_spans[0][0], audio.speech_spans[-1][1]
+        return LiveUpdate(False, "".join(self._pieces), start, end, stable, window.language)
+
+    def _continues(self, audio: Excerpt) -> bool:
+        return self._last is not None and self._last.first_sample == audio.first_sample
