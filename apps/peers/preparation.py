@@ -5,11 +5,15 @@ import shutil
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from apps.peers.contestants import Setup
 from apps.peers.workloads import Clip, Workload, make_clips, write_clip
+
+if TYPE_CHECKING:
+    from whisper_spec.checkpoints.checkpoint import Checkpoint
 
 _SAMPLES = Path(__file__).parents[2] / "samples"
 
@@ -52,12 +56,9 @@ def _set_up(request: Request) -> Setup:
     from whisper_spec.backends.hardware import default_threads
     from whisper_spec.checkpoints.catalog import parse_model_name
     from whisper_spec.checkpoints.checkpoint import Checkpoint
-    from whisper_spec.checkpoints.packed_store import cache_folder
 
     checkpoint = Checkpoint(parse_model_name(request.model))
-    weights = checkpoint.weight_files[0]
-    converted = cache_folder() / "peers" / weights.resolve().name[:16] / Path(request.model).name
-    converted = converted.resolve()
+    converted = converted_folder(checkpoint, request.model)
     whisper_cli = str(shutil.which("whisper-cli"))
     if any(name.startswith("faster-whisper") for name in request.names):
         convert.to_ctranslate2(checkpoint, converted)
@@ -85,6 +86,14 @@ def _set_up(request: Request) -> Setup:
         converted=str(converted),
         whisper_cli=whisper_cli,
     )
+
+
+def converted_folder(checkpoint: "Checkpoint", model: str) -> Path:
+    """Where the model is kept in other tools' formats."""
+    from whisper_spec.checkpoints.packed_store import cache_folder
+
+    weights = checkpoint.weight_files[0].resolve()
+    return (cache_folder() / "peers" / weights.name[:16] / Path(model).name).resolve()
 
 
 def _valid_anywhere(model: str) -> str:

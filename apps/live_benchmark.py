@@ -1,0 +1,113 @@
+"""Live speech at the speed of speech: the lag of final text, partials, and how many sessions a server holds.
+
+Run it from the checkout, with nothing else running: python -m apps.live_benchmark --help
+"""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import click
+import numpy as np
+
+from apps.live.realtime_client import speak
+from apps.live.rerun_peer import RerunSession
+from apps.live.talk import Talk
+from whisper_spec import Transcriber
+from whisper_spec.audio.features import SAMPLE_RATE
+from whisper_spec.backends.hardware import default_threads
+from whisper_spec.options import DecodeOptions, ModelOptions
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.scheduler import Scheduler
+
+_manifest = click.argument("manifest", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+_model = click.option("--model", default="small", show_default=True)
+_limit = click.option("--limit", default=10, show_default=True, help="Utterances of 3 to 12 s, a seeded sample.")
+
+
+@click.group()
+def benchmark() -> None:
+    """MANIFEST is JSON Lines with the audio and duration of English utterances."""
+
+
+@benchmark.command()
+@_manifest
+@_model
+@_limit
+@click.option("--peer", is_flag=True, help="faster-whisper, run again on a growing buffer, in our place.")
+def lag(manifest: Path, model: str, limit: int, peer: bool) -> None:
+    """From an utterance's end to its final text, and partial updates a second of speech."""
+    talk = Talk.of(manifest, limit)
+    session: Any
+    if peer:
+        session = RerunSession(model, default_threads())
+    else:
+        transcriber = Transcriber(model, language="en")
+        transcriber.transcribe(talk.samples[: 3 * SAMPLE_RATE], speculate="always")
+        session = transcriber.live()
+
+    started = perf_counter()
+    timed = [(update, perf_counter() - started) for chunk in talk.as_spoken() for update in session.feed(chunk)]
+    timed += [(update, perf_counter() - started) for update in session.finish()]
+    finals = [((update.start + update.end) / 2, arrival) for update, arrival in timed if update.final]
+    median, longest = np.percentile(talk.lags(finals), [50, 100], method="higher")
+    rate = (len(timed) - len(finals)) / talk.speech_seconds
+    print(f"{model}: median lag {median:.2f} s, longest {longest:.2f} s, {rate:.2f} partials a second")
+
+
+@benchmark.command()
+@_manifest
+@_model
+@_limit
+def partials(manifest: Path, model: str, limit: int) -> None:
+    """The decoding time of the same partials, each drafted by the one before and afresh, in turn."""
+    options = DecodeOptions(language="en").for_live()
+    engine = Engine.load(ModelOptions(model, draft=None), options)
+    runs = []
+    for speculate in ("auto", "never"):
+        recording = engine.open_live(engine.prepare(options.changed({"speculate": speculate})), None)
+        recording.wants_partials = True
+        scheduler = Scheduler(engine.new_batch(options))
+        scheduler.add(recording)
+        runs.append((recording, scheduler))
+
+    samples = Talk.of(manifest, limit).samples
+    for start in range(0, len(samples), SAMPLE_RATE // 10):
+        for recording, scheduler in runs:
+            recording.source.feed(samples[start : start + SAMPLE_RATE // 10])
+            while scheduler.step():
+                pass
+    drafted, afresh = (recording.partials.stats for recording, _ in runs)
+    share = (drafted.draft_seconds + drafted.verify_seconds) / afresh.verify_seconds
+    passes = f"{drafted.target_passes} passes against {afresh.target_passes}"
+    print(f"{model}: {drafted.windows} partials decode in {share:.2f} of the time afresh, {passes}")
+
+
+@benchmark.command()
+@_manifest
+@_model
+@_limit
+@click.option("--sessions", default="4,8,12", show_default=True, help="The numbers of speakers to try.")
+def server(manifest: Path, model: str, limit: int, sessions: str) -> None:
+    """The lag with several Realtime sessions at once, each of which talks throughout."""
+    counts = [int(count) for count in sessions.split(",")]
+    command = [sys.executable, "-m", "whisper_spec", "serve", "--port", "0", "--model", model, "--language", "en"]
+    process: Any = subprocess.Popen([*command, "--max-sessions", str(max(counts))], stderr=subprocess.PIPE, text=True)
+    try:
+        url = process.stderr.readline().split()[-1].replace("http", "ws", 1) + "/realtime?intent=transcription"
+        for count in counts:
+            talks = [Talk.of(manifest, limit, seed) for seed in range(count)]
+            with ThreadPoolExecutor(count) as pool:
+                lags = np.concatenate(list(pool.map(speak, [url] * count, talks, np.linspace(0, 4, count))))
+            median, most = np.percentile(lags, [50, 90], method="higher")
+            print(f"{model}, {count} sessions: median lag {median:.2f} s, 90% within {most:.2f} s", flush=True)
+    finally:
+        process.terminate()
+        process.wait()
+
+
+if __name__ == "__main__":
+    benchmark()
