@@ -11,6 +11,7 @@ from whisper_spec.backends.interface import BatchShape
 from whisper_spec.backends.network.calibration import padding_states
 from whisper_spec.backends.network.loading import WhisperNetwork
 from whisper_spec.distillation.examples import Example, Labels, rule_biases
+from whisper_spec.drafts.model import ModelDrafts
 from whisper_spec.drafts.model_pair import Model, ModelPair
 from whisper_spec.speculation.row import Row
 from whisper_spec.window import Encoding, Window
@@ -59,14 +60,23 @@ class Labeller:
     def _draft_states(self, encoding: Encoding, seconds: float) -> np.ndarray:
         uses_table = self._models.backend.has_padding_table
         length = self._models.family.input_length(seconds) if uses_table else None
-        (states,) = self._draft.network.encode([encoding.features(self._draft.checkpoint, length)], uses_table)
+        features = encoding.features(self._draft.checkpoint, length)
+        (states,) = self._draft.network.encode([features], uses_table, frame_stride(self._draft, self._models))
         return self._decoder.numpy(states)
 
 
+def frame_stride(model: Model, models: ModelPair) -> int:
+    """How many frames that model's encoder pools into one in a real run."""
+    if model is models.target:
+        return 1
+    return ModelDrafts(models, BatchShape(1, 1, 1, 1))._stride(model)
+
+
 def padding_of(model: Model, models: ModelPair) -> np.ndarray | None:
-    """The encoder's output that the padding's table stands for: (frames, width). None where there is no table."""
+    """The encoder's output that the padding's table stands for: (frames / stride, width), if there is a table."""
     if not models.backend.has_padding_table:
         return None
     with computing(models.threads):
         _, output = padding_states(cast(WhisperNetwork, model.network).encoder)
-    return output
+    stride = frame_stride(model, models)
+    return output.reshape(-1, stride, output.shape[1]).mean(axis=1)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from whisper_spec.distillation.examples import Example, examples_in
@@ -21,7 +22,8 @@ def label(
     """Returns the examples of all the files, with those that an earlier run left in the folder."""
     models = engine.models
     weights = [file_stamp(path) for path in models.checkpoint.weight_files]
-    settings = (weights, models.backend_name, models.backend.precision, options)
+    release = version("whisper-spec")  # another may cut or encode otherwise
+    settings = (release, weights, models.backend_name, models.backend.precision, options)
     distinct = {file_stamp(Path(file)): file for file in files}  # a link is not a second recording
     journals = {file: LabelJournal(folder / digest(stamp, settings)) for stamp, file in distinct.items()}
     waiting = [Resumable(file, journal) for file, journal in journals.items() if not journal.is_complete]
