@@ -23,6 +23,7 @@ _MIN_SPEECH_FRAMES = 5
 _SAME_SPEECH_SHARE = 0.8
 _NOISIER = 4.0  # 12 dB
 _SPEECH_THRESHOLD = 0.5
+_LIVE_DECAY = 0.97  # a frame, so about the last second counts
 
 
 def even_blocks(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
@@ -64,6 +65,36 @@ def downmix(blocks: Iterable[Samples]) -> Iterator[Samples]:
             last_weights = weights[:, 0]
         yield _mix(now.block, weights, last_weights)
         before, last_weights = now, weights[:, -1]
+
+
+def downmix_live(blocks: Iterable[Samples]) -> Iterator[Samples]:
+    """The mean of the sounding channels, with those in opposed phase turned over. `downmix` chooses better, but reads
+    seconds ahead. blocks: (channels, samples). Yields (samples,)."""
+    weights = np.zeros(0, np.float32)
+    for frame in even_blocks(blocks, FRAME):
+        if len(frame) == 1:
+            yield frame[0]
+            continue
+        if len(frame) != len(weights):
+            covariance = np.zeros((len(frame), len(frame)))
+            weights = np.full(len(frame), 1 / len(frame), np.float32)
+        slopes = np.diff(frame, axis=1)
+        covariance = _LIVE_DECAY * covariance + np.einsum("in,jn->ij", slopes, slopes)
+        last_weights = weights
+        if slopes.any():
+            weights = _live_weights(covariance, last_weights)
+        yield _mix(frame, weights[:, None], last_weights)
+
+
+def _live_weights(covariance: np.ndarray, last_weights: Samples) -> Samples:
+    """A channel keeps its sign until it is plainly opposed to the loudest. Returns (channels,)."""
+    power = covariance.diagonal()
+    chosen = sorted(_sounding_channels(covariance), key=lambda channel: -power[channel])
+    signs = np.where(last_weights[chosen] < 0, -1, 1)
+    is_opposed = signs[0] * signs * _correlations(covariance, chosen) < _OPPOSED
+    weights = np.zeros_like(last_weights)
+    weights[chosen] = np.where(is_opposed, -signs, signs) / len(chosen)
+    return weights
 
 
 class _Analysis(NamedTuple):

@@ -12,9 +12,10 @@ _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__versio
 _DEFAULT_DISPOSITION = 1
 
 
-def open_container(file: PartFile) -> Any:
+def open_container(file: Any, probing: dict[str, str] | None = None) -> Any:
+    """file: a `PartFile`, or a stream that has only `read`. probing: FFmpeg's limits on what it reads first."""
     # With no protocol allowed, a playlist cannot open another file or a connection.
-    options = {"protocol_whitelist": "none"}
+    options = {**(probing or {}), "protocol_whitelist": "none"}
     try:
         return av.open(file, "r", container_options=options, **_LENIENT_TAGS)
     except av.FFmpegError as error:

@@ -66,10 +66,10 @@ def open_track(file: FileBytes, part: Part, number: int | None) -> Iterator[Trac
             yield Track(0, 1, sound.frames / sound.samplerate, _libsndfile_frames(sound), stores_floats)
     else:
         with containers.open_container(part_file) as container:
-            yield _ffmpeg_track(container, part, number)
+            yield ffmpeg_track(container, part, number)
 
 
-def _ffmpeg_track(container: Any, part: Part, number: int | None) -> Track:
+def ffmpeg_track(container: Any, part: Part, number: int | None) -> Track:
     streams = container.streams.audio
     if number is None:
         number = containers.default_track(container)

@@ -13,6 +13,7 @@ from whisper_spec.cli.convert import convert
 from whisper_spec.cli.demo import demo
 from whisper_spec.cli.distill import distill
 from whisper_spec.cli.evaluate import evaluate
+from whisper_spec.cli.listen import listen
 from whisper_spec.cli.models import info, models
 from whisper_spec.cli.serve import serve
 from whisper_spec.cli.transcribe import transcribe
@@ -20,7 +21,7 @@ from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarnin
 
 
 @click.group(
-    commands=[transcribe, evaluate, demo, serve, distill, convert, models, info],
+    commands=[transcribe, listen, evaluate, demo, serve, distill, convert, models, info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="whisper-spec")

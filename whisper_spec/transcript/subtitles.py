@@ -7,9 +7,10 @@ from itertools import pairwise
 
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.transcript.cues import Cue, CueWord, line_text, make_cues
-from whisper_spec.transcript.segments import Writable
+from whisper_spec.transcript.segments import Segment, Writable
 
 Escape = Callable[[str], str]
+VTT_HEADER = "WEBVTT\n\n"
 # Every one, since readers differ in what may follow: FFmpeg takes <3 y>, <>, < b>, {y:i} and \N for markup.
 _OPENS_MARKUP = re.compile(r"[<{\\]|--(?=>)")
 
@@ -53,18 +54,25 @@ def _highlight_spans(cue: Cue, highlight: bool) -> Iterator[tuple[int, int, CueW
         yield start, end, next(spoken, None)
 
 
-def _blocks(transcript: Writable, options: SubtitleOptions, decimal_mark: str, escape: Escape) -> Iterator[str]:
-    for cue in make_cues(transcript.segments, options):
+def _blocks(segments: list[Segment], options: SubtitleOptions, decimal_mark: str, escape: Escape) -> Iterator[str]:
+    for cue in make_cues(segments, options):
         for start, end, underlined in _highlight_spans(cue, options.highlight_words):
             text = "\n".join(_line(line, escape, underlined) for line in cue.lines)
             yield f"{_clock(start, decimal_mark)} --> {_clock(end, decimal_mark)}\n{text}\n\n"
 
 
+def srt_cues(segments: list[Segment], options: SubtitleOptions, first_number: int) -> str:
+    blocks = _blocks(segments, options, ",", _escape_srt)
+    return "".join(f"{number}\n{block}" for number, block in enumerate(blocks, first_number))
+
+
+def vtt_cues(segments: list[Segment], options: SubtitleOptions) -> str:
+    return "".join(_blocks(segments, options, ".", _escape_vtt))
+
+
 def srt(transcript: Writable, options: SubtitleOptions) -> str:
-    blocks = _blocks(transcript, options, ",", _escape_srt)
-    return "".join(f"{number}\n{block}" for number, block in enumerate(blocks, 1))
+    return srt_cues(transcript.segments, options, 1)
 
 
 def vtt(transcript: Writable, options: SubtitleOptions) -> str:
-    blocks = _blocks(transcript, options, ".", _escape_vtt)
-    return "WEBVTT\n\n" + "".join(blocks)
+    return VTT_HEADER + vtt_cues(transcript.segments, options)
