@@ -1,14 +1,9 @@
 """The running program, on loopback, through OpenAI's own client."""
 
 import io
-import os
-import re
 import signal
-import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import numpy as np
@@ -17,7 +12,8 @@ import pytest
 import soundfile
 from starlette.requests import ClientDisconnect
 
-from tests.support.jobs import PROGRAM, write_talk
+from tests.server.serving import KEY, metric, serving, wait_for_metric
+from tests.support.jobs import write_talk
 from tests.support.media import write_media
 from tests.support.moonshine import moonshine_folder
 from tests.support.speech import RATE, SAMPLES, sample, silence
@@ -26,21 +22,8 @@ from whisper_spec.options import SubtitleOptions
 from whisper_spec.server.admission import Limits, check_duration
 from whisper_spec.transcript.formats import render
 
-KEY, HELLO, PLACES = "sesame", SAMPLES / "hello.wav", 4
+HELLO, PLACES = SAMPLES / "hello.wav", 4
 AUTHORISED = {"Authorization": f"Bearer {KEY}"}
-
-
-@contextmanager
-def serving(*flags, model="tiny"):
-    command = [*PROGRAM, "serve", "--port", "0", "--model", str(model), "--device", "cpu", *map(str, flags)]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"WHISPER_SPEC_API_KEY": KEY}
-    ) as run:
-        try:
-            (url,) = re.findall(r"http://127\.0\.0\.1:\d+/v1", run.stderr.readline())
-            yield run, openai.OpenAI(base_url=url, api_key=KEY, max_retries=0)
-        finally:
-            run.kill()
 
 
 @pytest.fixture(scope="module")
@@ -58,16 +41,8 @@ def transcribe(client, file=HELLO, **fields):
     return client.audio.transcriptions.create(file=file, **{"model": "whisper-1"} | fields)
 
 
-def metric(client, name):
-    found = re.search(
-        rf"^whisper_spec_{re.escape(name)} (.*)", httpx.get(str(client.base_url.join("/metrics"))).text, re.M
-    )
-    return float(found[1]) if found else 0
-
-
 def wait_until_idle(client):
-    while metric(client, "active_requests"):
-        time.sleep(0.02)
+    wait_for_metric(client, "active_requests", 0)
 
 
 @pytest.mark.slow

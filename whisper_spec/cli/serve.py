@@ -1,6 +1,7 @@
 """`whisper-spec serve`."""
 
 import os
+import re
 from typing import Any
 
 import click
@@ -21,20 +22,75 @@ _PER_RECORDING_OPTIONS = {"task", "word_timestamps", "split_channels", "audio_tr
     "--max-minutes", type=click.FloatRange(0, min_open=True), default=240, show_default=True, help="Of audio."
 )
 @click.option("--max-requests", type=click.IntRange(1), default=64, show_default=True, help="Under way or waiting.")
+@click.option("--max-sessions", type=click.IntRange(1), default=16, show_default=True, help="Live ones, at once.")
+@click.option("--max-message-mb", type=click.IntRange(1), default=16, show_default=True, help="In a live session.")
+@click.option(
+    "--max-idle-seconds",
+    type=click.FloatRange(0, min_open=True),
+    default=300,
+    show_default=True,
+    help="Close a live session that sends nothing for this long.",
+)
+@click.option(
+    "--max-buffered-seconds",
+    type=click.IntRange(40),  # an utterance under way is up to 31 s of it
+    default=300,
+    show_default=True,
+    help="Of a live session's audio that waits for the model.",
+)
+@click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may open a Realtime session.")
+@click.option("--wyoming-port", type=click.IntRange(0, 65535), help="Also serve Home Assistant, usually on 10300.")
+@click.option("--wyoming-host", help="By default 127.0.0.1, whatever --host is: the protocol has no login.")
 @flags_of(ModelOptions, DecodeOptions, without=_PER_RECORDING_OPTIONS)
-def serve(host: str, port: int, max_upload_mb: int, max_minutes: float, max_requests: int, **given: Any) -> None:
-    """Serve OpenAI's audio API. Set WHISPER_SPEC_API_KEY to ask clients for a key."""
+def serve(
+    host: str,
+    port: int,
+    max_upload_mb: int,
+    max_minutes: float,
+    max_requests: int,
+    max_sessions: int,
+    max_message_mb: int,
+    max_idle_seconds: float,
+    max_buffered_seconds: int,
+    allow_origin: tuple[str, ...],
+    wyoming_port: int | None,
+    wyoming_host: str | None,
+    **given: Any,
+) -> None:
+    """Serve OpenAI's audio and Realtime APIs. Set WHISPER_SPEC_API_KEY to ask clients for a key."""
     model_options, options = split_options(given)
     api_key = _api_key()
-    require_extra("server", "The server", "fastapi", "uvicorn", "python_multipart", "prometheus_client")
+    require_extra("server", "The server", "fastapi", "uvicorn", "python_multipart", "prometheus_client", "websockets")
+    origins = tuple(map(_origin, allow_origin))
+    wyoming_address = None
+    if wyoming_port is not None:
+        require_extra("wyoming", "--wyoming-port", "wyoming")
+        options.for_live()  # it would refuse every client
+        wyoming_address = (wyoming_host or "127.0.0.1", wyoming_port)
+    elif wyoming_host:
+        raise OptionError("--wyoming-host needs a port. Add --wyoming-port 10300.")
 
-    from whisper_spec.server.admission import Limits
+    from whisper_spec.server.admission import Limits, SessionLimits
     from whisper_spec.server.process import run_server
 
     limits = Limits(
         upload_bytes=max_upload_mb * 2**20, seconds=max_minutes * 60, requests=max_requests, api_key=api_key
     )
-    run_server(host, port, model_options, options, limits)
+    session_limits = SessionLimits(
+        sessions=max_sessions,
+        message_bytes=max_message_mb * 2**20,
+        idle_seconds=max_idle_seconds,
+        buffered_seconds=max_buffered_seconds,
+        origins=origins,
+    )
+    run_server((host, port), wyoming_address, model_options, options, limits, session_limits)
+
+
+def _origin(url: str) -> str:
+    origin = url.lower().rstrip("/")
+    if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*\s]+", origin):
+        raise OptionError(f"--allow-origin takes a scheme and a host, such as https://example.com, not {url!r}.")
+    return origin
 
 
 def _api_key() -> str | None:

@@ -1,1 +1,1 @@
-"""OpenAI's audio API over one loaded model."""
+"""OpenAI's audio and Realtime APIs, and the Wyoming protocol, over one loaded model."""

@@ -1,13 +1,15 @@
 """Who and what gets in. Each limit is checked as early as it can be known."""
 
 import asyncio
+import ipaddress
 import secrets
 from dataclasses import dataclass
 from threading import Event
 from typing import BinaryIO
+from urllib.parse import urlsplit
 
 from starlette.datastructures import FormData
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.types import Message
 
 from whisper_spec.audio.features import SAMPLE_RATE
@@ -16,6 +18,7 @@ from whisper_spec.server.errors import ApiError
 
 _FIELD_BYTES = 2**16  # also the allowance for all that a form holds beside its file
 _STALL_SECONDS = 60
+_KEY_SUBPROTOCOL = "openai-insecure-api-key."  # a browser can set no header on a WebSocket
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,51 @@ class Limits:
     api_key: str | None = None
 
 
-def check_key(request: Request, limits: Limits) -> None:
+@dataclass(frozen=True)
+class SessionLimits:
+    sessions: int
+    message_bytes: int
+    idle_seconds: float
+    buffered_seconds: float
+    origins: tuple[str, ...] = ()  # of the pages that may open one
+
+
+def check_key(connection: HTTPConnection, limits: Limits) -> None:
     if not limits.api_key:
         return
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
-    is_bearer = scheme.lower() == "bearer"
-    if not (is_bearer and secrets.compare_digest(key.strip().encode("latin-1"), limits.api_key.encode())):
+    if not secrets.compare_digest(_offered_key(connection).encode("latin-1"), limits.api_key.encode()):
         raise ApiError(401, "The API key is missing or wrong. Send it as a bearer token.", code="invalid_api_key")
+
+
+def _offered_key(connection: HTTPConnection) -> str:
+    scheme, _, key = connection.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return key.strip()
+    for subprotocol in connection.scope.get("subprotocols", ()):
+        if subprotocol.startswith(_KEY_SUBPROTOCOL):
+            return str(subprotocol.removeprefix(_KEY_SUBPROTOCOL))
+    return ""
+
+
+def check_origin(connection: HTTPConnection, allowed: tuple[str, ...], has_key: bool) -> None:
+    """A browser lets any page open a WebSocket to any server, so the server has to refuse."""
+    origin = connection.headers.get("origin", "").lower()
+    if not origin or origin in allowed:
+        return
+    host = connection.headers.get("host", "").lower()
+    is_own = origin in (f"http://{host}", f"https://{host}")
+    # A stranger can point a name of their own at this machine, but has neither its address nor its key.
+    if not (is_own and (has_key or _is_address(host))):
+        message = f"Pages of {origin} may not use this server. To let them, start it with --allow-origin {origin}."
+        raise ApiError(403, message, code="origin_not_allowed")
+
+
+def _is_address(host: str) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return name == "localhost" or bool(ipaddress.ip_address(name))
+    except ValueError:
+        return False
 
 
 async def read_form(request: Request, limits: Limits) -> FormData:

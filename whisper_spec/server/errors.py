@@ -16,7 +16,7 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
         self._param = param
-        self._code = code
+        self.code = code
 
     @classmethod
     def of(cls, error: Exception) -> "ApiError":
@@ -34,7 +34,7 @@ class ApiError(Exception):
 
     def body(self) -> dict[str, Any]:
         kind = _TYPES.get(self.status, "invalid_request_error")
-        return {"error": {"message": str(self), "type": kind, "param": self._param, "code": self._code}}
+        return {"error": {"message": str(self), "type": kind, "param": self._param, "code": self.code}}
 
     def response(self) -> JSONResponse:
         return JSONResponse(self.body(), self.status, _HEADERS.get(self.status))

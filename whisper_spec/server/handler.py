@@ -3,11 +3,10 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect, Request
@@ -18,7 +17,7 @@ from whisper_spec.server.errors import ApiError
 from whisper_spec.server.metrics import Metrics
 from whisper_spec.server.request import TranscriptionRequest, parse_request
 from whisper_spec.server.responses import build_response, server_sent_events
-from whisper_spec.server.service import Event, QueuedRequest, Service
+from whisper_spec.server.service import Event, QueuedRequest, Service, threadsafe_put
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
 
@@ -30,17 +29,14 @@ _log = logging.getLogger(__name__)
 class RequestHandler:
     """Admits requests up to the limit, queues them for the service, and answers them."""
 
-    def __init__(self, service: Service, limits: Limits) -> None:
+    def __init__(self, service: Service, limits: Limits, metrics: Metrics) -> None:
         self._service = service
         self._limits = limits
         self._n_active = 0
         self._duration_checks = ThreadPoolExecutor(limits.requests)  # one each, so no short file waits for long ones
         self._relays: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
-        self.metrics = Metrics()
-        self.metrics.active.set_function(lambda: self._n_active)
-        name = service.engine.models.checkpoint.name
-        label = name.label if name.folder else name.label.partition("@")[0]  # a revision may hold a slash
-        self.model_names = ["whisper-1", Path(label).name]
+        self._metrics = metrics
+        self._metrics.active.set_function(lambda: self._n_active)
 
     async def handle(self, http_request: Request, task: str) -> Response:
         try:
@@ -70,7 +66,7 @@ class RequestHandler:
 
             form = await read_form(http_request, self._limits)
             resources.push_async_callback(form.close)
-            request = parse_request(form, task, self._service.defaults, self.model_names)
+            request = parse_request(form, task, self._service.defaults, self._service.model_names)
 
             disconnected = threading.Event()
             watcher = asyncio.create_task(_watch_for_disconnect(http_request, disconnected))
@@ -82,7 +78,7 @@ class RequestHandler:
 
             from_service: asyncio.Queue[Event] = asyncio.Queue()
             to_client: asyncio.Queue[Event] = asyncio.Queue()
-            self._service.submit(QueuedRequest(request.file, prepared, _threadsafe_put(from_service), disconnected))
+            self._service.submit(QueuedRequest(request.file, prepared, threadsafe_put(from_service), disconnected))
             relay = asyncio.create_task(self._relay(from_service, to_client, resources.pop_all()))
             self._relays.add(relay)
             relay.add_done_callback(self._relays.discard)
@@ -97,7 +93,7 @@ class RequestHandler:
             while isinstance(event := await from_service.get(), Segment):
                 to_client.put_nowait(event)
         if isinstance(event, Transcript):
-            self.metrics.count(event, perf_counter() - started)
+            self._metrics.count(event, perf_counter() - started)
         else:
             event = self._count_failure(event)
         to_client.put_nowait(event)
@@ -110,18 +106,8 @@ class RequestHandler:
             failure = ApiError(_CLIENT_CLOSED_REQUEST, "The client hung up.")
         else:
             failure = ApiError.of(error)
-        self.metrics.requests.labels(failure.status).inc()
+        self._metrics.requests.labels(failure.status).inc()
         return failure
-
-
-def _threadsafe_put(events: asyncio.Queue[Event]) -> Callable[[Event], None]:
-    loop = asyncio.get_running_loop()
-
-    def put(event: Event) -> None:
-        with suppress(RuntimeError):  # a second Ctrl-C has closed the loop
-            loop.call_soon_threadsafe(events.put_nowait, event)
-
-    return put
 
 
 async def _watch_for_disconnect(http_request: Request, disconnected: threading.Event) -> None:

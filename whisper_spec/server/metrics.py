@@ -2,6 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from whisper_spec.transcript.stats import Stats
 from whisper_spec.transcript.transcript import Transcript
 
 _COUNTED = {
@@ -20,6 +21,11 @@ class Metrics:
         ProcessCollector(registry=registry)
         self.requests = Counter("whisper_spec_requests", "Audio requests by status", ["status"], registry=registry)
         self.active = Gauge("whisper_spec_active_requests", "Requests under way or waiting", registry=registry)
+        self.sessions = Counter(
+            "whisper_spec_sessions", "Live sessions, admitted or refused", ["protocol", "status"], registry=registry
+        )
+        self.active_sessions = Gauge("whisper_spec_active_sessions", "Live sessions open", registry=registry)
+        self.active_streams = Gauge("whisper_spec_active_streams", "Their streams in the batch", registry=registry)
         self._seconds = Histogram(
             "whisper_spec_request_seconds", "To a transcript", buckets=_LATENCY_BUCKETS, registry=registry
         )
@@ -31,6 +37,9 @@ class Metrics:
     def count(self, transcript: Transcript, seconds: float) -> None:
         self.requests.labels(200).inc()
         self._seconds.observe(seconds)
-        self._audio.inc(transcript.duration)
+        self.count_work(transcript.duration, transcript.stats)
+
+    def count_work(self, audio_seconds: float, stats: Stats) -> None:
+        self._audio.inc(audio_seconds)
         for name, counter in self._counts.items():
-            counter.inc(getattr(transcript.stats, name))
+            counter.inc(getattr(stats, name))

@@ -1,6 +1,6 @@
 """A request's fields, checked. None of them can name a model to load, a path or a URL."""
 
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -92,3 +92,9 @@ def _temperature(form: FormData, default: float) -> float:
     except ValueError:
         pass
     raise ApiError(400, f"temperature must be a number from 0 to 1, not {text!r}.", "temperature")
+
+
+def prompt_with_terms(prompt: str | None, terms: Sequence[str] | None) -> str | None:
+    """A live client's keywords reach the model as part of its prompt."""
+    parts = (prompt, ", ".join(terms or ()))
+    return " ".join(filter(None, parts)) or None

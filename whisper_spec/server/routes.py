@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response, WebSocket
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
@@ -11,13 +11,16 @@ from starlette.exceptions import HTTPException
 from whisper_spec.server.admission import Limits, check_key
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.handler import RequestHandler
+from whisper_spec.server.metrics import Metrics
+from whisper_spec.server.realtime.connection import serve_realtime
 from whisper_spec.server.request import check_model
 from whisper_spec.server.service import Service
+from whisper_spec.server.sessions import Sessions
 
 
-def build_app(service: Service, limits: Limits) -> FastAPI:
+def build_app(service: Service, sessions: Sessions, limits: Limits, metrics: Metrics) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    handler = RequestHandler(service, limits)
+    handler = RequestHandler(service, limits, metrics)
     started = int(time.time())
 
     def model_object(name: str) -> dict[str, Any]:
@@ -36,15 +39,19 @@ def build_app(service: Service, limits: Limits) -> FastAPI:
     async def translate(request: Request) -> Response:
         return await handler.handle(request, "translate")
 
+    @app.websocket("/v1/realtime")
+    async def realtime(websocket: WebSocket) -> None:
+        await serve_realtime(websocket, sessions, limits)
+
     @app.get("/v1/models")
     async def models(request: Request) -> dict[str, Any]:
         check_key(request, limits)
-        return {"object": "list", "data": [model_object(name) for name in handler.model_names]}
+        return {"object": "list", "data": [model_object(name) for name in service.model_names]}
 
     @app.get("/v1/models/{name}")
     async def model(request: Request, name: str) -> dict[str, Any]:
         check_key(request, limits)
-        check_model(name, handler.model_names)
+        check_model(name, service.model_names)
         return model_object(name)
 
     @app.get("/health")
@@ -54,7 +61,7 @@ def build_app(service: Service, limits: Limits) -> FastAPI:
         return JSONResponse({"status": "failed"}, 503)
 
     @app.get("/metrics")
-    async def metrics() -> Response:
-        return Response(generate_latest(handler.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    async def prometheus() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return app

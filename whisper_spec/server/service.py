@@ -1,5 +1,6 @@
-"""The one thread that owns the model, and works through every request's windows."""
+"""The one thread that owns the model, and works through the windows of every request and live stream."""
 
+import asyncio
 import logging
 import queue
 import threading
@@ -7,13 +8,16 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple, TypeVar
 
 from starlette.requests import ClientDisconnect
 
 from whisper_spec.errors import ModelError
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.live_recording import LiveEvent, LiveRecording
 from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.scheduler import Scheduler
 from whisper_spec.pipeline.source import Reading
@@ -24,6 +28,7 @@ from whisper_spec.window import Request
 
 Event = Segment | Transcript | Exception  # the last of a request's events is not a segment
 
+_Item = TypeVar("_Item")
 _READING = Reading(ahead=1, waits=False)  # no request holds up another while it is read
 _POLL_SECONDS = 0.005  # between looks, while every request is still being read
 _log = logging.getLogger(__name__)
@@ -39,13 +44,46 @@ class QueuedRequest:
     disconnected: threading.Event
 
 
+class StreamWarning(NamedTuple):
+    message: str
+
+
+class StreamEnd(NamedTuple):
+    error: Exception | None
+
+
+StreamEvent = LiveEvent | StreamWarning | StreamEnd
+
+
+@dataclass(eq=False)
+class QueuedStream:
+    """Live input, as the service takes it. Whoever feeds, finishes or disconnects it then calls `Service.wake`."""
+
+    recording: LiveRecording
+    emit: Callable[[StreamEvent], None]  # called in the service's thread
+    disconnected: threading.Event
+    n_warnings: int = 0  # of the recording's, that have been emitted
+
+
+def threadsafe_put(events: asyncio.Queue[_Item]) -> Callable[[_Item], None]:
+    """For an `emit` that hands events from the service's thread to the running loop."""
+    loop = asyncio.get_running_loop()
+
+    def put(event: _Item) -> None:
+        with suppress(RuntimeError):  # a second Ctrl-C has closed the loop
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
+    return put
+
+
 class Service:
     def __init__(self, model_options: ModelOptions, options: DecodeOptions) -> None:
         """Returns once the models are loaded. That happens in the same thread as the work, because
         a second OpenMP team, even an idle one, makes the first sleep between kernels."""
         self.defaults = options
-        self._queue: queue.SimpleQueue[QueuedRequest | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[QueuedRequest | QueuedStream | Literal["wake"] | None] = queue.SimpleQueue()
         self._active: dict[Recording, QueuedRequest] = {}
+        self._streams: list[QueuedStream] = []
         self._was_idle = False
         self._is_stopping = False
         loaded: Future[None] = Future()
@@ -57,12 +95,22 @@ class Service:
     def is_alive(self) -> bool:
         return self._thread.is_alive()
 
+    @property
+    def model_names(self) -> list[str]:
+        """OpenAI's name for Whisper, and the loaded model's own."""
+        name = self.engine.models.checkpoint.name
+        label = name.label if name.folder else name.label.partition("@")[0]  # a revision may hold a slash
+        return ["whisper-1", Path(label).name]
+
     def prepare(self, options: DecodeOptions) -> Request:
         """Raises if the model cannot do what `options` ask."""
         return self.engine.prepare(options)
 
-    def submit(self, queued: QueuedRequest) -> None:
+    def submit(self, queued: QueuedRequest | QueuedStream) -> None:
         self._queue.put(queued)
+
+    def wake(self) -> None:
+        self._queue.put("wake")
 
     def stop(self) -> None:
         self._queue.put(None)
@@ -96,7 +144,28 @@ class Service:
         for recording, queued in list(self._active.items()):
             if queued.disconnected.is_set():
                 self._end(recording, ClientDisconnect(), scheduler)
+        for stream in list(self._streams):
+            if stream.disconnected.is_set():
+                self._end_stream(stream, ClientDisconnect(), scheduler)
         self._was_idle = not scheduler.step()
+        self._report_streams(scheduler)
+        self._report_requests(scheduler)
+
+    def _report_streams(self, scheduler: Scheduler) -> None:
+        for stream in list(self._streams):
+            recording = stream.recording
+            if events := recording.take_events():
+                for message in islice(recording.warnings, stream.n_warnings, None):
+                    stream.n_warnings += 1
+                    stream.emit(StreamWarning(message))
+                for event in events:
+                    stream.emit(event)
+            if recording.error:
+                _log.error("A live stream failed.", exc_info=recording.error)
+            if recording.done:
+                self._end_stream(stream, recording.error, scheduler)
+
+    def _report_requests(self, scheduler: Scheduler) -> None:
         for recording, queued in list(self._active.items()):
             update = recording.update()
             for segment in update.segments:
@@ -110,15 +179,17 @@ class Service:
     def _take_requests(self, scheduler: Scheduler) -> None:
         """Waits for one as long as there is nothing else to do."""
         timeout: float | None = 0
-        if not self._active:
-            timeout = None
-        elif self._was_idle:
-            timeout = _POLL_SECONDS
+        if self._was_idle:
+            timeout = _POLL_SECONDS if self._active else None
         with suppress(queue.Empty):
             while queued := self._queue.get(timeout=timeout):
-                recording = self.engine.open(queued.file, queued.request, _READING)
-                self._active[recording] = queued
-                scheduler.add(recording)
+                if isinstance(queued, QueuedRequest):
+                    recording = self.engine.open(queued.file, queued.request, _READING)
+                    self._active[recording] = queued
+                    scheduler.add(recording)
+                elif isinstance(queued, QueuedStream):
+                    self._streams.append(queued)
+                    scheduler.add(queued.recording)
                 timeout = 0
             self._is_stopping = True
 
@@ -127,7 +198,16 @@ class Service:
         queued = self._active.pop(recording)
         queued.emit(last_event)
 
+    def _end_stream(self, stream: QueuedStream, error: Exception | None, scheduler: Scheduler) -> None:
+        scheduler.drop(stream.recording)
+        self._streams.remove(stream)
+        stream.emit(StreamEnd(error))
+
     def _end_all(self, error: Exception) -> None:
+        while self._streams:
+            stream = self._streams.pop()
+            stream.recording.source.close()
+            stream.emit(StreamEnd(error))
         while self._active:
             recording, queued = self._active.popitem()
             recording.source.close()

@@ -1,0 +1,1 @@
+"""OpenAI's Realtime transcription, over a WebSocket."""

@@ -1,0 +1,126 @@
+"""What each of a client's events does."""
+
+import base64
+from typing import Any
+
+from whisper_spec.errors import OptionError
+from whisper_spec.server.errors import ApiError
+from whisper_spec.server.realtime.beta import from_beta, to_beta
+from whisper_spec.server.realtime.buffers import Buffer, ManualBuffer, VadBuffer
+from whisper_spec.server.realtime.events import Event, ItemEvents, error_event, event, new_id
+from whisper_spec.server.realtime.settings import Settings, check_transcription_model
+from whisper_spec.server.service import StreamEnd, StreamEvent
+from whisper_spec.server.sessions import Session, Stream
+from whisper_spec.window import Request
+
+
+class RealtimeConversation:
+    def __init__(self, session: Session, request: Request, is_beta: bool) -> None:
+        """`request` holds the server's defaults for live input."""
+        self._session = session
+        self._id = new_id("sess")
+        self._defaults = request.options
+        self._request = request
+        self._settings = Settings.initial(request.options)
+        self._item_events = ItemEvents(is_beta)
+        self._buffers: dict[Stream, Buffer] = {}
+        self._open_buffer: Buffer | None = None  # the one that takes audio
+        self._audio_seconds = 0.0
+
+    def session_event(self, stage: str, is_beta: bool) -> Event:
+        identity = {"id": self._id, "object": "realtime.transcription_session"}
+        if is_beta:
+            return event(f"transcription_session.{stage}", session=identity | to_beta(self._settings))
+        return event(f"session.{stage}", session=identity | self._settings.described())
+
+    async def on_message(self, message: Event) -> list[Event]:
+        try:
+            return await self._dispatch(message)
+        except (ApiError, OptionError) as error:
+            event_id = message.get("event_id")
+            return [error_event(ApiError.of(error), event_id if isinstance(event_id, str) else None)]
+
+    def on_event(self, stream: Stream, event: StreamEvent) -> list[Event]:
+        buffer = self._buffers[stream]
+        events = buffer.on_event(event)
+        if isinstance(event, StreamEnd) or stream.dropped.is_set():
+            del self._buffers[stream]
+            if buffer is self._open_buffer:  # it failed
+                self._open_buffer = None
+        return events
+
+    async def _dispatch(self, message: Event) -> list[Event]:
+        match message.get("type"):
+            case "input_audio_buffer.append":
+                await self._append(_audio_of(message))
+                return []
+            case "input_audio_buffer.commit":
+                return self._commit()
+            case "input_audio_buffer.clear":
+                return self._clear()
+            case "session.update":
+                await self._update(_session_of(message))
+                return [self.session_event("updated", is_beta=False)]
+            case "transcription_session.update":
+                await self._update(from_beta(_session_of(message)))
+                return [self.session_event("updated", is_beta=True)]
+            case str(kind):
+                text = f"This server only transcribes, and takes no {kind[:80]!r} event."
+                raise ApiError(400, text, "type", "unsupported_event")
+        raise ApiError(400, "Send each event as a JSON object with a `type`.", "type", "invalid_event")
+
+    async def _append(self, audio: bytes) -> None:
+        if not audio:
+            return
+        pcm_format = self._settings.pcm_format
+        self._session.check_room(audio, pcm_format)
+        if self._open_buffer is None:
+            stream = await self._session.open_stream(self._request, pcm_format)
+            kind = VadBuffer if self._settings.detects_turns else ManualBuffer
+            self._open_buffer = kind(stream, self._audio_seconds, self._item_events)
+            self._buffers[stream] = self._open_buffer
+        self._open_buffer.stream.feed(audio)
+        self._audio_seconds = self._open_buffer.end_seconds
+
+    def _commit(self) -> list[Event]:
+        buffer, self._open_buffer = self._open_buffer, None
+        if buffer is None:
+            raise ApiError(400, "The buffer is empty. Append audio first.", code="input_audio_buffer_commit_empty")
+        return buffer.commit()
+
+    def _clear(self) -> list[Event]:
+        buffer, self._open_buffer = self._open_buffer, None
+        events = buffer.clear() if buffer else []
+        if buffer and buffer.stream.dropped.is_set():
+            del self._buffers[buffer.stream]
+        return [*events, event("input_audio_buffer.cleared")]
+
+    async def _update(self, changes: dict[str, Any]) -> None:
+        """All of it applies, or none."""
+        settings = self._settings.updated(changes)
+        check_transcription_model(settings.audio.input.transcription.model, self._session.service.model_names)
+        request = await self._session.prepare(settings.options(self._defaults))
+        before = (self._request.options, self._settings.pcm_format, self._settings.detects_turns)
+        after = (request.options, settings.pcm_format, settings.detects_turns)
+        if self._open_buffer and after != before:  # a recording keeps the options that it started with
+            if not self._settings.detects_turns:
+                message = "The buffer holds audio under the present settings. Commit or clear it first."
+                raise ApiError(400, message, "session", "input_audio_buffer_not_empty")
+            self._open_buffer.stream.finish()
+            self._open_buffer = None
+        self._settings = settings
+        self._request = request
+
+
+def _session_of(message: Event) -> dict[str, Any]:
+    session = message.get("session")
+    if not isinstance(session, dict):
+        raise ApiError(400, "session must be an object.", "session", "invalid_value")
+    return session
+
+
+def _audio_of(message: Event) -> bytes:
+    try:
+        return base64.b64decode(message["audio"], validate=True)
+    except (KeyError, TypeError, ValueError):
+        raise ApiError(400, "audio must be a string of base64.", "audio", "invalid_value") from None

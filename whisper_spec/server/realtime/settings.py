@@ -1,0 +1,144 @@
+"""A session's settings in OpenAI's form. What is not declared here is refused by name."""
+
+from collections.abc import Collection
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from whisper_spec.errors import OptionError
+from whisper_spec.options import DecodeOptions
+from whisper_spec.server.errors import ApiError
+from whisper_spec.server.pcm import PcmFormat
+from whisper_spec.server.request import check_model, prompt_with_terms
+
+_PCM_FORMATS = {
+    "audio/pcm": PcmFormat(24_000, "PCM_16"),
+    "audio/pcmu": PcmFormat(8_000, "ULAW"),
+    "audio/pcma": PcmFormat(8_000, "ALAW"),
+}
+# Each stands for the loaded model. The one that labels speakers is left out.
+_OPENAI_MODELS = (
+    "gpt-transcribe",
+    "gpt-live-transcribe",
+    "gpt-realtime-whisper",
+    "gpt-4o-transcribe",
+    "gpt-4o-transcribe-latest",
+    "gpt-4o-mini-transcribe",
+    "gpt-4o-mini-transcribe-2025-03-20",
+    "gpt-4o-mini-transcribe-2025-12-15",
+)
+_LEAD_MS = 600  # the cutter keeps this much before speech, so a client that asks for less has it
+_UNSUPPORTED = ("extra_forbidden", "none_required", "too_long")
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class _Format(_Fields):
+    type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
+    rate: Literal[24000] | None = None
+
+
+class _Transcription(_Fields):
+    model: str | None = "whisper-1"
+    language: str | None = None
+    languages: list[str] | None = None
+    prompt: str | None = None
+    keywords: list[str] | None = None
+    delay: None = None
+
+
+class _TurnDetection(_Fields):
+    type: Literal["server_vad"] = "server_vad"
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    silence_duration_ms: int | None = Field(default=None, ge=100, le=30_000)
+    prefix_padding_ms: int | None = Field(default=None, ge=0, le=_LEAD_MS)
+    idle_timeout_ms: None = None
+    create_response: bool | None = None  # these two mean nothing where there are no responses
+    interrupt_response: bool | None = None
+
+
+class _Input(_Fields):
+    format: _Format = _Format()
+    transcription: _Transcription = _Transcription()
+    turn_detection: _TurnDetection | None = None
+    noise_reduction: None = None
+
+
+class _Audio(_Fields):
+    input: _Input
+
+
+class Settings(_Fields):
+    type: Literal["transcription"] = "transcription"
+    audio: _Audio
+    include: list[str] | None = Field(default=None, max_length=0)
+
+    @classmethod
+    def initial(cls, defaults: DecodeOptions) -> Self:
+        turn_detection = _TurnDetection(
+            threshold=defaults.vad_threshold,
+            silence_duration_ms=round(1000 * (defaults.pause or 0)),
+            prefix_padding_ms=_LEAD_MS,
+        )
+        return cls(audio=_Audio(input=_Input(turn_detection=turn_detection)))
+
+    @property
+    def pcm_format(self) -> PcmFormat:
+        return _PCM_FORMATS[self.audio.input.format.type]
+
+    @property
+    def detects_turns(self) -> bool:
+        return self.audio.input.turn_detection is not None
+
+    def updated(self, changes: dict[str, Any]) -> Self:
+        """Fields that `changes` leaves out stay as they are."""
+        try:
+            return self.model_validate(_merged(self.model_dump(), changes))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            param = ".".join(["session", *map(str, problem["loc"])])
+            if problem["type"] in _UNSUPPORTED:
+                message = f"{param} is not supported by this server. Leave it out."
+                raise ApiError(400, message, param, "unsupported_parameter") from None
+            expected = "Input should be an object" if problem["type"] == "model_type" else problem["msg"]
+            raise ApiError(400, f"{param}: {expected}.", param, "invalid_value") from None
+
+    def options(self, defaults: DecodeOptions) -> DecodeOptions:
+        transcription = self.audio.input.transcription
+        prompt = transcription.prompt or defaults.initial_prompt
+        languages = [transcription.language, *(transcription.languages or ())]
+        changes: dict[str, Any] = {
+            "language": ",".join(filter(None, languages)) or defaults.language,
+            "initial_prompt": prompt_with_terms(prompt, transcription.keywords),
+        }
+        turns = self.audio.input.turn_detection
+        if turns and turns.silence_duration_ms is not None:
+            changes["pause"] = turns.silence_duration_ms / 1000
+        if turns and turns.threshold is not None:
+            changes["vad_threshold"] = turns.threshold
+        try:
+            return defaults.changed(changes)
+        except OptionError as error:  # the numbers have been checked
+            raise ApiError(400, str(error), "session.audio.input.transcription", "invalid_value") from None
+
+    def described(self) -> dict[str, Any]:
+        session = self.model_dump()
+        audio_format = session["audio"]["input"]["format"]
+        if audio_format["type"] == "audio/pcm":
+            audio_format["rate"] = self.pcm_format.rate
+        else:
+            del audio_format["rate"]
+        return session
+
+
+def check_transcription_model(name: str | None, served: Collection[str]) -> None:
+    if name:
+        check_model(name, (*served, *_OPENAI_MODELS))
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {name: _merged(old.get(name), value) for name, value in new.items()}

@@ -1,0 +1,1 @@
+"""Speech to text in Wyoming, the voice protocol of Home Assistant."""

@@ -1,0 +1,161 @@
+"""What each of a Wyoming client's events does. A connection carries one request after another."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from wyoming.asr import Transcribe, Transcript, TranscriptChunk, TranscriptStart, TranscriptStop
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.error import Error
+from wyoming.event import Event
+from wyoming.info import Describe
+from wyoming.ping import Ping, Pong
+
+from whisper_spec.errors import OptionError
+from whisper_spec.server.errors import ApiError
+from whisper_spec.server.pcm import PcmFormat
+from whisper_spec.server.request import check_model, prompt_with_terms
+from whisper_spec.server.service import StreamEnd, StreamEvent, StreamWarning
+from whisper_spec.server.sessions import Session, Stream
+from whisper_spec.server.wyoming.info import info_event
+from whisper_spec.transcript.live_update import LiveUpdate
+
+_ENCODINGS = {1: "PCM_U8", 2: "PCM_16", 3: "PCM_24", 4: "PCM_32"}  # by width, as in a WAV file
+_MAX_CHANNELS = 64
+
+
+@dataclass
+class _Transcription:
+    stream: Stream
+    context: dict[str, Any] | None
+    language: str | None
+    text: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    def last_events(self) -> list[Event]:
+        transcript = Transcript(self.text, self.context, self.language).event()
+        if self.warnings:
+            transcript.data["warnings"] = self.warnings
+        return [transcript, TranscriptStop().event()]
+
+
+class WyomingConversation:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._asked = Transcribe()  # for the next audio
+        self._current: _Transcription | None = None
+        self._skips_audio = False  # the rest of a request that has had its error
+
+    async def on_message(self, message: Event) -> list[Event]:
+        try:
+            return await self._dispatch(message)
+        except (ApiError, OptionError) as error:
+            self._abandon(more_audio_follows=not AudioStop.is_type(message.type))
+            return [error_event(ApiError.of(error))]
+
+    def on_event(self, stream: Stream, event: StreamEvent) -> list[Event]:
+        current = self._current
+        assert current is not None  # any other stream has been dropped
+        match event:
+            case StreamWarning():
+                current.warnings.append(event.message)
+            case LiveUpdate() if event.text:
+                current.text += event.text
+                current.language = event.language
+                return [TranscriptChunk(current.text).event()]  # a chunk replaces the one before it
+            case StreamEnd(error=None):
+                self._current = None
+                return current.last_events()
+            case StreamEnd(error=Exception() as error):
+                self._abandon(more_audio_follows=not stream.is_finished)
+                return [error_event(ApiError.of(error))]
+        return []
+
+    async def _dispatch(self, message: Event) -> list[Event]:
+        """The protocol has a service pass over events that it does not know."""
+        kind = message.type
+        if Describe.is_type(kind):
+            return [info_event(self._session.service)]
+        if Ping.is_type(kind):
+            return [Pong(message.data.get("text")).event()]
+        if Transcribe.is_type(kind):
+            self._skips_audio = False
+            self._asked = Transcribe.from_event(message)
+        elif AudioStart.is_type(kind):
+            self._skips_audio = False
+            return await self._start(_pcm_format(message))
+        elif self._skips_audio:
+            self._skips_audio = not AudioStop.is_type(kind)
+        elif AudioChunk.is_type(kind):
+            return await self._feed(message)
+        elif AudioStop.is_type(kind):
+            self._open_stream().finish()
+        return []
+
+    async def _start(self, pcm_format: PcmFormat) -> list[Event]:
+        if self._current:
+            raise _out_of_turn()
+        asked, self._asked = self._asked, Transcribe()
+        service = self._session.service
+        if asked.name:
+            check_model(asked.name, service.model_names)
+        changes = {
+            "language": asked.language or service.defaults.language,
+            "initial_prompt": prompt_with_terms(service.defaults.initial_prompt, _terms(asked)),
+        }
+        request = await self._session.prepare(service.defaults.changed(changes))
+        stream = await self._session.open_stream(request, pcm_format)
+        languages = request.options.languages
+        language = languages[0] if len(languages) == 1 else None
+        self._current = _Transcription(stream, asked.context, language)
+        return [TranscriptStart(asked.context, language).event()]
+
+    async def _feed(self, chunk: Event) -> list[Event]:
+        pcm_format = _pcm_format(chunk)
+        events = [] if self._current else await self._start(pcm_format)  # some clients send no audio-start
+        stream = self._open_stream()
+        if pcm_format != stream.decoder.format:
+            raise ApiError(400, "The rate, width and channels must stay as they started.", code="invalid_audio")
+        audio = chunk.payload or b""
+        self._session.check_room(audio, pcm_format)
+        stream.feed(audio)
+        return events
+
+    def _open_stream(self) -> Stream:
+        if self._current is None or self._current.stream.is_finished:
+            raise _out_of_turn()
+        return self._current.stream
+
+    def _abandon(self, more_audio_follows: bool) -> None:
+        if self._current:
+            self._current.stream.drop()
+        self._current = None
+        self._asked = Transcribe()
+        self._skips_audio = more_audio_follows
+
+
+def error_event(error: ApiError) -> Event:
+    return Error(str(error), error.code).event()
+
+
+def _out_of_turn() -> ApiError:
+    message = "Send audio-start, the chunks and audio-stop, and then wait for the transcript."
+    return ApiError(400, message, code="invalid_event")
+
+
+def _pcm_format(event: Event) -> PcmFormat:
+    match event.data:
+        case {"rate": int(rate), "width": int(width), "channels": int(channels)}:
+            if width in _ENCODINGS and 1 <= channels <= _MAX_CHANNELS:
+                return PcmFormat(rate, _ENCODINGS[width], channels)
+    message = f"{event.type} needs a rate in hertz, a width of 1 to 4 bytes, and 1 to {_MAX_CHANNELS} channels."
+    raise ApiError(400, message, code="invalid_audio")
+
+
+def _terms(asked: Transcribe) -> list[str]:
+    """Names go last, since a prompt that is too long loses its start."""
+    terms: list[str] = []
+    for given in (asked.transcript_terms or [], asked.transcript_names or []):
+        if not isinstance(given, list) or not all(isinstance(term, str) for term in given):
+            raise ApiError(400, "transcript_names and transcript_terms must be lists of text.", code="invalid_event")
+        terms += given
+    return terms
