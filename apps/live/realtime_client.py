@@ -22,7 +22,7 @@ def speak(url: str, talk: Talk, delay_seconds: float) -> list[float]:
         sender = Thread(target=_send, args=(connection, talk))
         sender.start()
         middles: dict[str, float] = {}
-        finals = []
+        finals: list[tuple[float, float]] = []
         while sender.is_alive() or len(finals) < len(middles):
             try:
                 event = json.loads(connection.recv(timeout=0.2))

@@ -18,7 +18,6 @@ class Backlog:
         """blocks: (samples,) at 16 kHz."""
         self.error: Exception | None = None  # that ended the reading
         self.is_closed = False  # no more will come
-        self.was_full = False
         self._max_seconds = max_seconds
         self._blocks: deque[Samples] = deque()
         self._n_samples = 0
@@ -69,7 +68,6 @@ class Backlog:
         """Returns whether more is wanted."""
         with self._changed:
             while self.seconds >= self._max_seconds and not self.is_closed:
-                self.was_full = True
                 self._changed.wait()
             if self.is_closed:
                 return False

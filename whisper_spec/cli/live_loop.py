@@ -74,11 +74,7 @@ def _warm_session(model_options: ModelOptions, options: DecodeOptions, partials:
 def _feed(session: "LiveSession", backlog: Backlog) -> list[LiveUpdate]:
     """In one call, so that no partial is decoded for sound that is already past."""
     samples = backlog.take(_MAX_FEED_SECONDS)
-    if not len(samples):
-        return []
-    if backlog.was_full or backlog.is_closed:  # it is a file, or else the warning has been given or comes too late
-        warnings.filterwarnings("ignore", "Live text has fallen", WhisperSpecWarning)
-    return session.feed(samples)
+    return session.feed(samples) if len(samples) else []
 
 
 def _report_notices(reader: LiveReader) -> None:

@@ -11,7 +11,6 @@ from whisper_spec.backends.interface import BatchShape
 from whisper_spec.backends.network.calibration import padding_states
 from whisper_spec.backends.network.loading import WhisperNetwork
 from whisper_spec.distillation.examples import Example, Labels, rule_biases
-from whisper_spec.drafts.model import ModelDrafts
 from whisper_spec.drafts.model_pair import Model, ModelPair
 from whisper_spec.speculation.row import Row
 from whisper_spec.window import Encoding, Window
@@ -61,15 +60,8 @@ class Labeller:
         uses_table = self._models.backend.has_padding_table
         length = self._models.family.input_length(seconds) if uses_table else None
         features = encoding.features(self._draft.checkpoint, length)
-        (states,) = self._draft.network.encode([features], uses_table, frame_stride(self._draft, self._models))
+        (states,) = self._draft.network.encode([features], uses_table, self._models.frame_stride(self._draft))
         return self._decoder.numpy(states)
-
-
-def frame_stride(model: Model, models: ModelPair) -> int:
-    """How many frames that model's encoder pools into one in a real run."""
-    if model is models.target:
-        return 1
-    return ModelDrafts(models, BatchShape(1, 1, 1, 1))._stride(model)
 
 
 def padding_of(model: Model, models: ModelPair) -> np.ndarray | None:
@@ -78,5 +70,5 @@ def padding_of(model: Model, models: ModelPair) -> np.ndarray | None:
         return None
     with computing(models.threads):
         _, output = padding_states(cast(WhisperNetwork, model.network).encoder)
-    stride = frame_stride(model, models)
+    stride = models.frame_stride(model)
     return output.reshape(-1, stride, output.shape[1]).mean(axis=1)

@@ -18,9 +18,6 @@ from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import spend
 from whisper_spec.window import Window
 
-# Pooling pairs of frames takes 43% off tiny's encoder and half off its cross-attention, for 0.7% of its right guesses.
-_FRAME_STRIDE = 2
-
 
 @dataclass(frozen=True)
 class _Assignment:
@@ -105,7 +102,10 @@ class ModelDrafts(DraftKind):
     def _runner_of(self, model: Model) -> Runner:
         if model not in self._runners:
             shape = replace(
-                self.shape, padding_table=self._uses_table(model), frame_stride=self._stride(model), rough_logits=True
+                self.shape,
+                padding_table=self._uses_table(model),
+                frame_stride=self.models.frame_stride(model),
+                rough_logits=True,
             )
             self._runners[model] = self.models.backend.new_runner(model.network, self.models.family.rules, shape)
         return self._runners[model]
@@ -113,12 +113,6 @@ class ModelDrafts(DraftKind):
     def _uses_table(self, model: Model) -> bool:
         """A draft with its own encoder does wherever it can, since no approximation of it changes the result."""
         return self.shape.padding_table if model.shares_encoder else self.models.backend.has_padding_table
-
-    def _stride(self, model: Model) -> int:
-        can_pool = (
-            self._uses_table(model) and not model.shares_encoder and model.checkpoint.config["encoder_layers"] > 1
-        )
-        return _FRAME_STRIDE if can_pool else 1
 
     def _input_length(self, model: Model, window: Window) -> int | None:
         """None where the draft hears the whole padded window."""
@@ -132,5 +126,5 @@ class ModelDrafts(DraftKind):
             return window.encoding.states
         window.stats.encoder_passes += 1
         features = window.encoding.features(model.checkpoint, input_length)
-        (states,) = model.network.encode([features], self._uses_table(model), self._stride(model))
+        (states,) = model.network.encode([features], self._uses_table(model), self.models.frame_stride(model))
         return states

@@ -23,7 +23,9 @@ class LiveSession:
         self._partials = partials
         self._scheduler: Scheduler | None = Scheduler(batch)
         self._scheduler.add(recording)
-        self._behind_seconds = 0.0  # if the sound came at the speed of speech
+        # Both as if the sound came at the speed of speech.
+        self._busy_seconds = 0.0  # of earlier work that the sound since has not made up for
+        self._behind_seconds = 0.0  # by which work has taken longer than the sound that it was for
         self._has_warned = False
         self._shows_partial = False
 
@@ -47,12 +49,14 @@ class LiveSession:
             raise AudioError(f"live: {error}.") from None
         chunk_seconds = source.duration - fed_before
 
-        self._behind_seconds = max(self._behind_seconds - chunk_seconds, 0.0)
-        self._recording.wants_partials = self._partials and not self._behind_seconds
-        self._check_pace()
+        self._busy_seconds = max(self._busy_seconds - chunk_seconds, 0.0)
+        self._recording.wants_partials = self._partials and not self._busy_seconds and not self._behind_seconds
         started = perf_counter()
         updates = self._work(scheduler)
-        self._behind_seconds += perf_counter() - started
+        work_seconds = perf_counter() - started
+        self._busy_seconds += work_seconds
+        self._behind_seconds = max(self._behind_seconds + work_seconds - chunk_seconds, 0.0)
+        self._check_pace()
         return updates
 
     def finish(self) -> list[LiveUpdate]:
