@@ -151,7 +151,7 @@ class DecodeOptions(_Options):
         high=1,
         nullable=True,
     )
-    beam_size: int | None = _option(None, int, "Only 1: search is greedy.", low=1)
+    beam_size: int | None = _option(None, int, "Beams at temperature 0. By default, search is greedy.", low=1, high=32)
 
     speculate: str = _option(
         "auto", str, "auto drafts only where that saves time.", choices=("auto", "always", "never")
@@ -175,6 +175,13 @@ class DecodeOptions(_Options):
     pause: float | None = _option(
         None, float, "Seconds of silence that always end a window. By default 0.5 if live.", low=0.1, high=30
     )
+    patience: float | None = _option(
+        None, float, "Beam search ends once this many times its width have ended. By default 1.", low=0.1, high=10
+    )
+    length_penalty: float | None = _option(
+        None, float, "Google NMT's alpha, for ranking beams or samples. By default, their mean score.", low=0, high=1
+    )
+    best_of: int | None = _option(None, int, "Samples at each temperature above 0. By default 1.", low=1, high=32)
 
     def __post_init__(self) -> None:
         if isinstance(self.clip_timestamps, list | tuple):
@@ -182,10 +189,8 @@ class DecodeOptions(_Options):
         super().__post_init__()
         if re.match(r"\s*,\s*[^\s,]", str(self.clip_timestamps)):  # a first start that is left out
             object.__setattr__(self, "clip_timestamps", f"0{str(self.clip_timestamps).lstrip()}")
-        if (self.beam_size or 1) > 1:
-            raise OptionError(
-                "Beam search is not supported: a draft is checked against one greedy path. Leave out --beam-size."
-            )
+        if self.patience not in (None, 1) and (self.beam_size or 1) == 1:
+            raise OptionError("--patience is for beam search. Give --beam-size too, such as 5.")
         if self.multilingual and not self.vad:
             raise OptionError("--multilingual finds utterances with the VAD. Leave out --no-vad.")
         if self.pause is not None and not self.vad:
@@ -206,6 +211,11 @@ class DecodeOptions(_Options):
     @property
     def languages(self) -> tuple[str, ...]:
         return language_codes(None if self.language is None else str(self.language))
+
+    @property
+    def n_beams(self) -> int:
+        """In a window's first attempt."""
+        return 1 if self.temperatures[0] else self.beam_size or 1
 
     @property
     def temperatures(self) -> list[float]:

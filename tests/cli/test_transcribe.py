@@ -46,7 +46,7 @@ def test_openai_whispers_spellings_work(cli):
         ([HELLO, "--model", "smal"], 1, "Did you mean small"),
         ([HELLO, "--language", "Klingon"], 2, "no language 'Klingon'"),
         ([HELLO, "--model", "small", "--draft", "distil-small.en"], 1, "cannot draft for small. Use --draft tiny"),
-        ([HELLO, "--beam-size", "5"], 2, "Leave out --beam-size"),
+        ([HELLO, "--patience", "2"], 2, "Give --beam-size too"),
         ([HELLO, "--model", "turbo", "--task", "translate"], 2, "cannot translate. Use --model"),
         ([HELLO, "--model", "small.en", "--task", "translate"], 2, "cannot translate. Use --model"),
         ([HELLO, "--device", "cuda:99"], 2, "--device cpu"),

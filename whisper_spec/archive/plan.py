@@ -14,7 +14,7 @@ from whisper_spec.system.text_file import read_text
 from whisper_spec.transcript.transcript import Transcript
 
 FORMAT_VERSION = 1  # of everything in the state folder
-_SPEED_ONLY = {"speculate", "draft_text", "draft_window", "draft_length", "batch_size", "beam_size"}
+_SPEED_ONLY = {"speculate", "draft_text", "draft_window", "draft_length", "batch_size"}
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Plan:
             "language": ",".join(options.languages) or None,
             "initial_prompt": options.initial_prompt and str(options.initial_prompt),
             "glossary": glossary,
+            **{name: None for name in ("beam_size", "patience", "best_of") if getattr(options, name) == 1},
             "model": "auto" if model == "auto" else _model_identity(parse_model_name(model)),
             "device": str(self.model_options.device).lower().partition(":")[0],
             "precision": self.model_options.precision,

@@ -17,6 +17,7 @@ class BatchShape:
     max_proposal: int
     attention_window: int | None = None  # self-attention sees the prompt and this many of the latest tokens
     padding_table: bool = False  # a window's frames are only those with sound, and a table stands for the rest
+    n_beams: int = 1  # sequences that a row may hold
     frame_stride: int = 1  # with the table, the encoder pools this many frames into one; only a draft may
     rough_logits: bool = False  # all but the best may be estimates; likewise
 
@@ -51,6 +52,10 @@ class CachedDecoder(Protocol):
     def logits(self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int]) -> Array:
         """Feeds what those rows lack of their sequences. Returns the logits after each of the last `count`
         tokens, row after row: (sum of counts, vocab)."""
+
+    def tree_logits(self, sequences: Mapping[int, Sequence[Sequence[int]]]) -> Array:
+        """For rows that hold several sequences each, from their `restart` on. Returns the logits after each
+        sequence, which the row must not hold yet: (sequences, vocab)."""
 
     def shorten(self, lengths: Mapping[int, int]) -> None:
         """Leaves at most that many tokens in each of those rows."""

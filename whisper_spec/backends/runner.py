@@ -1,11 +1,12 @@
 """A decoder and its token rules, as the speculative loop sees them."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, islice
 
 import numpy as np
 
-from whisper_spec.backends.interface import Array, CachedDecoder, TokenRules
+from whisper_spec.backends.interface import Allowed, Array, CachedDecoder, TokenRules
 from whisper_spec.speculation.row import Choice, Row
 
 
@@ -51,8 +52,29 @@ class Runner:
         sequences, counts = _sequences(rows, proposals), [1] * len(rows)
         return self._choose(rows, sequences, counts, self.decoder.logits(sequences, counts))
 
+    def best_choices(self, beams: Sequence[Sequence[Row]], count: int) -> list[list[Choice]]:
+        """See `speculation.beam.BeamTarget`."""
+        rows = [row for own in beams for row in own]
+        self._probe_apart(rows)
+        logits = self.decoder.tree_logits({own[0].index: [row.tokens for row in own] for own in beams})
+        allowed = [self._rules.allowed(row, row.generated) for row in rows]
+        ranges = self.decoder.array(np.array(allowed, np.int64))
+        tokens, logprobs = self.decoder.pick(logits, self._biases, ranges, None)
+        best = map(Choice, tokens.tolist(), logprobs.tolist())
+        return [
+            _with_runners_up(choice, own + self._rules.biases[rule.bias], rule, count)
+            for choice, own, rule in zip(best, self.decoder.numpy(logits), allowed, strict=True)
+        ]
+
     def rollback(self, rows: Sequence[Row]) -> None:
         self.decoder.shorten({row.index: len(row.tokens) - 1 for row in rows})
+
+    def _probe_apart(self, rows: Sequence[Row]) -> None:
+        """For a first pass that cannot take the probe along."""
+        for row in rows:
+            if row.awaits_probe:
+                row.probed_probability = float(self.probe(row.index, row.tokens[:1])[row.probed_token])
+                self.start(row)
 
     def _probabilities(self, logits: Array) -> np.ndarray:
         """logits: (1, vocab). Returns (vocab,)."""
@@ -81,6 +103,19 @@ class Runner:
 
 def _sequences(rows: Sequence[Row], proposals: Sequence[list[int]]) -> dict[int, list[int]]:
     return {row.index: row.tokens + proposal for row, proposal in zip(rows, proposals, strict=True)}
+
+
+def _with_runners_up(best: Choice, scores: np.ndarray, allowed: Allowed, count: int) -> list[Choice]:
+    """`pick` has applied the rules: if its choice is a timestamp, then so must the others be. scores: (vocab,)."""
+    if not math.isfinite(best.logprob):  # an overflow
+        return [best]
+    tokens = np.arange(allowed.time_start, allowed.time_end)
+    if best.token < allowed.time_start:
+        tokens = np.concatenate([np.arange(allowed.text_start, allowed.text_end), tokens])
+    if len(tokens) > count:
+        tokens = tokens[np.argpartition(scores[tokens], -count)[-count:]]
+    logprobs = scores[tokens] - scores[best.token] + np.float32(best.logprob)
+    return [choice for choice in map(Choice, tokens.tolist(), logprobs.tolist()) if choice.logprob > -math.inf]
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ class DraftChain:
     def assign_row(self, index: int, window: Window) -> None:
         for indices in self._rows_of.values():
             indices.discard(index)
-        if window.options.speculate == "never":
+        if window.options.speculate == "never" or window.options.n_beams > 1:
             return
         has_fallback = False
         for kind, indices in reversed(self._rows_of.items()):

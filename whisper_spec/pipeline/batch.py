@@ -12,6 +12,7 @@ from whisper_spec.backends.runner import Runner
 from whisper_spec.drafts.chain import DraftChain
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.families.family import Attempts
+from whisper_spec.speculation.beam import Beams, BeamSearch, run_beam_round
 from whisper_spec.speculation.loop import run_round
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import count_work, spend, timed
@@ -23,6 +24,7 @@ _ENCODED_TOGETHER = 8  # one window's 1,500 frames fill a CPU, but not a GPU
 class _Occupant(NamedTuple):
     window: Window
     attempts: Attempts
+    search: BeamSearch | None = None  # for the present attempt
 
 
 class Batch:
@@ -84,7 +86,11 @@ class Batch:
     def step(self) -> None:
         """One round for every window in a row. Those that it finishes are `decoded`, and have left."""
         rows = sorted(self._rows, key=lambda row: row.index)
-        self._drafts.record(run_round(self._target, self._drafts, rows))
+        searches = {row: search for row in rows if (search := self._rows[row].search)}
+        if searches:
+            run_beam_round(self._target, list(searches.values()))
+        if single_rows := [row for row in rows if row not in searches]:
+            self._drafts.record(run_round(self._target, self._drafts, single_rows))
         for row in rows:
             if row.finished:
                 occupant = self._rows.pop(row)
@@ -114,7 +120,11 @@ class Batch:
         occupant.window.attempts.append(row)
         self._target.start(row)
         self._drafts.start(row)
-        self._rows[row] = occupant
+        options = occupant.window.options
+        search = None
+        if options.n_beams > 1 and not row.temperature:
+            search = BeamSearch(row, Beams(options.n_beams, options.patience or 1.0, options.length_penalty))
+        self._rows[row] = occupant._replace(search=search)
 
     def _row_holding(self, window: Window) -> int:
         """Writes the window's cross-attention into a free row, unless one still has it."""

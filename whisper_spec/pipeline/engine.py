@@ -127,6 +127,7 @@ class Engine:
             max_prompt=family.max_prompt,
             max_proposal=min(max(options.draft_length or 0, MAX_PROPOSAL), family.max_length - 1),
             attention_window=options.draft_window,
+            n_beams=options.n_beams,
             padding_table=self._uses_padding_table(options),
         )
 

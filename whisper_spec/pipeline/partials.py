@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import takewhile
+from typing import Any
 
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.transcript.live_update import LiveUpdate
@@ -16,7 +17,8 @@ class Partials:
     """Each is one greedy pass with no timestamps, drafted by the one before it."""
 
     def __init__(self, request: Request, stats: Stats) -> None:
-        options = replace(request.options, timestamps=False, word_timestamps=False, fallback=False, temperature=0.0)
+        greedy: dict[str, Any] = {"temperature": 0.0, "fallback": False, "beam_size": None, "patience": None}
+        options = replace(request.options, timestamps=False, word_timestamps=False, **greedy)
         self.stats = stats
         self._request = replace(request, options=options)
         self._pause_seconds = options.pause or 0.0

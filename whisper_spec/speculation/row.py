@@ -1,8 +1,9 @@
 """One sequence being decoded."""
 
+import copy
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +63,13 @@ class Row:
         self.logprobs.append(choice.logprob)
         self.from_draft.append(from_draft)
         self.finished = self.should_stop()
+
+    def continued(self, choice: Choice) -> Self:
+        """A copy with one more token."""
+        other = copy.copy(self)
+        other.tokens, other.logprobs, other.from_draft = self.tokens[:], self.logprobs[:], self.from_draft[:]
+        other.commit(choice, from_draft=False)
+        return other
 
     def should_stop(self) -> bool:
         """Asked after every single token, so that where a row stops never depends on the draft."""

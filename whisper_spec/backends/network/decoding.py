@@ -11,6 +11,7 @@ from whisper_spec.backends.network.layers import Decoder
 from whisper_spec.backends.network.padding import N_MERGED, PaddingTable
 from whisper_spec.backends.runner import softmax
 from whisper_spec.cache.rows import RowCache
+from whisper_spec.cache.tree import PrefixTrees
 from whisper_spec.checkpoints.shape import Shape
 
 
@@ -29,7 +30,9 @@ class NetworkDecoder:
         self._table = table
         self._stride = shape.frame_stride
         self._n_merged = N_MERGED if table else 0
-        self.cache = RowCache(_cache_config(layers.shape, shape), shape.n_rows, None, shape.max_proposal)
+        n_slots = shape.n_beams * layers.shape.max_target_positions
+        self.cache = RowCache(_cache_config(layers.shape, shape), shape.n_rows, n_slots, shape.max_proposal)
+        self._trees = PrefixTrees(shape.n_rows)
         self._operations = layers.operations
         self._n_keys: dict[int, int] = {}
         self.array = self._operations.array
@@ -44,6 +47,7 @@ class NetworkDecoder:
 
     def restart(self, index: int, prompt_length: int) -> None:
         self.cache.restart(index, prompt_length)
+        self._trees.restart(index)
 
     def shorten(self, lengths: Mapping[int, int]) -> None:
         self.cache.shorten(lengths)
@@ -56,6 +60,10 @@ class NetworkDecoder:
             wanted = [range(end - count, end) for end, count in zip(ends, counts, strict=True)]
             states = states[list(chain(*wanted))]
         return self._output(states)
+
+    def tree_logits(self, sequences: Mapping[int, Sequence[Sequence[int]]]) -> Array:
+        tokens, placement, ends = self._trees.grow(sequences)
+        return self._output(self.layers.placed(tokens, placement, self.cache, self._n_keys)[ends])
 
     def cross_attention(self, index: int, tokens: list[int], heads: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
         self.cache.restart(index, 0)

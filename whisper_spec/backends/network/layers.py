@@ -10,6 +10,7 @@ from whisper_spec.backends.interface import Array
 from whisper_spec.backends.network.operations import Operations
 from whisper_spec.backends.network.padding import N_MERGED, PaddingTable
 from whisper_spec.cache.rows import RowCache
+from whisper_spec.cache.timeline import Placement
 from whisper_spec.checkpoints.packed_store import Prepared
 from whisper_spec.checkpoints.shape import Shape
 
@@ -114,7 +115,18 @@ class Decoder:
         """Appends `tokens[row]` to each of those rows. Returns their states, row after row: (tokens, width).
         `n_keys`: in each row's cross-attention. Each layer's queries to it are added to `cross_queries`."""
         placement = cache.advance({row: len(new) for row, new in tokens.items()})
-        ids = self.operations.array(np.array([token for new in tokens.values() for token in new]))
+        return self.placed([token for new in tokens.values() for token in new], placement, cache, n_keys, cross_queries)
+
+    def placed(
+        self,
+        tokens: Sequence[int],
+        placement: Placement,
+        cache: RowCache,
+        n_keys: Mapping[int, int],
+        cross_queries: list[Array] | None = None,
+    ) -> Array:
+        """For tokens that have their slots."""
+        ids = self.operations.array(np.array(tokens))
         positions = self.operations.array(placement.positions)
         return self.states(ids, positions, cache, self.operations.plan(placement, n_keys), cross_queries)
 

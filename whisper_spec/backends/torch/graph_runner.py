@@ -61,13 +61,11 @@ class GraphRunner(Runner):
 
     def verify(self, rows: Sequence[Row], proposals: Sequence[list[int]]) -> list[list[Choice]]:
         self._capture_all(self.verify_step, [(steps,) for steps in self._verify_steps])
+        self._probe_apart(rows)
         longest = max(len(proposal) for proposal in proposals)
         steps = next(steps for steps in self._verify_steps if steps > longest)
         buffered = []
         for row, proposal in zip(rows, proposals, strict=True):
-            if row.awaits_probe:
-                row.probed_probability = float(self.probe(row.index, row.tokens[:1])[row.probed_token])
-                self._cache.shorten({row.index: len(row.tokens) - 1})
             self._catch_up(row, row.tokens, reach=1)
             buffered.append(BufferedRow(row, row.tokens + proposal, len(row.tokens), self._device_rules.settings(row)))
         self.buffers.write(buffered, steps)

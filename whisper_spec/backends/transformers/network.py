@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,7 @@ class TransformersDecoder:
         self._network = network
         self._max_length = shape.max_length
         self._encoded: dict[int, Tensor] = {}
+        self._last_branches: dict[int, Sequence[int]] = {}
         self._stock = self._new_stock_decoder(1)
 
     def write_cross_attention(self, index: int, encoded: Tensor) -> None:
@@ -87,6 +88,17 @@ class TransformersDecoder:
         stand_in = any_window.expand(len(self._stock.cache.lengths), -1, -1)
         logits = self._stock.logits(own_sequences, counts, {"encoder_outputs": _encoder_output(stand_in)})
         return self._network.target_logits(logits)
+
+    def tree_logits(self, sequences: Mapping[int, Sequence[Sequence[int]]]) -> Tensor:
+        """A stock decoder takes no tree, so each sequence gets a pass over where it differs from the one before."""
+        logits = []
+        for index, own in sequences.items():
+            for sequence in own:
+                pairs = zip(self._last_branches.get(index, ()), sequence[:-1], strict=False)
+                self.shorten({index: sum(takewhile(bool, (held == token for held, token in pairs)))})
+                logits.append(self.logits({index: sequence}, [1]))
+                self._last_branches[index] = sequence
+        return torch.cat(logits)
 
     def cross_attention(self, index: int, tokens: list[int], heads: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
         model = self._network.eager_model

@@ -26,6 +26,7 @@ _WHISPER_ONLY = (
     "glossary",
     "condition_on_previous_text",
     "temperature",
+    "best_of",
     "draft_window",
 )
 

@@ -12,6 +12,7 @@ from whisper_spec.families.whisper.safeguards import Safeguards
 from whisper_spec.families.whisper.timing import last_sure_speech
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.word_times import add_word_times
+from whisper_spec.speculation.beam import merit
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import timed
 from whisper_spec.window import Window
@@ -31,26 +32,35 @@ class WindowDecoding:
         window = self._window
         safeguards = Safeguards(window, self._vocabulary)
 
-        first = self._new_row(self._prompt(window.request.context), window.options.temperature)
-        if window.is_probe_due:
-            first.probed_token = self._vocabulary.no_speech
-        yield first
-        if window.is_probe_due:
-            window.no_speech_prob = 0.0 if math.isnan(first.probed_probability) else first.probed_probability
+        first = yield from self._best_attempt(self._prompt(window.request.context), window.options.temperature)
         if window.request.context and not window.is_verbatim:
             first = yield from self._check_prompt(first)
 
         ladder = [first]
         while (temperature := safeguards.next_temperature(ladder)) is not None:
             window.stats.fallbacks += 1
-            ladder.append(self._new_row(first.tokens[: first.prompt_length], temperature))
-            yield ladder[-1]
+            ladder.append((yield from self._best_attempt(first.tokens[: first.prompt_length], temperature)))
 
         safeguards.settle(ladder)
         crosses_seam = any(window.audio.seams_in_speech(passage.start, passage.end) for passage in window.passages)
         if crosses_seam or (window.options.word_timestamps and window.passages):
             with timed(window.stats, "alignment_seconds"):
                 add_word_times(window, self._traits, self._runner.decoder, self._index)
+
+    def _best_attempt(self, prompt: list[int], temperature: float) -> Generator[Row, None, WhisperRow]:
+        """One attempt, or above temperature 0 the best of `best_of`."""
+        window, options = self._window, self._window.options
+        samples = []
+        for number in range((options.best_of or 1) if temperature else 1):
+            row = self._new_row(prompt[:], temperature)
+            row.noise_key += (number,) if number else ()
+            is_probe = window.is_probe_due and not window.attempts
+            row.probed_token = self._vocabulary.no_speech if is_probe else None
+            yield row
+            if is_probe and not math.isnan(row.probed_probability):
+                window.no_speech_prob = row.probed_probability
+            samples.append(row)
+        return max(samples, key=lambda row: (not row.looped, merit(row, options.length_penalty)))
 
     def _check_prompt(self, prompted: WhisperRow) -> Generator[Row, None, WhisperRow]:
         """Makes an attempt without the prompt, and returns the one of the two to keep."""
