@@ -29,13 +29,13 @@ def test_the_warm_up_runs_the_target_and_every_draft(monkeypatch, tmp_path, star
         lambda _, language, task: [english_draft if language == "en" else "tiny"],
     )
     decoders_run = set()
-    logits = Decoder.logits
+    states = Decoder.states
 
-    def recorded_logits(decoder, states):
+    def recorded_states(decoder, *arguments):
         decoders_run.add(id(decoder))
-        return logits(decoder, states)
+        return states(decoder, *arguments)
 
-    monkeypatch.setattr(Decoder, "logits", recorded_logits)
+    monkeypatch.setattr(Decoder, "states", recorded_states)
     pair = start(ModelOptions("tiny", "auto", "cpu")).models
     models = [pair.target, pair.draft_for("en", "transcribe"), pair.draft_for("fr", "transcribe")]
     assert decoders_run == {id(model.network.decoder) for model in models}
