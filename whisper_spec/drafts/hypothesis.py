@@ -4,7 +4,6 @@ from whisper_spec.drafts.text import LONGEST_MATCH, KnownText, TextDrafts
 from whisper_spec.drafts.text_files import Line
 from whisper_spec.families.family import Family
 from whisper_spec.options import DecodeOptions
-from whisper_spec.speculation.row import Row
 from whisper_spec.window import Window
 
 
@@ -15,11 +14,6 @@ class HypothesisDrafts(TextDrafts):
     @classmethod
     def prepare(cls, options: DecodeOptions, family: Family) -> None:
         """Each window brings its own text."""
-
-    def start(self, row: Row) -> None:
-        cursor = self._cursors[row.index]
-        if cursor.window_seconds is None:  # without timestamps, the text's end is the row's
-            cursor.text.index.tokens.append(min(row.end_tokens))
 
     def _text_for(self, window: Window) -> KnownText | None:
         if not window.hypothesis:
