@@ -4,7 +4,8 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+import reprlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -14,8 +15,11 @@ from whisper_spec.errors import OptionError
 from whisper_spec.languages import language_codes
 
 StrPath = str | os.PathLike[str]
+Pairs = tuple[tuple[str, str], ...]
+Spellings = StrPath | Mapping[str, str] | Iterable[tuple[str, str]]  # wrong and right ones
 
 LIVE_PAUSE_SECONDS = 0.5
+_MAX_OFFSET_SECONDS = 1e8
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Spec:
     nullable: bool = False
     metavar: str | None = None
     method: str | None = None  # any object that has it is taken too
+    from_python: Callable[[str, Any], Any] | None = None  # checks a value that is neither text nor a path
 
     def checked(self, name: str, value: Any) -> Any:
         if value is None and self.nullable:
@@ -36,6 +41,8 @@ class Spec:
             if isinstance(value, type):
                 raise OptionError(f"{name} is the class {value.__name__}. Give an instance: {value.__name__}().")
             return value
+        if self.from_python and not isinstance(value, str | os.PathLike):
+            return self.from_python(name, value)
         if self.choices:
             if str(value).lower() in self.choices:
                 return str(value).lower()
@@ -53,6 +60,36 @@ class Spec:
             or_object = f", or an object with a {self.method} method" if self.method else ""
             raise OptionError(f"{name} must be text{or_object}, not {value!r}.")
         return value
+
+
+def _texts(name: str, value: Any) -> tuple[str, ...] | None:
+    texts = tuple(value) if isinstance(value, Iterable) else (value,)
+    if not all(isinstance(text, str) for text in texts):
+        raise OptionError(f"{name} must be a string or a list of strings, not {reprlib.repr(value)}.")
+    return texts or None
+
+
+def _terms(name: str, value: Any) -> tuple[str, ...] | None:
+    terms = _texts(name, value)
+    if terms and isinstance(value, set | frozenset):
+        return tuple(sorted(terms))  # a set's order changes from run to run, and the transcript would with it
+    return terms
+
+
+def _pairs(name: str, value: Any) -> Pairs | None:
+    items = value.items() if isinstance(value, Mapping) else value
+    pairs = []
+    for item in items if isinstance(items, Iterable) else [items]:
+        match item:
+            case [str(wrong), str(right)] if wrong.strip() and right.strip():
+                pairs.append((wrong.strip(), right.strip()))
+            case _:
+                raise OptionError(f"{name} takes a file, or pairs of a wrong and a right spelling, not {item!r}.")
+    return tuple(pairs) or None
+
+
+def _seconds(name: str, value: Any) -> float:
+    return Spec(float, "").checked(name, value)
 
 
 def _option(default: Any, kind: type, help: str, **limits: Any) -> Any:
@@ -121,9 +158,11 @@ class DecodeOptions(_Options):
     task: str = _option("transcribe", str, "translate gives English.", choices=("transcribe", "translate"))
     multilingual: bool = _option(False, bool, "Follow changes of language within a recording.")
     timestamps: bool = _option(True, bool, "Let the model time its segments. Without, a window is one segment.")
-    word_timestamps: bool = _option(False, bool, "Time each word. On by default when writing srt or vtt.")
+    word_timestamps: bool = _option(False, bool, "Time each word. On by default for subtitles and paragraphs.")
     initial_prompt: str | None = _option(None, str, "Names, jargon or style, shown to the model at every window.")
-    glossary: StrPath | None = _option(None, str, "A file of terms for the prompt, one a line.", metavar="FILE")
+    glossary: StrPath | tuple[str, ...] | None = _option(
+        None, str, "A file of terms for the prompt, one a line.", metavar="FILE", from_python=_terms
+    )
     condition_on_previous_text: bool = _option(False, bool, "Show each window the text before it. Slower.")
 
     split_channels: bool = _option(False, bool, "Transcribe each channel alone and label its segments.")
@@ -156,8 +195,12 @@ class DecodeOptions(_Options):
     speculate: str = _option(
         "auto", str, "auto drafts only where that saves time.", choices=("auto", "always", "never")
     )
-    draft_text: StrPath | None = _option(
-        None, str, "A script, subtitles or a transcript to propose from. Changes only the speed.", metavar="FILE"
+    draft_text: StrPath | Sequence[str] | None = _option(  # a file, or its lines
+        None,
+        str,
+        "A script, subtitles or a transcript to propose from. Changes only the speed.",
+        metavar="FILE",
+        from_python=_texts,
     )
     draft_window: int | None = _option(None, int, "The draft sees the prompt and this many recent tokens.", low=1)
     batch_size: int | None = _option(
@@ -182,6 +225,9 @@ class DecodeOptions(_Options):
         None, float, "Google NMT's alpha, for ranking beams or samples. By default, their mean score.", low=0, high=1
     )
     best_of: int | None = _option(None, int, "Samples at each temperature above 0. By default 1.", low=1, high=32)
+    replace: Any = _option(  # a path or `Pairs`, from `Spellings`
+        None, str, "A file of spellings to correct, one a line: wrong -> right.", metavar="FILE", from_python=_pairs
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.clip_timestamps, list | tuple):
@@ -245,10 +291,49 @@ class DecodeOptions(_Options):
 
 @dataclass(frozen=True)
 class SubtitleOptions(_Options):
+    """How a transcript is laid out, as subtitles and in the other formats."""
+
     max_line_width: int = _option(42, int, "In columns; a wide character takes two.", low=2)
     max_line_count: int = _option(2, int, "Lines in a cue.", low=1)
     max_words_per_line: int | None = _option(None, int, "Words in a cue, as in openai-whisper.", low=1)
     highlight_words: bool = _option(False, bool, "Underline each word as it is spoken.")
+    paragraphs: bool = _option(False, bool, "Write txt in paragraphs, as md always is.")
+    paragraph_pause: float = _option(1.5, float, "Seconds of silence after a sentence that end a paragraph.", low=0.1)
+    time_marks: bool = _option(False, bool, "Start each paragraph with its time. Turns --paragraphs on.")
+    channel_names: str | Sequence[str] | None = _option(
+        None, str, "Who speaks on each channel, such as Host,Guest.", metavar="NAME,...", from_python=_texts
+    )
+    offset: str | float | None = _option(
+        None, str, "Added to every time: seconds or h:mm:ss, with - for earlier.", metavar="TIME", from_python=_seconds
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.offset_seconds
+
+    @property
+    def names(self) -> list[str]:
+        """By channel. One that is left unnamed has an empty name."""
+        given = self.channel_names or []
+        return [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+
+    @property
+    def offset_seconds(self) -> float:
+        text = str(self.offset or 0).strip()
+        try:
+            seconds = parse_seconds(text.removeprefix("-"))
+        except ValueError:
+            seconds = math.nan
+        if not seconds <= _MAX_OFFSET_SECONDS:
+            raise OptionError(f"offset must be a time such as 12.5, -3 or 1:00:00, not {self.offset!r}.")
+        return -seconds if text.startswith("-") else seconds
+
+    def has_paragraphs(self, output_format: str) -> bool:
+        return output_format == "md" or (output_format == "txt" and (self.paragraphs or self.time_marks))
+
+    def needs_word_times(self, formats: Iterable[str]) -> bool:
+        """Segments' own times often hide the pauses between them."""
+        return any(name in ("srt", "vtt") or self.has_paragraphs(name) for name in formats)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.passages import Passage, Scores, compression_ratio
+from whisper_spec.transcript.replacements import Replacements
 from whisper_spec.transcript.stats import Stats
 
 _MUCH_MORE = 1.5  # a second take doubles the text
@@ -27,6 +28,7 @@ class Request:
     context: list[int]  # the initial prompt and the glossary
     draft_inputs: dict[type, Any]  # what each kind of draft has prepared
     keeps_encodings: bool = False  # for a caller that takes them from the trace
+    replacements: Replacements = field(default_factory=Replacements)
 
 
 class Encoding(NamedTuple):

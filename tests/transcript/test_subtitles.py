@@ -11,7 +11,8 @@ import webvtt
 from rich.cells import cell_len
 
 from tests.support.speech import SAMPLES, corpus
-from whisper_spec import Segment, Transcript, Word
+from tests.support.transcripts import segment_of, spoken, transcript_of, transcript_with
+from whisper_spec import Transcript, Word
 from whisper_spec.drafts.text_files import read_spoken_text
 from whisper_spec.transcript.stats import Stats
 
@@ -29,18 +30,6 @@ VOCABULARY = [
     " " + "x" * 60,
     " Straße?",
 ]
-
-
-def transcript_of(words, timed=True, channel=None):
-    text = "".join(word.word for word in words)
-    segment = Segment(
-        0, 0, words[0].start, words[-1].end, text, [], 0, 0, 1, 0, words if timed else [], channel=channel
-    )
-    return Transcript("en", words[-1].end, [segment], Stats())
-
-
-def spoken(text, pace=0.3):
-    return [Word(f" {word}", round(i * pace, 3), round((i + 1) * pace, 3), 1) for i, word in enumerate(text.split())]
 
 
 def cues_of(transcript, folder, **layout):
@@ -63,7 +52,12 @@ def assert_cue_rules(cues, transcript, max_line_width=42, max_line_count=2):
         assert len(text.split("\n")) <= max_line_count and max(map(cell_len, text.split("\n"))) <= max_line_width
     words = [word for segment in transcript.segments for word in segment.words]
     for pause in ((a.end + b.start) / 2 for a, b in pairwise(words) if b.start - a.end > 0.8):
-        assert not any(start < pause < end for start, end, _ in cues)
+        for start, end, text in cues:
+            needs_the_time = end - start <= 0.05 * cell_len(text.replace("\n", " ")) + 0.001
+            assert needs_the_time or not start < pause < end
+    assert not any(
+        line[0] in "ぁぃぅぇぉっゃゅょァィゥェォッャュョー、。」" for _, _, text in cues for line in text.split("\n")
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -134,6 +128,50 @@ def test_text_corrected_by_hand_wins_over_its_old_words(tmp_path):
     assert text == "each ship" and end < 4
 
 
+def lines_of(transcript, folder, **layout):
+    return [line for _, _, text in cues_of(transcript, folder, **layout) for line in text.split("\n")]
+
+
+@pytest.mark.parametrize("name", [" J.B.", " J|.B.", " J.| B.", " Prof.", " É.", " e.g."])
+@pytest.mark.parametrize("n_lines", [1, 2, 3])
+def test_no_line_ends_in_initials_or_an_abbreviation(tmp_path, name, n_lines):
+    words = spoken(f" We| all| went| over| to| see|{name}| Priestley| at| his| home| in| the| north.", 0.5)
+    for width in range(16, 44, 3):
+        lines = lines_of(transcript_of(words), tmp_path, max_line_width=width, max_line_count=n_lines)
+        assert any(f"{name.replace('|', '').strip()} Priestley" in line for line in lines)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 1), (1, 1), (1, 0)])
+def test_a_pause_leaves_no_short_word_alone(tmp_path, before, after):
+    words = spoken("We came.", 0.5) + spoken("To", 0.5, 1 + before) + spoken("see the lamp.", 0.5, 1.5 + before + after)
+    assert lines_of(transcript_of(words), tmp_path) == ["We came.", "To see the lamp."]
+
+
+def test_a_full_cue_leaves_no_short_word_over(tmp_path):
+    words = spoken("We would have liked, to", 0.5) + spoken("Never mind.", 0.5, start=9)
+    lines = lines_of(transcript_of(words), tmp_path, max_line_width=20, max_line_count=1)
+    assert "to" not in lines and len(lines) == 3
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("width", range(8, 24, 2))
+def test_japanese_lines_start_as_unicode_allows(tmp_path, timed, width):
+    words = spoken(
+        "ち|ょ|っと|「|コ|ー|ヒ|ー|」|を|シ|ャ|ッ|タ|ー|の|前|で|、|待|って|ちょっとずつコーヒーショップへ|。"
+    )
+    transcript = transcript_of(words, timed)
+    assert_cue_rules(cues_of(transcript, tmp_path, max_line_width=width), transcript, width)
+    assert not any(line.endswith("「") for line in lines_of(transcript, tmp_path, max_line_width=width))
+
+
+def test_a_fast_cue_takes_its_reading_time_from_the_pauses(tmp_path):
+    text = "Nevertheless everything changed overnight."  # 42 characters in 0.8 s
+    for next_start, expected in ((9, (3, 5.1)), (4.8, (2.7, 4.8)), (4.55, (2.5, 4.55))):
+        parts = [spoken("Yes.", 1), spoken(text, 0.2, start=3), spoken("No.", 1, start=next_start)]
+        cues = cues_of(transcript_with(*map(segment_of, parts)), tmp_path)
+        assert cues[1] == (*expected, text) and cues[2][0] == next_start
+
+
 MARKUP = [
     "x <3 y> z",
     "a <> b",
@@ -169,6 +207,6 @@ def test_text_that_looks_like_markup_survives_ffmpeg_and_drafts_as_spoken(tmp_pa
     assert read_spoken_text(path) == expected
 
 
-def test_a_lone_angle_bracket_in_a_script_does_not_take_the_text_up_to_the_next_tag(tmp_path):
-    (tmp_path / "a.txt").write_text("we <3 the <i>sea</i>")
-    assert read_spoken_text(tmp_path / "a.txt") == "we <3 the sea"
+def test_a_lone_angle_bracket_in_a_cue_does_not_take_the_text_up_to_the_next_tag(tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nwe <3 the <i>sea</i>")
+    assert read_spoken_text(tmp_path / "a.srt") == "we <3 the sea"

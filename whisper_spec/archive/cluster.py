@@ -165,7 +165,7 @@ def _with_absolute_paths(plan: Plan) -> Plan:
         changes = {}
         for name in names:
             value = getattr(options, name)
-            if not value:
+            if not value or isinstance(value, tuple):
                 continue
             path = Path(value).expanduser()
             if path.exists() or name == "model_dir":  # anything else is a model's name
@@ -176,7 +176,7 @@ def _with_absolute_paths(plan: Plan) -> Plan:
         plan,
         output_dir=plan.output_dir.absolute(),
         model_options=absolute(plan.model_options, "model", "draft", "model_dir"),
-        options=absolute(plan.options, "glossary", "draft_text"),
+        options=absolute(plan.options, "glossary", "draft_text", "replace"),
     )
 
 

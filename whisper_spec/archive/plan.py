@@ -1,6 +1,7 @@
 """What a folder job is asked to do, and how each of its inputs ends."""
 
 import hashlib
+import json
 import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,10 +12,12 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 from whisper_spec.checkpoints.catalog import ModelName, parse_model_name
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions
 from whisper_spec.system.text_file import read_text
+from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.transcript import Transcript
 
 FORMAT_VERSION = 1  # of everything in the state folder
 _SPEED_ONLY = {"speculate", "draft_text", "draft_window", "draft_length", "batch_size"}
+_CUE_OPTIONS = ("max_line_width", "max_line_count", "max_words_per_line", "highlight_words")
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,13 @@ class Plan:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """Those that can change the transcript. A file counts by what is in it, not by where it is."""
+        """Those that can change what is decoded. A file counts by what is in it, not by where it is."""
         options, model = self.options, self.model_options.model
-        glossary = options.glossary and hashlib.sha256(read_text(Path(options.glossary)).encode()).hexdigest()
         return {
-            **{name: value for name, value in vars(options).items() if name not in _SPEED_ONLY},
+            **{name: value for name, value in vars(options).items() if name not in _SPEED_ONLY | {"replace"}},
             "language": ",".join(options.languages) or None,
             "initial_prompt": options.initial_prompt and str(options.initial_prompt),
-            "glossary": glossary,
+            "glossary": _glossary_digest(options),
             **{name: None for name in ("beam_size", "patience", "best_of") if getattr(options, name) == 1},
             "model": "auto" if model == "auto" else _model_identity(parse_model_name(model)),
             "device": str(self.model_options.device).lower().partition(":")[0],
@@ -62,8 +64,16 @@ class Plan:
             "backend": str(self.model_options.backend).lower(),
         }
 
+    @cached_property
+    def _replacements_digest(self) -> str | None:
+        pairs = sorted(read_replacements(self.options.replace).pairs.values())
+        return _digest(json.dumps(pairs)) if pairs else None
+
     def settings_for(self, suffix: str) -> dict[str, Any]:
-        return self.settings | vars(self.layout) if suffix in ("srt", "vtt") else self.settings
+        """Those that can change an output of that format. With no format, those of a journal's windows."""
+        if not suffix:
+            return self.settings
+        return self.settings | {"replace": self._replacements_digest} | _layout_settings(self.layout, suffix)
 
     def agrees_with(self, stored: dict[str, Any], suffix: str = "") -> bool:
         """An option that an earlier release did not have was at its default there."""
@@ -71,6 +81,30 @@ class Plan:
 
 
 _DEFAULTS = vars(ModelOptions()) | vars(DecodeOptions()) | vars(SubtitleOptions())
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def _glossary_digest(options: DecodeOptions) -> str | None:
+    if isinstance(options.glossary, tuple):
+        return _digest("".join(f"{term}\n" for term in options.glossary))
+    return _digest(read_text(Path(options.glossary))) if options.glossary else None
+
+
+def _layout_settings(layout: SubtitleOptions, suffix: str) -> dict[str, Any]:
+    """An option that leaves this format as it is counts as at its default."""
+    settings: dict[str, Any] = {"channel_names": layout.names or None, "offset": layout.offset_seconds or None}
+    if suffix in ("srt", "vtt"):
+        settings |= {name: getattr(layout, name) for name in _CUE_OPTIONS}
+    if suffix in ("txt", "md"):
+        settings |= {"paragraphs": layout.has_paragraphs(suffix), "time_marks": layout.time_marks}
+        if layout.has_paragraphs(suffix):
+            settings["paragraph_pause"] = layout.paragraph_pause
+        if not layout.time_marks and layout.offset_seconds > 0:  # a negative one cuts text off
+            settings["offset"] = None
+    return settings
 
 
 def _model_identity(name: ModelName) -> str | dict[str, list[int]]:

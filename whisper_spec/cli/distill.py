@@ -28,6 +28,7 @@ _UNUSED_FLAGS = (
     "clip_timestamps",
     "temperature",
     "beam_size",
+    "replace",
 )
 _LINES_A_STAGE = 5
 

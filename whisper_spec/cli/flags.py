@@ -87,6 +87,6 @@ def output_flags(function: Function) -> Function:
         "-f",
         type=click.Choice([*FORMATS, "all"], case_sensitive=False),
         multiple=True,
-        help="May be repeated. By default, txt.",
+        help="May be repeated. By default, txt. all is every one but md.",
     )
     return output_dir(output_file(output_format(function)))

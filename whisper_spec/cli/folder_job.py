@@ -17,7 +17,7 @@ from whisper_spec.system.collector import collector_paused
 
 def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> int:
     """Returns the exit status."""
-    _ = plan.settings  # a wrong model name or glossary is one error, not one a file
+    plan.settings_for(plan.formats[0])  # a wrong model name, glossary or list is one error, not one a file
     check_writable(plan.output_dir)
     counts: Counter[str] = Counter()
     failures = []

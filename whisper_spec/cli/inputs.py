@@ -11,7 +11,7 @@ from whisper_spec.archive.plan import Input
 from whisper_spec.audio.media_types import is_media
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.system.atomic import check_writable
-from whisper_spec.transcript.formats import FORMATS
+from whisper_spec.transcript.formats import ALL_FORMATS, FORMATS
 
 
 def _walk(folder: Path, ancestors: frozenset[str]) -> Iterator[Path]:
@@ -63,7 +63,8 @@ def output_formats(
     chosen: tuple[str, ...], output_dir: Path | None, output_file: Path | None, n_inputs: int
 ) -> list[str]:
     """The formats to write. Raises if the place that they go to cannot hold them."""
-    formats = list(FORMATS) if "all" in chosen else list(dict.fromkeys(chosen))
+    named = [*ALL_FORMATS, *chosen] if "all" in chosen else chosen
+    formats = [name for name in dict.fromkeys(named) if name != "all"]
     if output_file:
         if output_dir:
             raise OptionError("Give --output-file or --output-dir, not both.")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from whisper_spec.cli.live_loop import LiveReader
 
 _FILE_OPTIONS = {"split_channels", "audio_track", "clip_timestamps", "vad"}
+_FILE_LAYOUT = {"paragraphs", "paragraph_pause", "time_marks", "channel_names", "offset"}
 
 
 @click.command(cls=Command)
@@ -51,7 +52,7 @@ _FILE_OPTIONS = {"split_channels", "audio_track", "clip_timestamps", "vad"}
     metavar="FILE",
     help="Add final text to a .txt, .srt or .vtt. May be repeated.",
 )
-@flags_of(ModelOptions, DecodeOptions, SubtitleOptions, without=_FILE_OPTIONS)
+@flags_of(ModelOptions, DecodeOptions, SubtitleOptions, without=_FILE_OPTIONS | _FILE_LAYOUT)
 def listen(
     source: str | None,
     mic: str | None,
@@ -74,7 +75,7 @@ def listen(
         _list_microphones()
         return
 
-    layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs()})
+    layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs().keys() - _FILE_LAYOUT})
     if click.get_current_context().get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = any(path.suffix.lower() in (".srt", ".vtt") for path in append)
     model_options, options = split_options(given)

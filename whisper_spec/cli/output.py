@@ -1,12 +1,15 @@
-"""Standard output."""
+"""Writing a command's results."""
 
 import os
 import sys
 from collections.abc import Callable
+from itertools import count
+from pathlib import Path
 
 import click
 
-from whisper_spec.errors import first_line
+from whisper_spec.errors import FileError, first_line
+from whisper_spec.system.atomic import atomic_file, write_text
 
 
 def aligned(rows: list[list[str]], justify: Callable[[str, int], str]) -> str:
@@ -34,3 +37,28 @@ def write_output(text: str) -> None:
         if not isinstance(error, BrokenPipeError):
             print(f"error: Cannot write to standard output: {first_line(error)}.", file=sys.stderr)
         raise click.exceptions.Exit(1) from error
+
+
+def write_keeping_old(path: Path, text: str) -> None:
+    """A file there with other contents may hold the user's edits, so it is kept beside the new one."""
+    try:
+        old = path.read_bytes() if path.is_file() else b""
+        if old and old != text.encode(errors="replace"):
+            backup = _back_up(path, old)
+            print(f"{path} differed from the new one, and is kept as {backup.name}.", file=sys.stderr)
+    except OSError as error:
+        raise FileError(f"Cannot keep a copy of {path}: {first_line(error)}.") from error
+    write_text(path, text)
+
+
+def _back_up(path: Path, contents: bytes) -> Path:
+    """Never over an earlier copy."""
+    numbers = count(2)
+    backup = Path(f"{path}.bak")
+    while os.path.lexists(backup):
+        if backup.is_file() and backup.read_bytes() == contents:
+            return backup
+        backup = Path(f"{path}.{next(numbers)}.bak")
+    with atomic_file(backup) as file:
+        file.write(contents)
+    return backup

@@ -16,7 +16,8 @@ from whisper_spec.errors import AudioError, OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.system.atomic import write_text
 from whisper_spec.system.collector import collector_paused
-from whisper_spec.transcript.formats import render, text_line
+from whisper_spec.transcript.formats import render, text_lines
+from whisper_spec.transcript.layout import laid_out
 
 
 @click.command(cls=Command)
@@ -49,8 +50,10 @@ def transcribe(
     layout = SubtitleOptions(**layout_flags)
     context = click.get_current_context()
     if context.get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
-        given["word_timestamps"] = "srt" in formats or "vtt" in formats
+        given["word_timestamps"] = layout.needs_word_times(formats)
     model_options, options = split_options(given)
+    if layout.names and not options.split_channels:
+        raise OptionError("--channel-names names the channels of --split-channels. Give that too.")
     if ray:
         if not output_dir or "-" in files:
             raise OptionError("--ray works from files to --output-dir, on storage that every node can reach.")
@@ -95,7 +98,7 @@ def _transcribe_and_write(
         from whisper_spec.cli.progress import ProgressBar, summary
         from whisper_spec.pipeline.engine import Engine
 
-    streams_text = suffix == "txt" and not output_file
+    streams_text = suffix == "txt" and not output_file and not layout.has_paragraphs(suffix)
     n_written = 0
     engine = Engine.load(model_options, options)
     sources = [given.source for given in inputs]
@@ -104,7 +107,7 @@ def _transcribe_and_write(
         for recording, segments, done in updates:
             bar.show_recording(recording)
             if streams_text and segments:
-                bar.write_output("".join(f"{text_line(segment)}\n" for segment in segments))
+                bar.write_output(text_lines(laid_out(segments, layout, suffix)))
             if done and recording.error:
                 report_error(recording.error)
             elif done:

@@ -9,7 +9,10 @@ from whisper_spec.system.text_file import read_text
 def read_glossary(options: DecodeOptions) -> list[str]:
     if options.glossary is None:
         return []
-    text = read_text(Path(options.glossary))
+    if isinstance(options.glossary, tuple):
+        lines = list(options.glossary)
+    else:
+        lines = read_text(Path(options.glossary)).splitlines()
     # A spreadsheet leaves separators after a term, and quotes around it.
-    terms = (" ".join(line.split()).strip(',;" ') for line in text.splitlines())
+    terms = (" ".join(line.split()).strip(',;" ') for line in lines)
     return list(dict.fromkeys(filter(None, terms)))

@@ -10,6 +10,7 @@ from whisper_spec.pipeline.segment_order import SegmentOrder
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.pipeline.warning_log import WarningLog
 from whisper_spec.transcript.passages import Passage
+from whisper_spec.transcript.replacements import Replacements
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.window import Window
 
@@ -20,7 +21,13 @@ HandOver = Callable[[Window, list[Segment]], None]
 
 
 class Assembler:
-    def __init__(self, journal: Journal | None, warning_log: WarningLog, hand_over: HandOver | None = None) -> None:
+    def __init__(
+        self,
+        journal: Journal | None,
+        warning_log: WarningLog,
+        hand_over: HandOver | None = None,
+        replacements: Replacements | None = None,
+    ) -> None:
         """`hand_over` gets each finished window with the segments that it made final, which are then not kept."""
         self._hand_over = hand_over
         self.open_windows: deque[Window] = deque()  # in the order in which they were cut
@@ -31,6 +38,7 @@ class Assembler:
         self._restored: dict[Window, FinishedWindow] = {}
         self._previous_tokens: dict[int | None, list[int]] = defaultdict(list)  # by channel
         self._order = SegmentOrder()
+        self._replacements = replacements or Replacements()
         self._n_taken = 0
 
     def expect(self, window: Window) -> FinishedWindow | None:
@@ -55,7 +63,7 @@ class Assembler:
             finished = self._restored.pop(window, None) or self._finish(window)
             self._previous_tokens[window.audio.channel] = finished.previous_tokens
             self._order.add(window.audio, finished.passages)
-            segments = list(self._order.release(window.settled_seconds))
+            segments = self._release(window.settled_seconds)
             if self._hand_over:
                 self._hand_over(window, segments)
             else:
@@ -66,10 +74,13 @@ class Assembler:
     def take_segments(self, is_last: bool) -> list[Segment]:
         """Those that have become final since the last call."""
         if is_last:
-            self.segments += self._order.release(math.inf)
+            self.segments += self._release(math.inf)
         new = self.segments[self._n_taken :]
         self._n_taken = len(self.segments)
         return new
+
+    def _release(self, settled_seconds: float) -> list[Segment]:
+        return [self._replacements.in_segment(segment) for segment in self._order.release(settled_seconds)]
 
     def _finish(self, window: Window) -> FinishedWindow:
         window.settle_doubts()

@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from whisper_spec.audio.arrays import check_sample_rate
@@ -13,7 +12,7 @@ from whisper_spec.audio.source import Audio, name_of
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.chain import draft_kinds
 from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.drafts.text_files import read_spoken_text
+from whisper_spec.drafts.text_files import read_draft_lines
 from whisper_spec.errors import OptionError
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
@@ -26,6 +25,7 @@ from whisper_spec.pipeline.scheduler import Scheduler
 from whisper_spec.pipeline.source import FileSource, Reading
 from whisper_spec.pipeline.warning_log import PLAIN_SECONDS
 from whisper_spec.speculation.length import MAX_PROPOSAL
+from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.stats import Stats
 from whisper_spec.window import Request
 
@@ -42,8 +42,8 @@ class Engine:
     def load(cls, model_options: ModelOptions, options: DecodeOptions) -> "Engine":
         """Refuses what it can of `options` before the models load."""
         read_glossary(options)
-        if options.draft_text:
-            read_spoken_text(Path(options.draft_text))
+        read_replacements(options.replace)
+        read_draft_lines(options)
         return cls(ModelPair(model_options, options))
 
     def run(
@@ -71,7 +71,8 @@ class Engine:
         family.check_options(options)
         self.models.backend.check_options(options)
         draft_inputs: dict[type, Any] = {kind: kind.prepare(options, family) for kind in draft_kinds()}
-        return Request(options, self._uses_padding_table(options), family.context(options), draft_inputs)
+        request = Request(options, self._uses_padding_table(options), family.context(options), draft_inputs)
+        return replace(request, replacements=read_replacements(options.replace))
 
     def open(self, audio: Audio | Resumable, request: Request, reading: Reading, trace: bool = False) -> Recording:
         journal = None

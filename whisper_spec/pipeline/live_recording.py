@@ -26,7 +26,7 @@ class LiveRecording(Recording):
     def __init__(self, source: LiveSource, request: Request, stats: Stats, partial_stats: Stats) -> None:
         super().__init__("live", source, request, stats)
         self.vote = LanguageVote(waits=False)
-        self.assembler = Assembler(None, self.warnings, self._add_final)
+        self.assembler = Assembler(None, self.warnings, self._add_final, request.replacements)
         self.partials = Partials(self._request, partial_stats)
         self.wants_partials = False
         self._partial: Window | None = None  # being decoded

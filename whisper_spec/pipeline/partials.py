@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import takewhile
+from os.path import commonprefix
 from typing import Any
 
 from whisper_spec.audio.excerpt import Excerpt
@@ -47,9 +48,12 @@ class Partials:
         self._pieces = [piece.text for passage in window.passages for piece in passage.pieces]
         self._last = audio
         same = takewhile(lambda pair: pair[0] == pair[1], zip(before, self._pieces, strict=False))
-        stable = sum(len(piece) for piece, _ in same)
+        corrected = self._request.replacements.in_text
+        text = corrected("".join(self._pieces))
+        same_text = corrected("".join(piece for piece, _ in same))
+        stable = len(commonprefix([same_text, corrected("".join(before)), text]))  # noqa: RUF071 (not paths)
         start, end = audio.speech_spans[0][0], audio.speech_spans[-1][1]
-        return LiveUpdate(False, "".join(self._pieces), start, end, stable, window.language)
+        return LiveUpdate(False, text, start, end, stable, window.language)
 
     def _continues(self, audio: Excerpt) -> bool:
         return self._last is not None and self._last.first_sample == audio.first_sample

@@ -34,7 +34,7 @@ class Recording:
         self.stats = stats
         self.warnings = WarningLog(name)
         self.vote = LanguageVote()
-        self.assembler = Assembler(journal, self.warnings)
+        self.assembler = Assembler(journal, self.warnings, replacements=request.replacements)
         self.trace: list[Window] | None = None  # given a list, it keeps every decoded window there
         own_inputs = {kind: copy.copy(prepared) for kind, prepared in request.draft_inputs.items()}
         self._request = replace(request, draft_inputs=own_inputs)

@@ -8,7 +8,7 @@ from whisper_spec.errors import FileError, OptionError, first_line
 from whisper_spec.options import SubtitleOptions, parse_seconds
 from whisper_spec.system.atomic import check_writable
 from whisper_spec.system.text_file import read_text
-from whisper_spec.transcript.formats import text_line
+from whisper_spec.transcript.formats import text_lines
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.subtitles import VTT_HEADER, srt_cues, vtt_cues
 
@@ -37,7 +37,7 @@ class AppendedFile:
 
     def append(self, segments: list[Segment]) -> None:
         if self.format == "txt":
-            text = "".join(f"{text_line(segment)}\n" for segment in segments)
+            text = text_lines(segments)
         elif self.format == "srt":
             text = srt_cues(self._on_file_clock(segments), self._layout, self._last_number + 1)
         else:

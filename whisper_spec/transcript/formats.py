@@ -5,17 +5,24 @@ from collections.abc import Callable
 
 from whisper_spec.errors import OptionError
 from whisper_spec.options import SubtitleOptions
+from whisper_spec.transcript.layout import label, laid_out
+from whisper_spec.transcript.paragraphs import markdown, plain_paragraphs
 from whisper_spec.transcript.segments import Segment, Writable
 from whisper_spec.transcript.subtitles import srt, vtt
 
 
 def text_line(segment: Segment) -> str:
-    label = "" if segment.channel is None else f"[channel {segment.channel}] "
-    return label + " ".join(segment.text.split())
+    return " ".join(f"{label(segment)} {segment.text}".split())
 
 
-def _txt(transcript: Writable, _: SubtitleOptions) -> str:
-    return "".join(f"{text_line(segment)}\n" for segment in transcript.segments)
+def text_lines(segments: list[Segment]) -> str:
+    return "".join(f"{text_line(segment)}\n" for segment in segments if segment.text.strip())
+
+
+def _txt(transcript: Writable, layout: SubtitleOptions) -> str:
+    if layout.has_paragraphs("txt"):
+        return plain_paragraphs(transcript, layout)
+    return text_lines(transcript.segments)
 
 
 def _tsv_cell(text: str) -> str:
@@ -47,10 +54,13 @@ FORMATS: dict[str, Callable[[Writable, SubtitleOptions], str]] = {
     "vtt": vtt,
     "tsv": _tsv,
     "json": _json,
+    "md": markdown,
 }
+ALL_FORMATS = ("txt", "srt", "vtt", "tsv", "json")  # what `-f all` means, here as in openai-whisper
 
 
 def render(transcript: Writable, output_format: str, layout: SubtitleOptions) -> str:
     if output_format not in FORMATS:
-        raise OptionError(f"There is no output format {output_format!r}. End the name in one of: {', '.join(FORMATS)}.")
-    return FORMATS[output_format](transcript, layout)
+        raise OptionError(f"There is no output format {output_format!r}. Use one of: {', '.join(FORMATS)}.")
+    segments = laid_out(transcript.segments, layout, output_format)
+    return FORMATS[output_format](transcript.with_segments(segments), layout)

@@ -1,7 +1,7 @@
 """Timed text."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,12 @@ class Segment:
     words: list[Word] = field(default_factory=list)
     language: str | None = None
     channel: int | None = None  # with split_channels
+    speaker: str | None = None  # with channel_names, or typed into the JSON
+
+    @property
+    def speaker_name(self) -> str:
+        """On one line, and empty if there is none."""
+        return " ".join((self.speaker or "").replace("\0", " ").split())
 
 
 class Writable(Protocol):
@@ -36,5 +42,7 @@ class Writable(Protocol):
 
     @property
     def segments(self) -> list[Segment]: ...
+
+    def with_segments(self, segments: list[Segment]) -> Self: ...
 
     def to_dict(self) -> dict[str, Any]: ...

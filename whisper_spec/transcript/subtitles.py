@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.transcript.cues import Cue, CueWord, line_text, make_cues
+from whisper_spec.transcript.cue_times import Cue
+from whisper_spec.transcript.cue_words import CueWord, line_text
+from whisper_spec.transcript.cues import make_cues
 from whisper_spec.transcript.segments import Segment, Writable
 
 Escape = Callable[[str], str]
@@ -54,20 +56,22 @@ def _highlight_spans(cue: Cue, highlight: bool) -> Iterator[tuple[int, int, CueW
         yield start, end, next(spoken, None)
 
 
-def _blocks(segments: list[Segment], options: SubtitleOptions, decimal_mark: str, escape: Escape) -> Iterator[str]:
-    for cue in make_cues(segments, options):
+def _blocks(cues: list[Cue], options: SubtitleOptions, decimal_mark: str, escape: Escape) -> Iterator[str]:
+    for cue in cues:
+        voice = f"<v {escape(cue.voice)}>" if cue.voice else ""
         for start, end, underlined in _highlight_spans(cue, options.highlight_words):
             text = "\n".join(_line(line, escape, underlined) for line in cue.lines)
-            yield f"{_clock(start, decimal_mark)} --> {_clock(end, decimal_mark)}\n{text}\n\n"
+            yield f"{_clock(start, decimal_mark)} --> {_clock(end, decimal_mark)}\n{voice}{text}\n\n"
 
 
 def srt_cues(segments: list[Segment], options: SubtitleOptions, first_number: int) -> str:
-    blocks = _blocks(segments, options, ",", _escape_srt)
+    blocks = _blocks(make_cues(segments, options), options, ",", _escape_srt)
     return "".join(f"{number}\n{block}" for number, block in enumerate(blocks, first_number))
 
 
 def vtt_cues(segments: list[Segment], options: SubtitleOptions) -> str:
-    return "".join(_blocks(segments, options, ".", _escape_vtt))
+    cues = make_cues(segments, options, has_voices=True)
+    return "".join(_blocks(cues, options, ".", _escape_vtt))
 
 
 def srt(transcript: Writable, options: SubtitleOptions) -> str:

@@ -17,7 +17,7 @@ from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.warm_up import warm_up
-from whisper_spec.transcript.formats import FORMATS
+from whisper_spec.transcript.formats import ALL_FORMATS
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.web import views
 
@@ -88,7 +88,7 @@ class Actions:
             yield _progress(path.name, recording), shown, gr.skip(), gr.skip()
 
         transcript = recording.transcript()
-        downloads = [str(folder / f"{path.name[:60]}.{suffix}") for suffix in FORMATS]
+        downloads = [str(folder / f"{path.name[:60]}.{suffix}") for suffix in ALL_FORMATS]
         for download in downloads:
             transcript.save(download)
         summary = f"{path.name}: {transcript.duration:.1f} s of audio in {transcript.stats.seconds:.1f} s."

@@ -1,0 +1,123 @@
+import pytest
+
+from tests.support.speech import RATE, SAMPLES, sample
+from tests.support.transcripts import spoken, times_of, transcript_of
+from whisper_spec import WhisperSpecError, WhisperSpecWarning
+from whisper_spec.families.glossary import read_glossary
+from whisper_spec.options import DecodeOptions
+
+HEARD = transcript_of(spoken("Ask Jon of open AI, not Jonas."))
+RIGHT = "Ask John of OpenAI, not Jonas."
+
+
+@pytest.mark.parametrize(
+    ("text", "pairs", "expected"),
+    [
+        ("JON, Jon's and Jonas", {"jon": "John"}, "John, John's and Jonas"),
+        ("don't, Don", {"don": "Dawn"}, "don't, Dawn"),
+        ("Gonna go. We're GONNA go", {"gonna": "going to"}, "Going to go. We're going to go"),
+        ("new york, new", {"new": "old", "New  York": "NYC"}, "NYC, old"),
+        ("a b", [("a", "b"), ("b", "a")], "b a"),
+        ("Jon Hale met Jon", {"Jon": "Jon Hale"}, "Jon Hale met Jon Hale"),
+        ("it’s STRASSE cafe\u0301", {"it's": "its", "straße": "Weg", "café": "bar"}, "its Weg bar"),
+        ("see plus plus (c++)", {"see plus plus": r"C\1", "c++": "C++"}, r"C\1 (C++)"),
+        ("東京|都|と|京都|へ", {"京都": "大阪"}, "東京都と大阪へ"),
+    ],
+)
+def test_whole_words_are_replaced_in_any_case(text, pairs, expected):
+    for timed in (True, False):
+        assert transcript_of(spoken(text), timed).replaced(pairs).text == expected
+
+
+def test_each_replacement_has_the_times_of_its_own_words():
+    transcript = transcript_of(spoken("by open AI jon smyth today", 1))
+    (segment,) = transcript.replaced({"open ai": "OpenAI", "jon smyth": "Jo Smith"}).segments
+    assert times_of(segment) == [(" by", 0, 1), (" OpenAI", 1, 3), (" Jo", 3, 4), (" Smith", 4, 5), (" today", 5, 6)]
+
+
+def replaced_by_file(folder, contents):
+    (folder / "list.csv").write_bytes(contents.encode())
+    return HEARD.replaced(folder / "list.csv").text
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "contents",
+    [
+        *(f"jon{separator}John\nopen ai{separator}OpenAI" for separator in (",", "; ", "\t", " -> ", "=>", " = ", "→")),
+        '\ufeff"Wrong";"Right"\r\n;\r\n"jon";"John";\r\n\r\n"open ai";"OpenAI";\r\n',
+        "Episode 12,,\n\nFind,Replace with,Note\njon,John,the host\nopen ai,OpenAI,",
+        "jon\0,John\nopen\tai,OpenAI",
+        "sep=;\ncorrect;heard\nJohn;jon\nOpenAI;open ai",
+        "# Names, 2026\n- “jon” -> ‘John’\nopen ai, OpenAI\njon = John\nHale, J -> Hale, K",
+        'jon,John\nopen ai,OpenAI\nE=mc2,E=mc²\n"a -> b",c',
+    ],
+)
+def test_a_list_is_read_as_people_type_or_export_it(tmp_path, contents):
+    assert replaced_by_file(tmp_path, contents) == RIGHT
+
+
+def test_a_list_with_no_pairs_gets_a_warning(tmp_path):
+    with pytest.warns(WhisperSpecWarning, match="lists no spellings"):
+        assert replaced_by_file(tmp_path, "wrong,right\n") == HEARD.text
+
+
+def test_a_first_line_that_is_no_pair_is_named_as_a_title(tmp_path):
+    with pytest.warns(WhisperSpecWarning, match="line 1: 'Our names' is taken for a title"):
+        assert replaced_by_file(tmp_path, "Our names\n\njon,John\nopen ai,OpenAI") == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        ("jon,John\nopen ai OpenAI", "line 2: 'open ai OpenAI' lacks"),
+        ("jon,John\num,", "line 2: 'um,' lacks"),
+        ("jon John", "line 1: 'jon John' lacks"),
+        ("jon,John\n\nHale, J,Hale", "line 3: .* has 3 parts"),
+        ("wrong,right\nHale, J,Hale", "line 2: .* has 3 parts"),
+        ("jon,John\nJON,Joan", "line 2: .* contradicts line 1"),
+        ("1,5;15", "line 1: .* can be divided"),
+        ("Names, 2026\n\njon -> John", "line 1: .* may be a title"),
+    ],
+)
+def test_an_ambiguous_line_is_named(tmp_path, contents, cause):
+    with pytest.raises(WhisperSpecError, match=cause):
+        replaced_by_file(tmp_path, contents)
+
+
+@pytest.mark.parametrize("value", [["ab"], {"a": 1}, {"a": " "}, 3, [("a", "b", "c")], {"a": "b", "A": "c"}])
+def test_python_values_that_are_no_pairs_are_refused(value):
+    with pytest.raises(WhisperSpecError, match=r"^replace "):
+        HEARD.replaced(value)
+
+
+def test_a_glossary_may_be_a_list():
+    assert read_glossary(DecodeOptions(glossary=iter(["Hale", " New  York", "Hale"]))) == ["Hale", "New York"]
+    with pytest.raises(WhisperSpecError, match="list of strings"):
+        DecodeOptions(glossary=["Hale", 3])
+
+
+def test_convert_replaces_and_refuses_a_bad_list_once(cli, tmp_path):
+    for name in ("a.json", "b.json"):
+        HEARD.save(tmp_path / name)
+    command = ("convert", tmp_path / "a.json", tmp_path / "b.json", "--replace", tmp_path / "list.txt")
+    status, _, err = cli(*command)
+    assert (status, len(err.splitlines())) == (1, 1)
+    (tmp_path / "list.txt").write_text("jon -> John\nopen ai -> OpenAI")
+    assert cli(*command) == (0, f"{RIGHT}\n" * 2, "")
+
+
+def test_replacements_reach_files_streams_and_live_input(tiny):
+    options = {"language": "en", "word_timestamps": True, "pause": 0.5}
+    plain = tiny.transcribe(SAMPLES / "hello.wav", **options)
+    phrase = "".join(word.word for word in plain.segments[0].words[:2]).strip(" ,.!")
+    options["replace"] = {phrase: "Xyzzy"}
+    expected = plain.replaced(options["replace"])
+    assert expected.text.startswith("Xyzzy")
+    assert tiny.transcribe(SAMPLES / "hello.wav", **options).segments == expected.segments
+    assert list(tiny.stream(SAMPLES / "hello.wav", **options)) == expected.segments
+
+    session, samples = tiny.live(**options), sample("hello.wav")
+    updates = [*session.feed(samples[: 2 * RATE]), *session.feed(samples[2 * RATE :]), *session.finish()]
+    assert "".join(update.text for update in updates if update.final) == expected.text
+    assert not any(phrase in update.text for update in updates)

@@ -1,0 +1,65 @@
+"""A stored transcript holds its text three times and its times twice. After an edit by hand, the segment's count."""
+
+from dataclasses import replace
+
+from whisper_spec.transcript.boundaries import has_unspaced_script
+from whisper_spec.transcript.corrections import spelled, with_text, with_words_fitted, words_spell_text
+from whisper_spec.transcript.segments import Segment
+
+_MAX_PLACES_NAMED = 3
+
+
+def reconciled(segments: list[Segment], whole_text: str | None) -> list[Segment]:
+    """Each segment's words brought into line with its `text`, `start` and `end`."""
+    is_edited = whole_text is not None and not _spell(whole_text, [segment.text for segment in segments])
+    result = []
+    for segment in segments:
+        if _has_other_times(segment):
+            segment = with_words_fitted(segment)
+        if _has_other_text(segment):
+            segment = with_text(segment, segment.text)
+        elif is_edited and _lost_its_space(segment):
+            segment = replace(segment, text=f" {segment.text}")
+        result.append(segment)
+    return result
+
+
+def overruled_edits(segments: list[Segment], whole_text: str | None) -> list[str]:
+    """A sentence for each field that may have been edited and does not count."""
+    notices = []
+    as_heard = [spelled(segment.words) or segment.text for segment in segments]
+    if whole_text is None or not _spell(whole_text, as_heard):  # or else only segments' text was corrected
+        if whole_text is not None and not _spell(whole_text, [segment.text for segment in segments]):
+            notices.append('The top-level "text" differs from the segments. Each segment\'s "text" is what counts.')
+        if places := _places([_has_other_text(segment) for segment in segments]):
+            notices.append(f'In {places}, "words" do not spell "text". The segment\'s "text" is what counts.')
+    if places := _places([_has_other_times(segment) for segment in segments]):
+        notices.append(f'In {places}, the words were moved to fit the segment\'s "start" and "end", which count.')
+    return notices
+
+
+def _spell(whole_text: str, texts: list[str]) -> bool:
+    return whole_text.split() == "".join(texts).split()
+
+
+def _has_other_text(segment: Segment) -> bool:
+    return bool(segment.words) and not words_spell_text(segment)
+
+
+def _has_other_times(segment: Segment) -> bool:
+    words = segment.words
+    return bool(words) and (segment.start, segment.end) != (words[0].start, words[-1].end)
+
+
+def _lost_its_space(segment: Segment) -> bool:
+    """Retyped without it, its first word would run into the last one of the segment before."""
+    if segment.words:
+        return segment.words[0].word[:1].isspace() and not segment.text[:1].isspace()
+    return segment.text[:1].isalnum() and not has_unspaced_script(segment.text)
+
+
+def _places(is_affected: list[bool]) -> str:
+    places = [f"segments[{index}]" for index, affected in enumerate(is_affected) if affected]
+    named = ", ".join(places[:_MAX_PLACES_NAMED])
+    n_more = len(places) - _MAX_PLACES_NAMED
+    return f"{named} and {n_more} more" if n_more > 0 else named

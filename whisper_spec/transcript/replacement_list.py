@@ -1,0 +1,181 @@
+"""Reading wrong and right spellings, as people type or export them."""
+
+import csv
+import re
+import warnings
+from collections import Counter
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning, first_line
+from whisper_spec.options import Pairs, StrPath
+from whisper_spec.system.text_file import read_text
+from whisper_spec.transcript.replacements import Replacements, folded
+
+_ARROW = "→"
+_SEPARATORS = (_ARROW, "\t", "=", ";", ",", "，")
+_QUOTED_OR_ARROW = re.compile(r'("[^"]*")|[-=–—]+>')
+_STRAIGHT_QUOTES = str.maketrans("“”„\0", '""" ')  # and no NUL, which fixed-width exports leave
+_SINGLE_QUOTED = re.compile(r"^['‘](.*)['’]$")
+_BULLET = re.compile(r"^\s*[-*•] +")
+_NOT_A_ROW = re.compile(r"\s*#+(\s|$)|sep=.$")  # a comment, or Excel's note of its separator
+_MAX_TITLE_ROWS = 3
+
+
+def _heading(*names: str) -> re.Pattern[str]:
+    return re.compile(rf"\W*({'|'.join(names)})([ _](spelling|word|text|term|phrase|name|value|as|with|for)s?)?\W*")
+
+
+_WRONG_HEADING = _heading(
+    *("wrong", "incorrect", "misheard", "heard", "misspell(ed|ing)", "mistake", "error", "typo", "original", "old"),
+    *("from", "find", "search", "before", "source", "replace(?! with)", "word", "term", "falsch", "faux", "incorrecto"),
+)
+_RIGHT_HEADING = _heading(
+    *("right", "correct(ed|ion)?", "replace(ment)?", "fix(ed)?", "should be", "new", "to", "with", "after", "target"),
+    *("richtig", "juste", "correcto"),
+)
+
+
+class _Row(NamedTuple):
+    number: int  # of its line
+    text: str
+    separator: str | None  # None if it has one cell
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+class _LineError(Exception):
+    def __init__(self, number: int, text: str, problem: str) -> None:
+        super().__init__(f"line {number}: {text.strip()[:60]!r} {problem}")
+
+
+def read_replacements(source: StrPath | Pairs | None) -> Replacements:
+    """From the value of the option `replace`."""
+    if source is None:
+        return Replacements()
+    if not isinstance(source, tuple):
+        return _parse(read_text(Path(source)), str(source))
+    if clash := _first_clash(list(source)):
+        earlier, later = (source[index] for index in clash)
+        raise OptionError(f"replace gives {later[0]!r} two spellings, {earlier[1]!r} and {later[1]!r}. Keep one.")
+    return Replacements(source)
+
+
+@lru_cache(maxsize=8)  # a run reads its list more than once, and is to warn once
+def _parse(text: str, name: str) -> Replacements:
+    try:
+        titles, header, rows = _divide(_rows(text))
+        pairs = [_pair(row, header) for row in rows]
+        if clash := _first_clash(pairs):
+            earlier, later = (rows[index] for index in clash)
+            raise _LineError(later.number, later.text, f"contradicts line {earlier.number}. Keep one of them.")
+    except _LineError as error:
+        raise FileError(f"{name}, {error}") from None
+    if not pairs:
+        warnings.warn(f"{name} lists no spellings, so nothing is replaced.", WhisperSpecWarning, stacklevel=2)
+    for title in titles:
+        if title.separator or not header:  # it may have been meant as a pair
+            notice = f"{name}, line {title.number}: {title.text.strip()[:60]!r} is taken for a title."
+            warnings.warn(f"{notice} Start it with '# ' if it is one.", WhisperSpecWarning, stacklevel=2)
+    return Replacements(pairs)
+
+
+def _first_clash(pairs: list[tuple[str, str]]) -> tuple[int, int] | None:
+    """The places of two pairs that give one wrong spelling different right ones."""
+    first_places: dict[str, int] = {}
+    for index, (wrong, right) in enumerate(pairs):
+        first = first_places.setdefault(folded(wrong), index)
+        if pairs[first][1] != right:
+            return first, index
+    return None
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = _BULLET.sub("", line).translate(_STRAIGHT_QUOTES)
+    if separator == _ARROW:
+        line = _QUOTED_OR_ARROW.sub(lambda match: match[1] or _ARROW, line)
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [_SINGLE_QUOTED.sub(r"\1", " ".join(cell.split())) for cell in cells]
+
+
+def _readings(number: int, line: str) -> dict[str, list[str]]:
+    """The line's cells, for each separator that gives it more than one."""
+    try:
+        readings = {separator: _cells(line, separator) for separator in _SEPARATORS}
+    except csv.Error as error:
+        raise _LineError(number, line, f"cannot be read: {first_line(error)}.") from None
+    return {separator: cells for separator, cells in readings.items() if sum(map(bool, cells)) > 1}
+
+
+def _rows(text: str) -> list[_Row]:
+    """Lines may differ in their separator. Where one has several, that of most lines counts."""
+    numbered = enumerate(text.splitlines(), 1)
+    lines = {number: line for number, line in numbered if line.strip('\t ,;"') and not _NOT_A_ROW.match(line)}
+    readings = {number: _readings(number, line) for number, line in lines.items()}
+    counts = Counter(separator for reading in readings.values() for separator in reading)
+    rows = []
+    for number, line in lines.items():
+        reading = readings[number]
+        most = max((counts[separator] for separator in reading), default=0)
+        likely = [separator for separator in reading if counts[separator] == most]
+        if _ARROW in reading:
+            likely = [_ARROW]
+        elif "\t" in likely:
+            likely = ["\t"]
+        if len(likely) > 1:
+            likely = [separator for separator in likely if len(reading[separator]) == 2] or likely
+        if len(likely) > 1:
+            problem = f"can be divided at {likely[0]!r} or at {likely[1]!r}. Write it as: wrong -> right"
+            raise _LineError(number, line, problem)
+        rows.append(_Row(number, line, likely[0], reading[likely[0]]) if likely else _Row(number, line, None, [line]))
+    return rows
+
+
+def _columns(row: _Row) -> tuple[int, int] | None:
+    """Those of the wrong and the right spellings, if the row is a header."""
+    cells = list(enumerate(map(folded, row.cells)))
+    wrong = [index for index, cell in cells if _WRONG_HEADING.fullmatch(cell)]
+    right = [index for index, cell in cells if _RIGHT_HEADING.fullmatch(cell)]
+    return next(((a, b) for a in wrong for b in right if a != b), None)
+
+
+def _divide(rows: list[_Row]) -> tuple[list[_Row], _Row | None, list[_Row]]:
+    """Into titles, a header and the pairs."""
+    for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
+        pairs_above = [above for above in rows[:index] if above.separator == row.separator]
+        if _columns(row) and len(pairs_above) <= 1:
+            return rows[:index], row, rows[index + 1 :]
+
+    leading = enumerate(rows[: _MAX_TITLE_ROWS + 1])
+    n_titles = next((index for index, row in leading if row.separator), 0)
+    titles, rows = rows[:n_titles], rows[n_titles:]
+    if len(rows) > 1 and rows[1].number > rows[0].number + 1:
+        first, *rest = rows
+        if all(row.separator == rest[0].separator != first.separator for row in rest) and rest[0].separator:
+            problem = "may be a title or a pair. Start it with '# ', or write it like the lines below."
+            raise _LineError(first.number, first.text, problem)
+    return titles, None, rows
+
+
+def _pair(row: _Row, header: _Row | None) -> tuple[str, str]:
+    cells = row.filled
+    columns = _columns(header) if header else None
+    if header and columns:
+        n_columns = len(header.cells)
+        if row.separator == header.separator and not any(row.cells[n_columns:]):
+            padded = row.cells + [""] * n_columns
+            cells = [padded[column] for column in columns if padded[column]]
+        elif columns[0] > columns[1] and row.separator != _ARROW:
+            cells = cells[::-1]
+    if len(cells) < 2:
+        raise _LineError(row.number, row.text, "lacks a spelling or a separator. Write it as: wrong -> right")
+    if len(cells) > 2:
+        problem = (
+            f"has {len(cells)} parts. Give a wrong and a right spelling, in quotes if they hold {row.separator!r}."
+        )
+        raise _LineError(row.number, row.text, problem)
+    return cells[0], cells[1]

@@ -1,0 +1,80 @@
+"""Putting right spellings in place of wrong ones."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from whisper_spec.transcript.boundaries import ends_sentence, word_boundaries
+from whisper_spec.transcript.corrections import with_text
+from whisper_spec.transcript.segments import Segment
+
+# To Unicode, Jon's and d'Artagnan are one word each. A name in them is to be corrected all the same.
+_CLITIC_BOUNDARY = re.compile(r"(?=['’]s\b)|(?<=\b[dl]['’])", re.IGNORECASE)
+
+
+class _Match(NamedTuple):
+    start: int
+    end: int
+    right: str
+
+    def applied_to(self, text: str) -> str:
+        return text[: self.start] + self.right + text[self.end :]
+
+
+def folded(text: str) -> str:
+    """The same for spellings that differ only in case, spacing, or how a letter or an apostrophe is encoded."""
+    normal = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    return " ".join(normal.split())
+
+
+class Replacements:
+    """Whole words and phrases, in any letter case. The longest match wins, and what was put in is not searched."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+        self.pairs = {folded(wrong): (wrong, right) for wrong, right in pairs}
+        # With Jon -> Jon Hale, a Jon Hale is right as it stands.
+        self._already_right = {folded(right) for key, (_, right) in self.pairs.items() if key in folded(right)}
+        longest = max(map(len, [*self.pairs, *self._already_right]), default=0)
+        self._max_characters = 2 * longest  # folding can shorten a text
+
+    def in_text(self, text: str) -> str:
+        for match in reversed(list(self._matches(text))):
+            text = match.applied_to(text)
+        return text
+
+    def in_segment(self, segment: Segment) -> Segment:
+        """One at a time, so that each takes the times of just the words that it replaces."""
+        text = segment.text
+        for match in reversed(list(self._matches(text))):
+            text = match.applied_to(text)
+            segment = with_text(segment, text)
+        return segment
+
+    def _matches(self, text: str) -> Iterator[_Match]:
+        if not self.pairs:
+            return
+        boundaries = sorted(word_boundaries(text) | {match.start() for match in _CLITIC_BOUNDARY.finditer(text)})
+        position = 0
+        for index, start in enumerate(boundaries[:-1]):
+            if start < position or text[start].isspace():
+                continue
+            nearby = boundaries[index + 1 : index + 1 + self._max_characters]
+            ends = [end for end in nearby if end - start <= self._max_characters and not text[end - 1].isspace()]
+            for end in reversed(ends):
+                key = folded(text[start:end])
+                if key in self.pairs:
+                    yield _Match(start, end, self._right_spelling(key, text, start))
+                elif key not in self._already_right:
+                    continue
+                position = end
+                break
+
+    def _right_spelling(self, key: str, text: str, start: int) -> str:
+        """As it was listed, but a pair in lower case leaves a sentence its capital."""
+        wrong, right = self.pairs[key]
+        before = text[:start]
+        opens_sentence = not any(map(str.isalnum, before)) or ends_sentence(before.rstrip())
+        if opens_sentence and text[start].isupper() and wrong.islower() and right.islower():
+            return right[0].upper() + right[1:]
+        return right
