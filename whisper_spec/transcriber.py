@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from whisper_spec.alignment.run import run_alignment
 from whisper_spec.audio.source import Audio, check_audio
 from whisper_spec.errors import OptionError, WhisperSpecError
 from whisper_spec.options import StrPath, split_options
@@ -58,6 +59,11 @@ class Transcriber:
             raise OptionError("transcribe_many takes a list of recordings. For one, use transcribe.")
         updates = self._engine.run(audios, self._defaults.changed(options), sample_rate)
         return (update.recording.error or update.recording.transcript() for update in updates if update.done)
+
+    def align(self, audio: Audio, text: str, *, sample_rate: int | None = None, **options: Any) -> Transcript:
+        """Times `text` against the recording: one `Word` for each of its words, as it is written. Speech that the
+        text lacks, and text that is not spoken, are in the transcript's `warnings`."""
+        return run_alignment(self._engine, audio, text, self._defaults.changed(options), sample_rate)
 
     def live(self, *, sample_rate: int | None = None, partials: bool = True, **options: Any) -> LiveSession:
         """A session for sound that is still coming in. Its final text is that of `transcribe(audio, pause=0.5)`,

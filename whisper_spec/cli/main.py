@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from whisper_spec.cli.align import align
 from whisper_spec.cli.convert import convert
 from whisper_spec.cli.demo import demo
 from whisper_spec.cli.distill import distill
@@ -21,7 +22,7 @@ from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarnin
 
 
 @click.group(
-    commands=[transcribe, listen, evaluate, demo, serve, distill, convert, models, info],
+    commands=[transcribe, listen, align, evaluate, demo, serve, distill, convert, models, info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="whisper-spec")

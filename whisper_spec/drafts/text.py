@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.kind import DraftKind
 from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.drafts.text_files import Line, read_spoken_lines
+from whisper_spec.drafts.text_files import Line, read_draft_lines
 from whisper_spec.families.family import Family
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.length import DraftLength
@@ -101,7 +100,7 @@ class TextDrafts(DraftKind):
     def prepare(cls, options: DecodeOptions, family: Family) -> KnownText | None:
         if not options.draft_text:
             return None
-        return KnownText.of(read_spoken_lines(Path(options.draft_text)), family)
+        return KnownText.of(read_draft_lines(options), family)
 
     def assign_row(self, index: int, window: Window, has_fallback: bool) -> str | None:
         text = self._text_for(window)

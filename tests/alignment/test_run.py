@@ -1,0 +1,89 @@
+"""`Transcriber.align` and `whisper-spec align`, with a real model."""
+
+import json
+
+import pytest
+
+from tests.support.speech import SAMPLES, sample, sample_text, silence
+from whisper_spec import Transcript, WhisperSpecError, WhisperSpecWarning
+from whisper_spec.drafts.text_files import read_spoken_text
+
+TINY = ("--model", "tiny", "--draft", "none", "--device", "cpu", "--threads", "1")
+WEATHER = SAMPLES / "weather.flac"
+
+
+def words_of(transcript):
+    return [word for segment in transcript.segments for word in segment.words]
+
+
+@pytest.mark.parametrize("case", [str, str.upper])
+def test_a_script_takes_the_times_of_transcribing_in_fewer_passes(tiny, case):
+    text = case(sample_text("weather.flac"))
+    transcript = tiny.transcribe(sample("weather.flac"), word_timestamps=True)
+    aligned = tiny.align(sample("weather.flac"), text)
+    assert [word.word.strip() for word in words_of(aligned)] == text.split()
+    assert [word.start for word in words_of(aligned)] == [word.start for word in words_of(transcript)]
+    assert aligned.stats.target_passes < transcript.stats.target_passes / 2 and not aligned.warnings
+
+
+def test_both_kinds_of_difference_are_warned_of(tiny):
+    text = sample_text("weather.flac").partition(". ")[2] + " The committee meets on Tuesday."
+    with pytest.warns(WhisperSpecWarning) as raised:
+        aligned = tiny.align(sample("weather.flac"), text)
+    speech, unspoken = aligned.warnings
+    assert "start cold" in speech and "The committee" in unspoken and len(raised) == 2
+
+
+def test_silence_gives_unspoken_words_that_can_be_saved(tiny, tmp_path):
+    with pytest.warns(WhisperSpecWarning, match="was not heard"):
+        aligned = tiny.align(silence(2), "Hello there.")
+    aligned.save(tmp_path / "a.json")
+    assert Transcript.load(tmp_path / "a.json") == aligned and aligned.text == "Hello there."
+
+
+@pytest.mark.parametrize(("text", "cause"), [(" \n", "no words"), (SAMPLES / "weather.txt", "must be a string")])
+def test_text_that_is_no_script_is_refused(tiny, text, cause):
+    with pytest.raises(WhisperSpecError, match=cause):
+        tiny.align(WEATHER, text)
+
+
+def test_a_corrected_transcript_is_aligned_again_in_place(cli, tmp_path):
+    assert cli("align", WEATHER, SAMPLES / "weather.txt", "-o", tmp_path, "-f", "json", *TINY)[0] == 0
+    path = tmp_path / "weather.flac.json"
+    stored = json.loads(path.read_text())
+    stored["segments"][1]["text"] = stored["segments"][1]["text"].replace("coat", "cloak")
+    path.write_text(json.dumps(stored))
+
+    status, _, _ = cli("align", WEATHER, path, "-o", tmp_path, "-f", "json", "-f", "srt", "--offset", "60", *TINY)
+    assert status == 0 and json.loads((tmp_path / "weather.flac.json.bak").read_text()) == stored
+    assert "cloak" in Transcript.load(path).text
+    assert (tmp_path / "weather.flac.srt").read_text().startswith("1\n00:01:00,")
+
+
+@pytest.mark.parametrize(
+    ("audio", "text", "cause"),
+    [
+        (WEATHER, "missing.txt", "Cannot read"),
+        (WEATHER, "empty.txt", "no words"),
+        (SAMPLES / "weather.txt", WEATHER, "not UTF-8"),
+        ("missing.wav", SAMPLES / "weather.txt", "missing.wav"),
+        (SAMPLES, SAMPLES / "weather.txt", "is a folder"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_model_loads(cli, tmp_path, audio, text, cause):
+    (tmp_path / "empty.txt").write_text("\n")
+    status, output, errors = cli("align", audio, tmp_path / text, "--model", tmp_path / "no-model")
+    assert status and not output and cause in errors and errors.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "expected"),
+    [
+        ("a.txt", "No.\n\nNo.\n\n<sighs> R&amp;D", "No.\nNo.\n<sighs> R&amp;D"),
+        ("a.srt", "1\n0:01,0 --> 0:02,0\n{\\an8}<i>No.</i>\n\n2\n0:03,0 --> 0:04,0\nNo.\n", "No.\nNo."),
+        ("a.vtt", "WEBVTT\nKind: captions\n\nNOTE by Ann\n\n0:01.0 --> 0:02.0\n<v Ann>R&amp;D\n", "R&D"),
+    ],
+)
+def test_a_file_gives_every_word_and_no_markup(tmp_path, name, contents, expected):
+    (tmp_path / name).write_text(contents)
+    assert read_spoken_text(tmp_path / name, "\n") == expected

@@ -1,0 +1,98 @@
+"""A script and a transcript of its recording give a transcript in the script's words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from whisper_spec.alignment.letters import Spelled, spelling
+from whisper_spec.alignment.pairing import Kind, Pairing, pair_words
+from whisper_spec.alignment.script import is_opening_mark, script_words
+from whisper_spec.alignment.segmenting import Cluster, group_segments
+from whisper_spec.alignment.word_times import Placed, place_words
+from whisper_spec.audio.clock import clock
+from whisper_spec.transcript.boundaries import ends_sentence
+from whisper_spec.transcript.segments import Segment, Word
+from whisper_spec.transcript.transcript import Transcript
+
+_BREAK_SECONDS = 0.5
+_MIN_SPEECH_SECONDS = 0.1  # words that take less were made up by the model
+_QUOTED_CHARACTERS = 40
+_NO_SPEECH = Segment(
+    0, 0, 0.0, 0.0, "", [], temperature=0.0, avg_logprob=0.0, compression_ratio=0.0, no_speech_prob=1.0
+)
+
+
+def align_text(text: str, transcript: Transcript) -> Transcript:
+    """`transcript` has word times, and `text` a word. Warnings of where the two differ follow the transcript's own."""
+    heard_in = [(word, segment) for segment in transcript.segments for word in segment.words if spelling(word.word)]
+    heard_words = [word for word, _ in heard_in]
+    heard_breaks = [ends_sentence(a.word) or b.start - a.end >= _BREAK_SECONDS for a, b in pairwise(heard_words)]
+    heard = Spelled.of([word.word for word in heard_words], heard_breaks)
+
+    clusters = _with_marks(script_words(text))
+    texts = ["".join(cluster) for cluster in clusters]
+    sentence_ends = [ends_sentence(each) for each in texts]
+    if spelling(texts[0]):
+        script = Spelled.of(texts, sentence_ends[:-1])
+        pairings = pair_words(script, heard)
+        placed = place_words(pairings, script, heard, heard_words)
+    else:  # nothing but punctuation
+        pairings = [Pairing(Kind.UNSPOKEN, range(1), range(0)), *pair_words(Spelled.of([], []), heard)]
+        placed = [Placed(0.0, 0.0, 0.0, 0)]
+
+    timed = []
+    for cluster, is_last, place in zip(clusters, sentence_ends, placed, strict=True):
+        source = heard_in[place.heard_word][1] if heard_in else _NO_SPEECH
+        timed.append(Cluster(list(_timed_words(cluster, place)), is_last, source))
+    differences = _differences(pairings, texts, placed, heard_words)
+    return replace(transcript, segments=group_segments(timed), warnings=[*transcript.warnings, *differences])
+
+
+def _with_marks(words: list[str]) -> list[list[str]]:
+    """Each word that has a letter, with those around it that have none, such as a dash or a French quote."""
+    clusters: list[list[str]] = []
+    opening: list[str] = []
+    for word in words:
+        if spelling(word):
+            clusters.append([*opening, word])
+            opening = []
+        elif opening or not clusters or _opens(word.lstrip()[0], clusters[-1][-1]):
+            opening.append(word)
+        else:
+            clusters[-1].append(word)
+    if not clusters:
+        return [opening]
+    clusters[-1] += opening
+    return clusters
+
+
+def _opens(mark: str, before: str) -> bool:
+    return is_opening_mark(mark) or (mark in "-–—#>*♪" and ends_sentence(before))
+
+
+def _timed_words(cluster: list[str], place: Placed) -> Iterator[Word]:
+    """Marks take no time."""
+    now = place.start
+    for text in cluster:
+        end = place.end if spelling(text) else now
+        yield Word(text, now, end, place.probability)
+        now = end
+
+
+def _differences(pairings: list[Pairing], texts: list[str], placed: list[Placed], heard: list[Word]) -> Iterator[str]:
+    for kind, written, said in pairings:
+        if kind is Kind.UNSPOKEN:
+            quoted = _quote(texts[written.start : written.stop])
+            yield f"Text at {clock(placed[written.start].start)} was not heard, and takes no time: {quoted}"
+        elif kind is Kind.UNSCRIPTED and heard[said[-1]].end - heard[said.start].start >= _MIN_SPEECH_SECONDS:
+            words = heard[said.start : said.stop]
+            quoted = _quote([word.word for word in words])
+            yield f"Speech from {clock(words[0].start)} to {clock(words[-1].end)} is not in the text: {quoted}"
+
+
+def _quote(words: Sequence[str]) -> str:
+    """A long passage by its two ends, so that it can be found."""
+    text = " ".join("".join(words).split())
+    if len(text) > 2 * _QUOTED_CHARACTERS:
+        text = f"{text[:_QUOTED_CHARACTERS].rstrip()} ... {text[-_QUOTED_CHARACTERS:].lstrip()}"
+    return f'"{text}"'

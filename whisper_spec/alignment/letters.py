@@ -1,0 +1,61 @@
+"""Text as it is compared: bare letters, so that case, punctuation, accents and spaces make no difference."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+_HIRAGANA_OF_KATAKANA = {code: code - 0x60 for code in range(0x30A1, 0x30F7)}
+_FIRST_SYLLABLE = "\u2e80"  # from here on a character is a syllable or more: kana, Han, Hangul
+_DIGIT = re.compile(r"\d")
+_DIGIT_LETTERS = 5  # "1845" is "eighteen forty-five"
+
+
+def spelling(word: str) -> str:
+    """A digit is repeated, to take the room that it does when it is written out."""
+    decomposed = unicodedata.normalize("NFKD", word).casefold()
+    letters = "".join(filter(str.isalnum, decomposed)).translate(_HIRAGANA_OF_KATAKANA)
+    return _DIGIT.sub(lambda digit: digit[0] * _DIGIT_LETTERS, letters)
+
+
+def letter_weight(letter: str) -> int:
+    """How many letters of an alphabet it is worth. Hangul is decomposed, so it counts as one."""
+    return 2 if letter >= _FIRST_SYLLABLE else 1
+
+
+def _spoken_size(letters: str) -> int:
+    return sum(map(letter_weight, letters))
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """Words that each have a letter. The lists have an item for each place before, between and after them."""
+
+    letters: str
+    offsets: list[int]  # into `letters`
+    sizes_before: list[int]  # how long the words so far take to say, in letters of an alphabet
+    is_break: list[bool]  # a sentence ends there, or there is a pause
+
+    @classmethod
+    def of(cls, words: Sequence[str], is_break_between: Sequence[bool]) -> "Spelled":
+        spellings = [spelling(word) for word in words]
+        return cls(
+            letters="".join(spellings),
+            offsets=[0, *accumulate(map(len, spellings))],
+            sizes_before=[0, *accumulate(map(_spoken_size, spellings))],
+            is_break=[True, *is_break_between, True] if words else [True],
+        )
+
+    @property
+    def n_words(self) -> int:
+        return len(self.offsets) - 1
+
+    def n_letters(self, words: range) -> int:
+        return self.offsets[words.stop] - self.offsets[words.start]
+
+    def size(self, words: range) -> int:
+        return self.sizes_before[words.stop] - self.sizes_before[words.start]
+
+    def size_without_digits(self, words: range) -> int:
+        return _spoken_size(_DIGIT.sub("", self.letters[self.offsets[words.start] : self.offsets[words.stop]]))

@@ -1,0 +1,37 @@
+"""Aligning is one ordinary run of the pipeline, with word times and the script as its draft."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from whisper_spec.alignment.aligner import align_text
+from whisper_spec.alignment.script import check_script, script_lines
+from whisper_spec.audio.source import Audio
+from whisper_spec.options import DecodeOptions
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.recording import Recording
+from whisper_spec.transcript.stats import timed
+from whisper_spec.transcript.transcript import Transcript
+
+
+def run_alignment(
+    engine: Engine,
+    audio: Audio,
+    text: str,
+    options: DecodeOptions,
+    sample_rate: int | None = None,
+    on_progress: Callable[[Recording], None] | None = None,
+) -> Transcript:
+    check_script(text)
+    as_the_model_writes = text.lower() if text.isupper() else text
+    draft_text = options.draft_text or script_lines(as_the_model_writes)
+    options = replace(options, word_timestamps=True, draft_text=draft_text)
+    for recording, _, _ in engine.run([audio], options, sample_rate):
+        if on_progress:
+            on_progress(recording)
+    if recording.error:
+        raise recording.error
+
+    with timed(recording.stats, "alignment_seconds"):
+        transcript = align_text(text, recording.transcript())
+    recording.warnings.extend(transcript.warnings)
+    return transcript.replaced(options.replace) if options.replace else transcript
