@@ -21,6 +21,31 @@ Spellings = StrPath | Mapping[str, str] | Iterable[tuple[str, str]]  # wrong and
 LIVE_PAUSE_SECONDS = 0.5
 _MAX_OFFSET_SECONDS = 1e8
 
+# Options of faster-whisper, openai-whisper and transformers.
+_PEERS_NAMES = {
+    "chunk_length": "max_speech",
+    "compute_type": "precision",
+    "cpu_threads": "threads",
+    "device_index": 'device="cuda:N"',
+    "download_root": "model_dir",
+    "fp16": 'precision="float16"',
+    "hotwords": "glossary",
+    "log_prob_threshold": "logprob_threshold",
+    "max_speech_duration_s": "max_speech",
+    "min_silence_duration_ms": "min_silence, in seconds",
+    "min_speech_duration_ms": "min_speech, in seconds",
+    "model_size_or_path": "model",
+    "num_beams": "beam_size",
+    "prompt": "initial_prompt",
+    "return_timestamps": "timestamps",
+    "sample_len": "max_new_tokens",
+    "speech_pad_ms": "speech_pad, in seconds",
+    "temperature_increment_on_fallback": "a list of temperatures",
+    "vad_filter": "vad",
+    "vad_parameters": "vad_threshold, min_speech, max_speech, min_silence and speech_pad",
+    "without_timestamps": "timestamps=False",
+}
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -33,10 +58,24 @@ class Spec:
     metavar: str | None = None
     method: str | None = None  # any object that has it is taken too
     from_python: Callable[[str, Any], Any] | None = None  # checks a value that is neither text nor a path
+    many: bool = False  # several numbers are taken too, in a list or with commas, and kept as a tuple
 
     def checked(self, name: str, value: Any) -> Any:
         if value is None and self.nullable:
             return None
+        if not self.many or not isinstance(value, str | Iterable):
+            return self._checked_one(name, value)
+        items = map(self._parsed, value.replace(",", " ").split()) if isinstance(value, str) else value
+        numbers = tuple(self._checked_one(name, item) for item in items)
+        return numbers[0] if isinstance(value, str) and len(numbers) == 1 else numbers
+
+    def _parsed(self, text: str) -> Any:
+        try:
+            return self.kind(text)
+        except ValueError:
+            return text
+
+    def _checked_one(self, name: str, value: Any) -> Any:
         if self.method and hasattr(value, self.method):
             if isinstance(value, type):
                 raise OptionError(f"{name} is the class {value.__name__}. Give an instance: {value.__name__}().")
@@ -111,6 +150,8 @@ class _Options:
         for name in changes.keys() - self.specs().keys():
             if name in ModelOptions.specs():
                 raise OptionError(f"{name} is fixed when the models are loaded. Give it to Transcriber().")
+            if name in _PEERS_NAMES:
+                raise OptionError(f"There is no option {name!r}. Here that is {_PEERS_NAMES[name]}.")
             close = difflib.get_close_matches(name, [*self.specs(), *ModelOptions.specs()], n=1)
             raise OptionError(f"There is no option {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
         return replace(self, **changes)
@@ -151,6 +192,12 @@ class ModelOptions(_Options):
 
 
 @dataclass(frozen=True)
+class Suppression:
+    tokens: frozenset[int] = frozenset([-1])  # which stands for the model's own list
+    blank: bool = True
+
+
+@dataclass(frozen=True)
 class DecodeOptions(_Options):
     language: str | None = _option(
         None, str, "de, German or de-DE; de,en limits detection to those. By default, detected.", metavar="LANGUAGE"
@@ -173,7 +220,9 @@ class DecodeOptions(_Options):
     vad: bool = _option(True, bool, "Find speech first, and skip the rest.")
     vad_threshold: float = _option(0.5, float, "The probability above which a sound is speech.", low=0, high=1)
 
-    temperature: float = _option(0.0, float, "Where the fallback ladder starts. 0 is greedy.", low=0, high=2)
+    temperature: float | Sequence[float] = _option(
+        0.0, float, "Where the fallback ladder starts, or all of it: 0,0.4,0.8. 0 is greedy.", low=0, high=2, many=True
+    )
     seed: int = _option(0, int, "Makes sampling repeatable.", low=0)
     fallback: bool = _option(True, bool, "Decode a doubtful window again at higher temperatures.")
     compression_ratio_threshold: float | None = _option(
@@ -228,6 +277,19 @@ class DecodeOptions(_Options):
     replace: Any = _option(  # a path or `Pairs`, from `Spellings`
         None, str, "A file of spellings to correct, one a line: wrong -> right.", metavar="FILE", from_python=_pairs
     )
+    prefix: str | None = _option(None, str, "Text that the transcript is made to start with.")
+    carry_initial_prompt: bool = _option(True, bool, "Show the initial prompt at every window, not only the first.")
+    suppress_tokens: int | Sequence[int] = _option(
+        -1, int, "Token ids never to write, with commas. -1 is the model's own list.", low=-1, many=True
+    )
+    suppress_blank: bool = _option(True, bool, "A window's text may not start with a bare space, or be empty.")
+    max_new_tokens: int | None = _option(None, int, "Cut each window's text off here, with a warning.", low=1)
+    min_speech: float = _option(0.15, float, "Seconds of speech that a window needs.", low=0, high=10)
+    max_speech: float = _option(30.0, float, "Seconds in a window, at most.", low=5, high=30)
+    min_silence: float | None = _option(
+        None, float, "Seconds of silence that are left out. By default 3.", low=0.1, high=30
+    )
+    speech_pad: float = _option(0.6, float, "Seconds kept on either side of speech.", low=0, high=3)
 
     def __post_init__(self) -> None:
         if isinstance(self.clip_timestamps, list | tuple):
@@ -235,14 +297,16 @@ class DecodeOptions(_Options):
         super().__post_init__()
         if re.match(r"\s*,\s*[^\s,]", str(self.clip_timestamps)):  # a first start that is left out
             object.__setattr__(self, "clip_timestamps", f"0{str(self.clip_timestamps).lstrip()}")
+        if self.temperature == ():
+            raise OptionError("temperature is an empty list. Give at least one, such as 0.")
         if self.patience not in (None, 1) and (self.beam_size or 1) == 1:
             raise OptionError("--patience is for beam search. Give --beam-size too, such as 5.")
         if self.multilingual and not self.vad:
             raise OptionError("--multilingual finds utterances with the VAD. Leave out --no-vad.")
         if self.pause is not None and not self.vad:
             raise OptionError("--pause finds pauses with the VAD. Leave out --no-vad.")
-        if any("\ud800" <= character <= "\udfff" for character in str(self.initial_prompt)):
-            raise OptionError("The initial prompt is not valid text. Give it in UTF-8.")
+        if any("\ud800" <= character <= "\udfff" for character in f"{self.initial_prompt}{self.prefix}"):
+            raise OptionError("The initial prompt or the prefix is not valid text. Give it in UTF-8.")
         _ = self.languages, self.clips
 
     def for_live(self) -> Self:
@@ -259,12 +323,19 @@ class DecodeOptions(_Options):
         return language_codes(None if self.language is None else str(self.language))
 
     @property
+    def suppression(self) -> "Suppression":
+        tokens = self.suppress_tokens if isinstance(self.suppress_tokens, Sequence) else [self.suppress_tokens]
+        return Suppression(frozenset(tokens), self.suppress_blank)
+
+    @property
     def n_beams(self) -> int:
         """In a window's first attempt."""
         return 1 if self.temperatures[0] else self.beam_size or 1
 
     @property
     def temperatures(self) -> list[float]:
+        if isinstance(self.temperature, Sequence):
+            return list(self.temperature if self.fallback else self.temperature[:1])
         steps = max(int((1.001 - self.temperature) / 0.2), 0) if self.fallback else 0
         return [round(self.temperature + 0.2 * step, 6) for step in range(steps + 1)]
 

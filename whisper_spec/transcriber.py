@@ -65,6 +65,10 @@ class Transcriber:
         text lacks, and text that is not spoken, are in the transcript's `warnings`."""
         return run_alignment(self._engine, audio, text, self._defaults.changed(options), sample_rate)
 
+    def detect_language(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> dict[str, float]:
+        """Every language's probability by its code, likeliest first, from the first half minute of speech."""
+        return self._engine.detect_language(audio, self._defaults.changed(options), sample_rate)
+
     def live(self, *, sample_rate: int | None = None, partials: bool = True, **options: Any) -> LiveSession:
         """A session for sound that is still coming in. Its final text is that of `transcribe(audio, pause=0.5)`,
         where the language is given. Without `partials` it gives only that, for a fraction of the work."""

@@ -1,7 +1,7 @@
 """The one object that travels the pipeline, from the cutter to the assembler."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from whisper_spec.audio.excerpt import Excerpt
@@ -27,8 +27,15 @@ class Request:
     padding_table: bool  # see `BatchShape`
     context: list[int]  # the initial prompt and the glossary
     draft_inputs: dict[type, Any]  # what each kind of draft has prepared
-    keeps_encodings: bool = False  # for a caller that takes them from the trace
+    later_context: list[int]  # for windows after the first
     replacements: Replacements = field(default_factory=Replacements)
+    keeps_encodings: bool = False  # for a caller that takes them from the trace
+
+    def after_first_window(self) -> "Request":
+        return replace(self.without_prefix(), context=self.later_context)
+
+    def without_prefix(self) -> "Request":
+        return replace(self, options=replace(self.options, prefix=None)) if self.options.prefix else self
 
 
 class Encoding(NamedTuple):
@@ -78,7 +85,10 @@ class Window:
         return self.decoded and all(child.done for child in self.children)
 
     def add_child(self, audio: Excerpt, language: str | None = None, doubts: Passage | None = None) -> None:
-        child = Window(audio, self.request, self.stats, depth=self.depth + 1, previous_tokens=self.previous_tokens)
+        replaces_opening = not self.passages or doubts is self.passages[0]
+        takes_prefix = replaces_opening and not any(child.options.prefix for child in self.children)
+        request = self.request if takes_prefix else self.request.without_prefix()
+        child = Window(audio, request, self.stats, depth=self.depth + 1, previous_tokens=self.previous_tokens)
         child.language = language or self.language
         child.doubts = doubts
         self.children.append(child)

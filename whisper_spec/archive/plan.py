@@ -57,6 +57,9 @@ class Plan:
             "language": ",".join(options.languages) or None,
             "initial_prompt": options.initial_prompt and str(options.initial_prompt),
             "glossary": _glossary_digest(options),
+            "prefix": options.prefix and str(options.prefix),
+            "temperature": _as_in_json(options.temperature),
+            "suppress_tokens": _as_in_json(options.suppress_tokens),
             **{name: None for name in ("beam_size", "patience", "best_of") if getattr(options, name) == 1},
             "model": "auto" if model == "auto" else _model_identity(parse_model_name(model)),
             "device": str(self.model_options.device).lower().partition(":")[0],
@@ -105,6 +108,10 @@ def _layout_settings(layout: SubtitleOptions, suffix: str) -> dict[str, Any]:
         if not layout.time_marks and layout.offset_seconds > 0:  # a negative one cuts text off
             settings["offset"] = None
     return settings
+
+
+def _as_in_json(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _model_identity(name: ModelName) -> str | dict[str, list[int]]:

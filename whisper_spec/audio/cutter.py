@@ -7,16 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from whisper_spec.audio.excerpt import Excerpt, choose_cut, to_frames
-from whisper_spec.audio.features import WINDOW_SAMPLES, Samples
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.speech import FRAME, SpeechDetector, runs
 
 _LOOKAHEAD = to_frames(1)
-_MARGIN = to_frames(0.6)  # kept around speech, for the soft sounds that the VAD misses
 _STEP_SAMPLES = 3 * FRAME  # about 0.1 s
-_MIN_SPEECH = to_frames(0.15)
-# With the padding's table, windows of 20 s took 5% less time and those of 14 s 13% less, for 1 and 9% more errors.
-_MAX_FRAMES = WINDOW_SAMPLES // FRAME
-_EARLIEST_CUT = to_frames(18)  # later cuts save 1 window in 74, and fall in shorter pauses
+_EARLIEST_CUT_SHARE = 0.6  # of the longest excerpt; later cuts save 1 window in 74, and fall in shorter pauses
 
 
 @dataclass(frozen=True)
@@ -24,6 +20,10 @@ class Cutting:
     vad_threshold: float | None  # None without the VAD
     pause_seconds: float  # one this long ends an excerpt
     in_steps: bool = False  # it judges each step by the past alone, and cuts as soon as it can, as live input needs
+    margin_seconds: float = 0.6  # kept around speech, for the soft sounds that the VAD misses
+    min_speech_seconds: float = 0.15
+    # With the padding's table, windows of 20 s took 5% less time and those of 14 s 13% less, for 1 and 9% more errors.
+    max_seconds: float = 30.0
 
 
 class Cutter:
@@ -36,8 +36,12 @@ class Cutter:
         threshold = cutting.vad_threshold
         self._detector = None if threshold is None else SpeechDetector(threshold, cutting.in_steps)
         self._long_pause = to_frames(cutting.pause_seconds)
-        self._tail = min(_MARGIN, self._long_pause // 2)
-        self._max_lead = _MARGIN if cutting.in_steps else 2 * _MARGIN
+        self._lead = to_frames(cutting.margin_seconds)
+        self._tail = min(self._lead, self._long_pause // 2)
+        self._max_lead = self._lead if cutting.in_steps else 2 * self._lead
+        self._min_speech = max(to_frames(cutting.min_speech_seconds), 1)
+        self._max_samples = round(cutting.max_seconds * SAMPLE_RATE)
+        self._max_frames = self._max_samples // FRAME
         self._samples = np.zeros(0, np.float32)
         self._speech = np.zeros(0, np.bool_)
         self._part_step = np.zeros(0, np.float32)
@@ -57,9 +61,9 @@ class Cutter:
 
     def unfinished(self) -> Excerpt | None:
         """When cutting in steps: the next excerpt so far, once it is sure to come."""
-        if self._speech.sum() < _MIN_SPEECH:
+        if self._speech.sum() < self._min_speech:
             return None
-        return self._held().part(0, _MAX_FRAMES)
+        return self._held().part(0, self._max_frames)
 
     def _steps(self, samples: Samples) -> Samples:
         """Returns (steps, samples), so that how the stream was divided makes no difference."""
@@ -70,7 +74,7 @@ class Cutter:
 
     def _is_due(self) -> bool:
         n_frames = len(self._speech)
-        is_full = n_frames >= _MAX_FRAMES + _LOOKAHEAD
+        is_full = n_frames >= self._max_frames + _LOOKAHEAD
         if is_full or not self._in_steps:
             return is_full
         spans = runs(self._speech)
@@ -94,16 +98,17 @@ class Cutter:
         held = self._held()
         spans = runs(self._speech)
         if not spans:
-            self._drop(held.n_frames if finishing else held.n_frames - _MARGIN)
+            self._drop(held.n_frames if finishing else held.n_frames - self._lead)
             return
         if spans[0][0] > self._max_lead:
-            self._drop(spans[0][0] - _MARGIN)
+            self._drop(spans[0][0] - self._lead)
             return
 
         end = resume = min(self._first_long_pause(spans, finishing) + self._tail, held.n_frames)
-        if min(end * FRAME, len(self._samples)) > WINDOW_SAMPLES:
-            end, resume = choose_cut(held.samples, held.speech, _EARLIEST_CUT, _MAX_FRAMES)
-        has_speech = self._detector is None or self._speech[:end].sum() >= _MIN_SPEECH
+        if min(end * FRAME, len(self._samples)) > self._max_samples:
+            earliest = round(_EARLIEST_CUT_SHARE * self._max_frames)
+            end, resume = choose_cut(held.samples, held.speech, earliest, self._max_frames)
+        has_speech = self._detector is None or self._speech[:end].sum() >= self._min_speech
         self._drop(resume)
         if has_speech:
             yield held.part(0, end)

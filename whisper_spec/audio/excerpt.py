@@ -42,7 +42,7 @@ def choose_cut(samples: Samples, speech: Flags | None, earliest: int, latest: in
         if end - start >= _MIN_PAUSE + (speech is None) and start + 1 < latest and end > earliest
     ]
     if not pauses:
-        return latest, latest - OVERLAP
+        return latest, latest - min(OVERLAP, latest // 2)
     start, end, _ = max(pauses, key=lambda pause: pause[2] + _LATENESS_PER_FRAME * pause[1])
     # Silero lets go of speech late and takes it up late, so the true pause begins before its own.
     cut = max((start + end - 1) // 2, end - _AMPLE_PAUSE)

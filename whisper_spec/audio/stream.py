@@ -17,8 +17,14 @@ _TURN_PAUSE_SECONDS = 1.3  # with split channels, a shorter one already means th
 
 def cutting_for(options: DecodeOptions) -> Cutting:
     usual_pause = _TURN_PAUSE_SECONDS if options.split_channels else _LONG_PAUSE_SECONDS
-    threshold = options.vad_threshold if options.vad else None
-    return Cutting(threshold, options.pause or usual_pause, in_steps=options.pause is not None)
+    return Cutting(
+        vad_threshold=options.vad_threshold if options.vad else None,
+        pause_seconds=options.pause or options.min_silence or usual_pause,
+        in_steps=options.pause is not None,
+        margin_seconds=options.speech_pad,
+        min_speech_seconds=options.min_speech,
+        max_seconds=options.max_speech,
+    )
 
 
 class ExcerptStream:

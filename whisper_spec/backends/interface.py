@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from whisper_spec.options import Suppression
+
 Array = Any  # a tensor, or for the kernels a numpy array, which is several times as quick to pass to C
 
 
@@ -17,6 +19,7 @@ class BatchShape:
     max_proposal: int
     attention_window: int | None = None  # self-attention sees the prompt and this many of the latest tokens
     padding_table: bool = False  # a window's frames are only those with sound, and a table stands for the rest
+    suppression: Suppression = Suppression()  # noqa: RUF009 (it is frozen)
     n_beams: int = 1  # sequences that a row may hold
     frame_stride: int = 1  # with the table, the encoder pools this many frames into one; only a draft may
     rough_logits: bool = False  # all but the best may be estimates; likewise

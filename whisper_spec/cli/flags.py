@@ -59,7 +59,7 @@ def _flag(name: str, default: Any, spec: Spec) -> Callable[[Function], Function]
     flag = name.replace("_", "-")
     if spec.kind is bool:
         return click.option(f"--{flag}/--no-{flag}", default=default, help=spec.help, show_default=default)
-    kind = _NumberOrNone(spec.kind) if spec.kind in (int, float) else click.STRING
+    kind = _NumberOrNone(spec.kind) if spec.kind in (int, float) and not spec.many else click.STRING
     metavar = "|".join(spec.choices) or spec.metavar
     return click.option(f"--{flag}", type=kind, default=default, help=spec.help, metavar=metavar, show_default=True)
 

@@ -107,7 +107,8 @@ class ModelDrafts(DraftKind):
                 frame_stride=self.models.frame_stride(model),
                 rough_logits=True,
             )
-            self._runners[model] = self.models.backend.new_runner(model.network, self.models.family.rules, shape)
+            rules = self.models.family.rules_with(shape.suppression)
+            self._runners[model] = self.models.backend.new_runner(model.network, rules, shape)
         return self._runners[model]
 
     def _uses_table(self, model: Model) -> bool:

@@ -16,7 +16,7 @@ from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError
 from whisper_spec.families import FAMILIES
-from whisper_spec.options import DecodeOptions
+from whisper_spec.options import DecodeOptions, Suppression
 from whisper_spec.speculation.row import Row
 from whisper_spec.window import Features, Window
 
@@ -78,6 +78,9 @@ class Family(ABC):
     @abstractmethod
     def pair_with(self, draft: Checkpoint) -> Pairing:
         """Raises a ModelError if that checkpoint, which is of this family, cannot draft for this one."""
+
+    def rules_with(self, suppression: Suppression) -> TokenRules:
+        return self.rules
 
     def automatic_drafts(self, language: str, task: str) -> list[str]:
         """Names, best first."""

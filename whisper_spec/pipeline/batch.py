@@ -45,7 +45,8 @@ class Batch:
     @cached_property
     def _target(self) -> Runner:
         shape = replace(self.shape, attention_window=None)  # only a draft may see less than everything
-        return self.models.backend.new_runner(self.models.target.network, self.models.family.rules, shape)
+        rules = self.models.family.rules_with(shape.suppression)
+        return self.models.backend.new_runner(self.models.target.network, rules, shape)
 
     @cached_property
     def _drafts(self) -> DraftChain:

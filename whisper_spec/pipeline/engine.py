@@ -17,6 +17,7 @@ from whisper_spec.errors import OptionError
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
+from whisper_spec.pipeline.detection import language_probabilities
 from whisper_spec.pipeline.live_recording import LiveRecording
 from whisper_spec.pipeline.live_source import LiveSource
 from whisper_spec.pipeline.recording import Recording, Update
@@ -71,8 +72,18 @@ class Engine:
         family.check_options(options)
         self.models.backend.check_options(options)
         draft_inputs: dict[type, Any] = {kind: kind.prepare(options, family) for kind in draft_kinds()}
-        request = Request(options, self._uses_padding_table(options), family.context(options), draft_inputs)
-        return replace(request, replacements=read_replacements(options.replace))
+        context = later_context = family.context(options)
+        if options.initial_prompt and not options.carry_initial_prompt:
+            later_context = family.context(replace(options, initial_prompt=None))
+        replacements = read_replacements(options.replace)
+        return Request(options, self._uses_padding_table(options), context, draft_inputs, later_context, replacements)
+
+    def detect_language(self, audio: Audio, options: DecodeOptions, sample_rate: int | None) -> dict[str, float]:
+        """One language in `options` is a default for transcribing, and no limit here; several are."""
+        limit = options.language if len(options.languages) > 1 else None
+        options = replace(options, language=limit, multilingual=False, condition_on_previous_text=False, batch_size=1)
+        recording = self.open(audio, self.prepare(options), Reading(sample_rate))
+        return language_probabilities(recording, self.new_batch(options))
 
     def open(self, audio: Audio | Resumable, request: Request, reading: Reading, trace: bool = False) -> Recording:
         journal = None
@@ -105,7 +116,12 @@ class Engine:
     def _joins_under_seconds(self, request: Request) -> float:
         options, family = request.options, self.models.family
         needs_each_pause = options.pause is not None or options.split_channels or options.multilingual
-        if needs_each_pause or not options.vad or not family.joins_utterances:
+        if (
+            needs_each_pause
+            or options.max_speech < DecodeOptions.max_speech
+            or not options.vad
+            or not family.joins_utterances
+        ):
             return 0.0
         # Where short windows are cheap, an utterance whose language can be told is heard alone.
         is_detected = len(family.candidate_languages(options)) > 1
@@ -128,6 +144,7 @@ class Engine:
             max_prompt=family.max_prompt,
             max_proposal=min(max(options.draft_length or 0, MAX_PROPOSAL), family.max_length - 1),
             attention_window=options.draft_window,
+            suppression=options.suppression,
             n_beams=options.n_beams,
             padding_table=self._uses_padding_table(options),
         )

@@ -12,6 +12,11 @@ _MAX_WAITING_SECONDS = 150.0
 _MAX_WAITING_WINDOWS = 32
 
 
+def vote_weight(window: Window) -> float:
+    speech_prob = max(1 - window.no_speech_prob, 1e-3)  # with the VAD off, a jingle counts as speech
+    return window.audio.speech_seconds() * speech_prob
+
+
 class LanguageVote:
     """Each window votes with its length of speech, and waits for the result. Each channel has its own."""
 
@@ -29,8 +34,7 @@ class LanguageVote:
     def cast(self, window: Window) -> None:
         channel = window.audio.channel
         if channel not in self.decided:
-            speech_prob = max(1 - window.no_speech_prob, 1e-3)  # with the VAD off, a jingle counts as speech
-            weight = window.audio.speech_seconds() * speech_prob
+            weight = vote_weight(window)
             shares = window.language_shares
             least = _MIN_SHARE * max(shares.values())
             window.votes = {language: weight * share for language, share in shares.items() if share >= least}
@@ -45,6 +49,11 @@ class LanguageVote:
             self.decided.setdefault(channel, finished.fixed_language)
         if channel not in self.decided:
             self._count(channel, finished.votes)
+
+    def share_of(self, language: str | None) -> float | None:
+        """Of all channels' votes. None if there were none."""
+        total = sum(sum(tally.values()) for tally in self._votes.values())
+        return sum(tally.get(str(language), 0.0) for tally in self._votes.values()) / total if total else None
 
     def close(self) -> None:
         """At the recording's end."""

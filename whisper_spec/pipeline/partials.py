@@ -18,7 +18,13 @@ class Partials:
     """Each is one greedy pass with no timestamps, drafted by the one before it."""
 
     def __init__(self, request: Request, stats: Stats) -> None:
-        greedy: dict[str, Any] = {"temperature": 0.0, "fallback": False, "beam_size": None, "patience": None}
+        greedy: dict[str, Any] = {
+            "temperature": 0.0,
+            "fallback": False,
+            "beam_size": None,
+            "patience": None,
+            "prefix": None,
+        }
         options = replace(request.options, timestamps=False, word_timestamps=False, **greedy)
         self.stats = stats
         self._request = replace(request, options=options)

@@ -94,7 +94,8 @@ class Recording:
         language = asked_for[0] if len(asked_for) == 1 else None
         if n_tokens:
             ((language, _),) = n_tokens.most_common(1)
-        return Transcript(language, self.source.duration, segments, self.stats, sorted(self.warnings))
+        probability = 1.0 if len(asked_for) == 1 else self.vote.share_of(language)
+        return Transcript(language, self.source.duration, segments, self.stats, sorted(self.warnings), probability)
 
     def _take_cut(self) -> Cut | None:
         with timed(self.stats, "read_seconds"):
@@ -105,6 +106,7 @@ class Recording:
     def _new_window(self, cut: Cut) -> Window:
         is_verbatim = cut.is_whole and not self._request.options.fallback
         window = Window(cut.audio, self._request, self.stats, cut.settled_seconds, is_verbatim)
+        self._request = self._request.after_first_window()
         restored = self.assembler.expect(window)
         if restored:
             self.vote.restore(cut.audio.channel, restored)

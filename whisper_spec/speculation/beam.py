@@ -61,7 +61,8 @@ class BeamSearch:
             self._choose(self.beams[0])
 
     def _choose(self, best: Row) -> None:
-        for choice in map(Choice, best.generated, best.logprobs):
+        choices = list(map(Choice, best.generated, best.logprobs))
+        for choice in choices[len(self.row.logprobs) :]:
             self.row.commit(choice, from_draft=False)
         self.row.finished = True
 

@@ -26,6 +26,7 @@ class Transcript:
     segments: list[Segment]
     stats: Stats
     warnings: list[str] = field(default_factory=list)
+    language_probability: float | None = None  # 1 if it was given; None where there was no vote on it
 
     @property
     def text(self) -> str:

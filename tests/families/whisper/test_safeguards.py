@@ -25,7 +25,7 @@ def test_an_opened_segment_needs_text_while_a_second_of_speech_is_left(whisper, 
 @pytest.mark.parametrize(("logprob", "n_passages", "n_children"), [(-0.3, 2, 0), (-2.0, 1, 1)])
 def test_an_improbable_last_segment_is_judged_in_a_window_of_its_own(whisper, logprob, n_passages, n_children):
     vocabulary = whisper.vocabulary
-    window = Window(AUDIO, Request(DecodeOptions(), False, [], {}), Stats(), language="en")
+    window = Window(AUDIO, Request(DecodeOptions(), False, [], {}, []), Stats(), language="en")
     first, end = vocabulary.first_timestamp, vocabulary.end_of_text
     row = WhisperRow(0, [0], 448, frozenset([end]), speech_until=first + last_sure_speech(AUDIO))
     for token in [first, *vocabulary.encode(" This part was heard clearly enough."), first + 200, first + 200]:

@@ -27,6 +27,9 @@ _WHISPER_ONLY = (
     "condition_on_previous_text",
     "temperature",
     "best_of",
+    "prefix",
+    "suppress_tokens",
+    "max_new_tokens",
     "draft_window",
 )
 

@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 from whisper_spec.backends.runner import Runner
 from whisper_spec.families.family import Attempts
-from whisper_spec.families.whisper.prompt import as_segments, max_context_tokens
+from whisper_spec.families.whisper.prompt import as_segments, max_context_tokens, prefix_tokens
 from whisper_spec.families.whisper.prompt_check import opening_to_confirm, was_misled
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.families.whisper.safeguards import Safeguards
@@ -13,7 +13,7 @@ from whisper_spec.families.whisper.timing import last_sure_speech
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.word_times import add_word_times
 from whisper_spec.speculation.beam import merit
-from whisper_spec.speculation.row import Row
+from whisper_spec.speculation.row import Choice, Row
 from whisper_spec.transcript.stats import timed
 from whisper_spec.window import Window
 
@@ -32,7 +32,7 @@ class WindowDecoding:
         window = self._window
         safeguards = Safeguards(window, self._vocabulary)
 
-        first = yield from self._best_attempt(self._prompt(window.request.context), window.options.temperature)
+        first = yield from self._best_attempt(self._prompt(window.request.context), window.options.temperatures[0])
         if window.request.context and not window.is_verbatim:
             first = yield from self._check_prompt(first)
 
@@ -85,14 +85,21 @@ class WindowDecoding:
 
     def _new_row(self, prompt: list[int], temperature: float) -> WhisperRow:
         window, audio = self._window, self._window.audio
-        return WhisperRow(
+        prefix = prefix_tokens(window.options, self._vocabulary)
+        n_new_tokens = window.options.max_new_tokens or self._max_length
+        row = WhisperRow(
             self._index,
             prompt,
-            self._max_length,
+            min(len(prompt) + len(prefix) + n_new_tokens, self._max_length),
             frozenset([self._vocabulary.end_of_text]),
             temperature=temperature,
             noise_key=(window.options.seed, audio.first_sample, audio.channel or 0),
             timestamps=window.options.timestamps,
             speech_until=self._vocabulary.first_timestamp + last_sure_speech(audio),
             stop_loops=window.is_partial or not window.is_verbatim,
+            is_capped=len(prompt) + len(prefix) + n_new_tokens < self._max_length,
         )
+        for token in prefix:
+            row.commit(Choice(token, 0.0), from_draft=False)
+        row.finished = False
+        return row

@@ -17,12 +17,12 @@ from whisper_spec.families.family import Attempts, Family, Pairing
 from whisper_spec.families.whisper.decoding import WindowDecoding
 from whisper_spec.families.whisper.features import spectrogram_of
 from whisper_spec.families.whisper.pairing import pair
-from whisper_spec.families.whisper.prompt import MAX_ADDED_TOKENS, fixed_context, max_context_tokens
+from whisper_spec.families.whisper.prompt import MAX_ADDED_TOKENS, fixed_context, max_context_tokens, prefix_tokens
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.families.whisper.rules import WhisperRules
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.vocabulary import SECONDS_PER_TIMESTAMP
-from whisper_spec.options import DecodeOptions
+from whisper_spec.options import DecodeOptions, Suppression
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import timed
 from whisper_spec.window import Features, Window
@@ -38,7 +38,7 @@ class Whisper(Family):
         super().__init__(checkpoint)
         self.traits = Traits(checkpoint)
         self.vocabulary = self.traits.vocabulary
-        self.rules = WhisperRules(self.vocabulary)
+        self.rules = WhisperRules(self.vocabulary, Suppression())
         self.languages = ("en",) if self.traits.english_only else tuple(self.vocabulary.languages)
         self.max_length = self.traits.shape.max_target_positions
         self.max_prompt = max_context_tokens(self.max_length) + MAX_ADDED_TOKENS
@@ -50,6 +50,17 @@ class Whisper(Family):
         for code in options.languages if traits.multilingual else ():
             if code not in self.vocabulary.languages:
                 raise OptionError(f"{traits.label} has no token for the language {code}. Use --model large-v3.")
+        highest = max(options.suppression.tokens, default=0)
+        if highest >= self.vocabulary.size:
+            raise OptionError(
+                f"suppress_tokens has {highest}, but {traits.label}'s ids end at {self.vocabulary.size - 1}."
+            )
+        room = self.max_length // 4
+        if len(prefix_tokens(options, self.vocabulary)) > room:
+            raise OptionError(f"The prefix is over {room} tokens. Shorten it, or give it as the initial prompt.")
+
+    def rules_with(self, suppression: Suppression) -> WhisperRules:
+        return WhisperRules(self.vocabulary, suppression)
 
     def tokenize(self, text: str) -> list[int]:
         return self.vocabulary.encode(text)
@@ -90,7 +101,7 @@ class Whisper(Family):
 
     def examine(self, window: Window, runner: Runner, index: int) -> None:
         codes = self.candidate_languages(window.options)
-        if len(codes) == 1 and not window.request.context and not window.previous_tokens:
+        if len(codes) == 1 and not (window.request.context or window.previous_tokens or window.options.prefix):
             window.language_shares = {codes[0]: 1.0}
             window.is_probe_due = True  # its prompt starts with the probe's token, so its first pass will do
             return

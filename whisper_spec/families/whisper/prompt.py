@@ -40,6 +40,15 @@ def fixed_context(options: DecodeOptions, vocabulary: Vocabulary, max_length: in
     return tokens
 
 
+def prefix_tokens(options: DecodeOptions, vocabulary: Vocabulary) -> list[int]:
+    """What the window's text is made to start with."""
+    prefix = " ".join(str(options.prefix or "").split())
+    if not prefix:
+        return []
+    opening = [vocabulary.first_timestamp] if options.timestamps else []
+    return opening + vocabulary.encode(f" {prefix}")
+
+
 def as_segments(context: list[int], vocabulary: Vocabulary) -> list[int]:
     """The text with its end laid out as two short timed segments. Whisper copies the form of what it is shown,
     and after bare text it may give a whole window as one segment."""

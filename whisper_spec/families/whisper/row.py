@@ -24,6 +24,7 @@ class WhisperRow(Row):
     timestamps: bool = True
     speech_until: int = 0  # see `WhisperRules`
     stop_loops: bool = False
+    is_capped: bool = False  # its limit is the user's, who wants no more
     looped: bool = False
     opening_to_confirm: list[int] = field(default_factory=list)  # it stops once its text has begun with these
     confirmed: bool = False

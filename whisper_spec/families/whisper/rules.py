@@ -14,6 +14,7 @@ import numpy as np
 from whisper_spec.backends.interface import Allowed
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.families.whisper.vocabulary import Vocabulary
+from whisper_spec.options import Suppression
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,11 +36,13 @@ def _choose(condition: bool, then: int, otherwise: int) -> int:
 
 
 class WhisperRules:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, suppression: Suppression) -> None:
         self._vocabulary = vocabulary
+        suppressed = vocabulary.suppressed if -1 in suppression.tokens else vocabulary.controls
         self.biases = np.zeros((2, vocabulary.size), np.float32)  # after the first token, and at it
-        self.biases[:, vocabulary.suppressed] = -np.inf
-        self.biases[1, vocabulary.suppressed_first] = -np.inf
+        self.biases[:, [*suppressed, *suppression.tokens - {-1}]] = -np.inf
+        if suppression.blank:
+            self.biases[1, vocabulary.suppressed_first] = -np.inf
         self._first_time_end = vocabulary.size
         if vocabulary.max_first_timestamp is not None:
             latest_first = vocabulary.first_timestamp + vocabulary.max_first_timestamp

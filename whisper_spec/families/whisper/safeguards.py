@@ -114,7 +114,7 @@ class Safeguards:
         """No temperature makes a text shorter. And only the sound can tell a loop from speech that repeats: heard
         in parts, repeated speech gives the same text again, where a hotter attempt would pass by dropping some."""
         repeats = attempt.looped or (self._options.fallback and self._is_repetitive(attempt))
-        return self._can_split and (attempt.hit_limit or repeats)
+        return self._can_split and ((attempt.hit_limit and not attempt.is_capped) or repeats)
 
     def _merit(self, attempt: WhisperRow) -> tuple[bool, bool, float]:
         """A loop is very probable, so it must not win on that. But when the only attempts that do not repeat

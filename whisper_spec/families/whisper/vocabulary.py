@@ -29,6 +29,10 @@ class Vocabulary:
         self.tasks = {task: self._special(task) for task in ("transcribe", "translate")}
         found = {code: tokenizer.token_to_id(f"<|{code}|>") for code in NAMES}
         self.languages: dict[str, int] = {code: token for code, token in found.items() if token is not None}
+        self.controls = [
+            self.start_of_transcript,
+            *range(self.tasks["translate"], self.no_timestamps),
+        ]  # up to no-speech
         self.suppressed = self._listed(generation.get("suppress_tokens"), self._standard_suppressed)
         self.suppressed_first = self._listed(generation.get("begin_suppress_tokens"), self._standard_suppressed_first)
         self.max_first_timestamp: int | None = generation.get("max_initial_timestamp_index")
@@ -47,8 +51,7 @@ class Vocabulary:
         return [token for token in tokens if 0 <= token < self.size]
 
     def _standard_suppressed(self) -> list[int]:
-        controls = range(self.tasks["translate"], self.no_timestamps)  # the tasks, up to no-speech
-        return sorted({*non_speech_tokens(self.encode), self.start_of_transcript, *controls})
+        return sorted({*non_speech_tokens(self.encode), *self.controls})
 
     def _standard_suppressed_first(self) -> list[int]:
         return [*self.encode(" "), self.end_of_text]
