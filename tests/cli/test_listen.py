@@ -221,6 +221,24 @@ def test_a_container_gives_its_sound_before_the_pipe_closes(container, codec):
     os.close(output)
 
 
+def piped_samples(data, folder):
+    (folder / "stdin").write_bytes(data)
+    with (folder / "stdin").open() as stdin:
+        return np.concatenate(list(PipeReader(stdin.fileno(), None, 1).blocks()), axis=1)[0]
+
+
+def test_a_wav_is_read_past_the_length_in_its_header_but_its_tags_are_not_sound(tmp_path):
+    samples = pcm(sample("hello.wav"))
+    file = io.BytesIO()
+    soundfile.write(file, samples[:RATE], RATE, format="WAV")
+    first_second = file.getvalue()
+    assert np.array_equal(piped_samples(first_second + samples[RATE:].tobytes(), tmp_path), samples / 2**15)
+
+    body = first_second[8:] + b"LIST\x04\0\0\0INFO"
+    tagged = b"RIFF" + len(body).to_bytes(4, "little") + body
+    assert len(piped_samples(tagged, tmp_path)) == RATE
+
+
 def test_the_read_ahead_is_bounded_and_loses_nothing():
     backlog = Backlog((np.full(RATE, second, np.float32) for second in range(50)), max_seconds=3)
     taken = []

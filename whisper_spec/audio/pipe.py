@@ -1,5 +1,6 @@
 """Sound from a pipe, as it comes: raw PCM, or a container that is read with no seeking."""
 
+import io
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +11,8 @@ import numpy as np
 from whisper_spec.audio.containers import open_container
 from whisper_spec.audio.features import Samples
 from whisper_spec.audio.frames import Event, Stop, ffmpeg_track
+from whisper_spec.audio.layout.chunks import wav_ends_with_sound
+from whisper_spec.audio.layout.file_bytes import FileBytes
 from whisper_spec.audio.layout.part import Part
 from whisper_spec.audio.resampler import Resampler
 from whisper_spec.audio.timeline import Timeline
@@ -17,6 +20,7 @@ from whisper_spec.errors import AudioError, first_line
 
 _READ_BYTES = 2**16
 _HEAD_BYTES = 4
+_WAV_HEADER_BYTES = 2**13
 _CONTAINER_HEADS = (b"RIFF", b"RF64", b"OggS", b"fLaC", b"ID3\x03", b"ID3\x04", b"\x1aE\xdf\xa3")
 # Left to itself, FFmpeg reads seconds of a stream before it gives the first frame.
 _BRIEF_PROBING = {"analyzeduration": "500000", "max_probe_packets": "1"}
@@ -36,11 +40,11 @@ class _Pipe:
         self._descriptor = descriptor
         self._unread = b""
 
-    def head(self) -> bytes:
+    def head(self, n_bytes: int) -> bytes:
         """The first bytes, which `read` will still give."""
-        while len(self._unread) < _HEAD_BYTES and (more := os.read(self._descriptor, _READ_BYTES)):
+        while len(self._unread) < n_bytes and (more := os.read(self._descriptor, _READ_BYTES)):
             self._unread += more
-        return self._unread[:_HEAD_BYTES]
+        return self._unread[:n_bytes]
 
     def read(self, size: int) -> bytes:
         """Waits only for the first byte."""
@@ -62,7 +66,7 @@ class PipeReader:
     def blocks(self) -> Iterator[Samples]:
         """(channels, samples) at 16 kHz."""
         try:
-            head = self._pipe.head()
+            head = self._pipe.head(_HEAD_BYTES)
             if not head:
                 raise AudioError("it ended with no sound. Check the program that writes to it")
             if self._rate and head in _CONTAINER_HEADS:
@@ -88,6 +92,10 @@ class PipeReader:
         probing = {**_BRIEF_PROBING, "format_whitelist": ",".join(_FORMATS)}
         if not head.startswith(b"ID3"):  # a tag may hold a picture, which FFmpeg has to see past
             probing["formatprobesize"] = str(_FORMAT_PROBE_BYTES)
+        if head == b"RIFF":
+            header = FileBytes(io.BytesIO(self._pipe.head(_WAV_HEADER_BYTES)))
+            if wav_ends_with_sound(header):  # a writer that streams can only guess its length
+                probing["ignore_length"] = "1"
         try:
             container = open_container(self._pipe, probing)
         except AudioError as error:

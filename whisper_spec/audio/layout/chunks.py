@@ -89,6 +89,13 @@ def au_part(file: FileBytes, start: int) -> Part:
     return Part(_with_sizes(range(start, end), {size_field: end - body}, "big"), end)
 
 
+def wav_ends_with_sound(head: FileBytes) -> bool:
+    """Whether a WAV's header promises no chunk after its sound. Whatever follows is then more sound."""
+    form = CHUNK_FORMATS["wav"]
+    sound = _find_sound(head, 0, form)
+    return sound is not None and _chunk_at(head, 0, form).end <= sound.padded_end
+
+
 def _overruns(stated: int, present: int) -> bool:
     is_unknown = any(abs(stated - unknown) <= 256 for unknown in _UNKNOWN_SIZES)
     return stated > present and not is_unknown
