@@ -138,9 +138,28 @@ def test_live_input_goes_before_files_on_a_shared_scheduler(tiny):
     assert file.stats.windows == 1 and not file.assembler.segments
 
 
+def test_live_input_that_never_lets_up_does_not_starve_a_file(tiny):
+    engine, options = tiny._engine, tiny._defaults.changed({"language": "en", "batch_size": 2})
+    scheduler = Scheduler(engine.new_batch(options))
+    live = engine.open_live(engine.prepare(options.for_live()), None)
+    file = engine.open(sample("yes.wav"), engine.prepare(options), Reading())
+    scheduler.add(file)
+    scheduler.add(live)
+    live.source.feed(np.tile(np.concatenate([sample("yes.wav"), sample("yes.wav"), silence(1)]), 20))
+    while not file.assembler.segments:
+        assert scheduler.step()
+    assert 8 <= live.stats.windows < 16
+
+
 @pytest.mark.parametrize(
     ("chunk", "message"),
-    [(b"ab", "frombuffer"), (np.zeros((9, 2)), "one channel"), ([np.nan], "NaN"), ("a", "not audio")],
+    [
+        (b"ab", "frombuffer"),
+        (np.zeros((9, 2)), "one channel"),
+        ([np.nan], "NaN"),
+        ("a", "not audio"),
+        ([900, -1200], "int16"),
+    ],
 )
 def test_a_bad_chunk_is_named_and_the_session_goes_on(tiny, chunk, message):
     session = tiny.live(language="en")

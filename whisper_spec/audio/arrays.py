@@ -87,6 +87,8 @@ def chunk_samples(chunk: Any) -> Samples:
         array = array.ravel()
     if array.ndim != 1:
         raise AudioError(f"live input is one channel, (samples,), not {array.shape}. Choose one, or take their mean")
+    if array.dtype == np.int64 and array.any() and np.abs(array).max() < 2**31:  # scaled by its type, it is silence
+        raise AudioError("a list of integers, or int64, does not tell its scale. For 16-bit PCM, give numpy.int16")
     samples = array.astype(np.float32)
     if array.dtype.kind != "f":
         full_scale = 2.0 ** (8 * array.itemsize - 1)

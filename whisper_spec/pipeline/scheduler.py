@@ -15,6 +15,8 @@ from whisper_spec.pipeline.recording import Recording
 from whisper_spec.system.memory import is_out_of_memory
 from whisper_spec.window import Window
 
+_MAX_LIVE_IN_A_ROW = 8  # windows; then a file gets one, or busy sessions would hold it up for ever
+
 
 class Scheduler:
     """A free row goes to live input first, then to the recording that holds the fewest, and among those to the one
@@ -32,6 +34,7 @@ class Scheduler:
         self._in_batch: dict[Window, Recording] = {}
         self._queue: deque[tuple[Window, Recording]] = deque()  # child windows, and those that lost their rows
         self._suspects: set[Window] = set()  # they shared a batch that failed, and go one at a time
+        self._n_live_in_a_row = 0
 
     def add(self, recording: Recording) -> None:
         self._recordings.append(recording)
@@ -66,11 +69,15 @@ class Scheduler:
             if entry is None:
                 break
             window, recording = entry
+            self._n_live_in_a_row = self._n_live_in_a_row + 1 if recording.is_live else 0
             self._in_batch[window] = recording
             newcomers.append(window)
         return newcomers
 
     def _next_window(self) -> tuple[Window, Recording] | None:
+        is_files_turn = self._n_live_in_a_row >= _MAX_LIVE_IN_A_ROW and not self._holds_a_file()
+        if is_files_turn and (entry := self._next_of_known(is_live=False)):
+            return entry
         if entry := self._next_of_known(is_live=True):
             return entry
         if self._must_yield_to_live():
@@ -95,6 +102,9 @@ class Scheduler:
                 self._recordings.append(recording)
                 return window, recording
         return None
+
+    def _holds_a_file(self) -> bool:
+        return any(not recording.is_live for recording in self._in_batch.values())
 
     def _must_yield_to_live(self) -> bool:
         """Files leave a row free for live input, and start no encoder pass while it is being decoded."""
