@@ -95,7 +95,8 @@ def server(manifest: Path, model: str, limit: int, sessions: str) -> None:
     """The lag with several Realtime sessions at once, each of which talks throughout."""
     counts = [int(count) for count in sessions.split(",")]
     command = [sys.executable, "-m", "whisper_spec", "serve", "--port", "0", "--model", model, "--language", "en"]
-    process: Any = subprocess.Popen([*command, "--max-sessions", str(max(counts))], stderr=subprocess.PIPE, text=True)
+    command += ["--no-access-log", "--max-sessions", str(max(counts))]
+    process: Any = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     try:
         url = process.stderr.readline().split()[-1].replace("http", "ws", 1) + "/realtime?intent=transcription"
         for count in counts:

@@ -80,7 +80,7 @@ def benchmark(folder: Path, model: str, n_files: int, n_requests: int, n_clients
     alone, crowd = [("whole", file) for file in files], [(kind, files[i % n_files]) for i, kind in enumerate(kinds)]
 
     server: Any = subprocess.Popen(
-        [*_PROGRAM, "serve", "--port", "0", "--model", model], stderr=subprocess.PIPE, text=True
+        [*_PROGRAM, "serve", "--port", "0", "--no-access-log", "--model", model], stderr=subprocess.PIPE, text=True
     )
     try:
         client = openai.OpenAI(base_url=server.stderr.readline().split()[-1], api_key="none", max_retries=0)

@@ -30,6 +30,7 @@ class Request:
     later_context: list[int]  # for windows after the first
     replacements: Replacements = field(default_factory=Replacements)
     keeps_encodings: bool = False  # for a caller that takes them from the trace
+    prompt_warning: str | None = None  # of what did not fit in the context
 
     def after_first_window(self) -> "Request":
         return replace(self.without_prefix(), context=self.later_context)

@@ -17,11 +17,10 @@ KEY = "sesame"
 
 
 @contextmanager
-def serving(*flags, model="tiny"):
+def serving(*flags, model="tiny", environment=(), stdout=subprocess.DEVNULL):
     command = [*PROGRAM, "serve", "--port", "0", "--model", str(model), "--device", "cpu", *map(str, flags)]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"WHISPER_SPEC_API_KEY": KEY}
-    ) as run:
+    environment = os.environ | {"WHISPER_SPEC_API_KEY": KEY} | dict(environment)
+    with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True, env=environment) as run:
         try:
             (url,) = re.findall(r"http://127\.0\.0\.1:\d+/v1", run.stderr.readline())
             yield run, openai.OpenAI(base_url=url, api_key=KEY, max_retries=0)

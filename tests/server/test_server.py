@@ -2,7 +2,6 @@
 
 import io
 import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -10,7 +9,6 @@ import numpy as np
 import openai
 import pytest
 import soundfile
-from starlette.requests import ClientDisconnect
 
 from tests.server.serving import KEY, metric, serving, wait_for_metric
 from tests.support.jobs import write_talk
@@ -19,7 +17,6 @@ from tests.support.moonshine import moonshine_folder
 from tests.support.speech import RATE, SAMPLES, sample, silence
 from whisper_spec import Transcriber
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.server.admission import Limits, check_duration
 from whisper_spec.transcript.formats import render
 
 HELLO, PLACES = SAMPLES / "hello.wav", 4
@@ -140,10 +137,9 @@ def test_damaged_audio_is_refused_or_its_loss_is_told(client):
     assert "truncated" in warning
 
 
-def test_a_hang_up_stops_the_check_of_an_uploads_length():
-    (hung_up := threading.Event()).set()
-    with HELLO.open("rb") as file, pytest.raises(ClientDisconnect):
-        check_duration(file, False, Limits(2**20, 60, 1), hung_up)
+def test_no_page_of_another_origin_may_read_an_answer_by_default(client):
+    answer = httpx.get(f"{client.base_url}models", headers=AUTHORISED | {"Origin": "https://app.example"})
+    assert "access-control-allow-origin" not in answer.headers
 
 
 def test_an_empty_key_is_refused(cli, monkeypatch):
@@ -163,8 +159,10 @@ def test_limits_hold_when_no_header_states_the_size_or_the_length(client, tmp_pa
     headers = AUTHORISED | {"Content-Type": "multipart/form-data; boundary=x"}
     chunks = iter([start, *[bytes(2**20)] * 13])
     assert httpx.post(f"{client.base_url}audio/transcriptions", content=chunks, headers=headers).status_code == 413
-    with pytest.raises(openai.APIStatusError, match=r"413.*6 minutes"):
-        transcribe(client, write_media(tmp_path / "long.aac", [[(0, silence(365))]], "aac"))
+    headerless = write_media(tmp_path / "long.aac", [[(0, silence(365))]], "aac")
+    for stream in (False, True):
+        with pytest.raises(openai.APIStatusError, match=r"413.*6 minutes"):
+            transcribe(client, headerless, stream=stream)
 
 
 @pytest.mark.slow

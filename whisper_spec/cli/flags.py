@@ -27,7 +27,7 @@ def _respell(arguments: list[str], switches: Container[str]) -> list[str]:
     respelled: list[str] = []
     for argument in arguments:
         name, equals, value = argument.partition("=")
-        is_prompt_text = respelled[-1:] == ["--initial-prompt"]
+        is_prompt_text = bool(respelled) and respelled[-1] in ("--initial-prompt", "--prefix")
         if name.startswith("--") and not is_prompt_text:
             name = name.replace("_", "-")
         words = [name, value] if equals and name in switches else [name + equals + value]
@@ -43,7 +43,7 @@ def _respell(arguments: list[str], switches: Container[str]) -> list[str]:
     return respelled
 
 
-class _NumberOrNone(click.ParamType):
+class NumberOrNone(click.ParamType):
     name = "number"
 
     def __init__(self, kind: type) -> None:
@@ -59,7 +59,7 @@ def _flag(name: str, default: Any, spec: Spec) -> Callable[[Function], Function]
     flag = name.replace("_", "-")
     if spec.kind is bool:
         return click.option(f"--{flag}/--no-{flag}", default=default, help=spec.help, show_default=default)
-    kind = _NumberOrNone(spec.kind) if spec.kind in (int, float) and not spec.many else click.STRING
+    kind = NumberOrNone(spec.kind) if spec.kind in (int, float) and not spec.many else click.STRING
     metavar = "|".join(spec.choices) or spec.metavar
     return click.option(f"--{flag}", type=kind, default=default, help=spec.help, metavar=metavar, show_default=True)
 
@@ -73,6 +73,15 @@ def flags_of(*groups: Any, without: Container[str] = ()) -> Callable[[Function],
         return function
 
     return decorate
+
+
+def from_environment(command: click.Command) -> click.Command:
+    """Lets WHISPER_SPEC_MAX_MINUTES stand for --max-minutes, and so on."""
+    for param in command.params:
+        if isinstance(param, click.Option):
+            param.envvar = f"WHISPER_SPEC_{param.name}".upper()
+            param.show_envvar = True  # in --help, and in the error for a wrong value
+    return command
 
 
 def output_flags(function: Function) -> Function:

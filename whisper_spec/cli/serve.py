@@ -7,13 +7,14 @@ from typing import Any
 import click
 
 from whisper_spec.cli.extras import require_extra
-from whisper_spec.cli.flags import Command, flags_of
+from whisper_spec.cli.flags import Command, flags_of, from_environment
 from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 
 _PER_RECORDING_OPTIONS = {"task", "word_timestamps", "split_channels", "audio_track", "clip_timestamps", "draft_text"}
 
 
+@from_environment
 @click.command(cls=Command)
 @click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 opens it to the network.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one.")
@@ -38,7 +39,15 @@ _PER_RECORDING_OPTIONS = {"task", "word_timestamps", "split_channels", "audio_tr
     show_default=True,
     help="Of a live session's audio that waits for the model.",
 )
-@click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may open a Realtime session.")
+@click.option(
+    "--keep-alive-seconds",
+    type=click.FloatRange(0.01),
+    default=15,
+    show_default=True,
+    help="Send a comment on a streamed answer that has been silent for this long.",
+)
+@click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may call the server.")
+@click.option("--access-log/--no-access-log", default=True, help="A line for each request, on standard output.")
 @click.option("--wyoming-port", type=click.IntRange(0, 65535), help="Also serve Home Assistant, usually on 10300.")
 @click.option("--wyoming-host", help="By default 127.0.0.1, whatever --host is: the protocol has no login.")
 @flags_of(ModelOptions, DecodeOptions, without=_PER_RECORDING_OPTIONS)
@@ -52,7 +61,9 @@ def serve(
     max_message_mb: int,
     max_idle_seconds: float,
     max_buffered_seconds: int,
+    keep_alive_seconds: float,
     allow_origin: tuple[str, ...],
+    access_log: bool,
     wyoming_port: int | None,
     wyoming_host: str | None,
     **given: Any,
@@ -61,7 +72,7 @@ def serve(
     model_options, options = split_options(given)
     api_key = _api_key()
     require_extra("server", "The server", "fastapi", "uvicorn", "python_multipart", "prometheus_client", "websockets")
-    origins = tuple(map(_origin, allow_origin))
+    origins = _origins(allow_origin)
     wyoming_address = None
     if wyoming_port is not None:
         require_extra("wyoming", "--wyoming-port", "wyoming")
@@ -70,20 +81,32 @@ def serve(
     elif wyoming_host:
         raise OptionError("--wyoming-host needs a port. Add --wyoming-port 10300.")
 
+    from whisper_spec.server.access_log import log_to_standard_output
     from whisper_spec.server.admission import Limits, SessionLimits
     from whisper_spec.server.process import run_server
 
     limits = Limits(
-        upload_bytes=max_upload_mb * 2**20, seconds=max_minutes * 60, requests=max_requests, api_key=api_key
+        upload_bytes=max_upload_mb * 2**20,
+        seconds=max_minutes * 60,
+        requests=max_requests,
+        keep_alive_seconds=keep_alive_seconds,
+        api_key=api_key,
+        origins=origins,
     )
     session_limits = SessionLimits(
         sessions=max_sessions,
         message_bytes=max_message_mb * 2**20,
         idle_seconds=max_idle_seconds,
         buffered_seconds=max_buffered_seconds,
-        origins=origins,
     )
+    if access_log:
+        log_to_standard_output()
     run_server((host, port), wyoming_address, model_options, options, limits, session_limits)
+
+
+def _origins(values: tuple[str, ...]) -> tuple[str, ...]:
+    urls = " ".join(values).replace(",", " ").split()
+    return tuple(map(_origin, urls))
 
 
 def _origin(url: str) -> str:

@@ -11,6 +11,7 @@ from whisper_spec.archive.plan import Input, Plan
 from whisper_spec.cli.extras import require_extra
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions, writable_output_file
+from whisper_spec.cli.openai_flags import as_our_options, openai_whisper_flags
 from whisper_spec.cli.output import report_error
 from whisper_spec.errors import AudioError, OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
@@ -32,6 +33,7 @@ from whisper_spec.transcript.layout import laid_out
     help="Share the job out on a Ray cluster. With no address, on a new one on this machine.",
 )
 @flags_of(ModelOptions, DecodeOptions, SubtitleOptions)
+@openai_whisper_flags
 def transcribe(
     files: tuple[str, ...],
     output_dir: Path | None,
@@ -46,6 +48,7 @@ def transcribe(
     With --output-dir, running it again skips what is done and goes on where it stopped."""
     inputs = find_inputs(files)
     formats = output_formats(output_format, output_dir, output_file, len(inputs))
+    given = as_our_options(given)
     layout_flags = {name: given.pop(name) for name in SubtitleOptions.specs()}
     layout = SubtitleOptions(**layout_flags)
     context = click.get_current_context()

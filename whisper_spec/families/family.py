@@ -41,6 +41,13 @@ class Pairing(NamedTuple):
     token_ids: list[int] | None = None  # see `Backend.load`
 
 
+class Context(NamedTuple):
+    """The text that is shown before every window."""
+
+    tokens: list[int]
+    warning: str | None = None  # of what did not fit
+
+
 class Family(ABC):
     """One target checkpoint's conventions. The methods that are not abstract suit a model of one language, with no
     prompt, no timestamps and no known drafts."""
@@ -90,9 +97,8 @@ class Family(ABC):
         """How much of the features is encoded for that much audio, where a table stands for the padding."""
         return None
 
-    def context(self, options: DecodeOptions) -> list[int]:
-        """The text that is shown before every window."""
-        return []
+    def context(self, options: DecodeOptions) -> Context:
+        return Context([])
 
     def candidate_languages(self, options: DecodeOptions) -> Sequence[str]:
         return self.languages

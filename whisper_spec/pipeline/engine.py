@@ -1,6 +1,7 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
 import math
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
@@ -13,7 +14,7 @@ from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.chain import draft_kinds
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.drafts.text_files import read_draft_lines
-from whisper_spec.errors import OptionError
+from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
@@ -66,8 +67,8 @@ class Engine:
         recordings = (self.open(audio, request, reading, trace) for audio in audios)
         return self._run_in_order(recordings, self._batch_shape(options), eager)
 
-    def prepare(self, options: DecodeOptions) -> Request:
-        """Raises if the model cannot do what `options` ask."""
+    def prepare(self, options: DecodeOptions, *, warns: bool = True) -> Request:
+        """Raises if the model cannot do what `options` ask. Without `warns`, the caller tells of a cut prompt."""
         family = self.models.family
         family.check_options(options)
         self.models.backend.check_options(options)
@@ -75,8 +76,17 @@ class Engine:
         context = later_context = family.context(options)
         if options.initial_prompt and not options.carry_initial_prompt:
             later_context = family.context(replace(options, initial_prompt=None))
-        replacements = read_replacements(options.replace)
-        return Request(options, self._uses_padding_table(options), context, draft_inputs, later_context, replacements)
+        if context.warning and warns:
+            warnings.warn(context.warning, WhisperSpecWarning, stacklevel=2)
+        return Request(
+            options,
+            self._uses_padding_table(options),
+            context.tokens,
+            draft_inputs,
+            later_context.tokens,
+            read_replacements(options.replace),
+            prompt_warning=context.warning,
+        )
 
     def detect_language(self, audio: Audio, options: DecodeOptions, sample_rate: int | None) -> dict[str, float]:
         """One language in `options` is a default for transcribing, and no limit here; several are."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from whisper_spec.audio.ahead import ReadAhead
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.joiner import join
+from whisper_spec.audio.length_limit import LengthLimit, LimitedReader
 from whisper_spec.audio.source import Audio, name_of, open_audio
 from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.errors import AudioError, WhisperSpecError, first_line
@@ -44,6 +45,7 @@ class Reading:
     sample_rate: int | None = None  # of an array
     ahead: int = 0  # cuts, made in a thread of their own; about 4% of the time on two cores
     waits: bool = True  # if not, it says "nothing yet" while that thread works
+    limit: LengthLimit | None = None
 
 
 class FileSource:
@@ -62,7 +64,7 @@ class FileSource:
         self._waits = reading.waits
         self._next: Cut | None = None
         self._is_closed = False
-        self._cuts = ReadAhead(self._read(audio, options, reading.sample_rate), reading.ahead)
+        self._cuts = ReadAhead(self._read(audio, options, reading), reading.ahead)
 
     def take(self) -> Cut | None:
         self._fetch(wait=self._waits)
@@ -92,8 +94,9 @@ class FileSource:
         if self._next is None:
             self.close()
 
-    def _read(self, audio: Audio, options: DecodeOptions, sample_rate: int | None) -> Generator[Cut, None, None]:
-        with open_audio(audio, sample_rate, options.audio_track) as reader:
+    def _read(self, audio: Audio, options: DecodeOptions, reading: Reading) -> Generator[Cut, None, None]:
+        with open_audio(audio, reading.sample_rate, options.audio_track) as opened:
+            reader = LimitedReader(opened, reading.limit) if reading.limit else opened
             self.declared_seconds = reader.declared_seconds
             self.notices = reader.notices
             stream = ExcerptStream(reader, options, lambda: not self._is_closed)

@@ -4,19 +4,19 @@ import asyncio
 import ipaddress
 import secrets
 from dataclasses import dataclass
-from threading import Event
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
 from starlette.datastructures import FormData
-from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.requests import HTTPConnection, Request
 from starlette.types import Message
 
-from whisper_spec.audio.features import SAMPLE_RATE
+from whisper_spec.audio.length_limit import LengthLimit
 from whisper_spec.audio.source import open_audio
 from whisper_spec.server.errors import ApiError
 
 _FIELD_BYTES = 2**16  # also the allowance for all that a form holds beside its file
+_MAX_FIELDS = 512  # each keyword is one
 _STALL_SECONDS = 60
 _KEY_SUBPROTOCOL = "openai-insecure-api-key."  # a browser can set no header on a WebSocket
 
@@ -26,7 +26,9 @@ class Limits:
     upload_bytes: int
     seconds: float
     requests: int
+    keep_alive_seconds: float
     api_key: str | None = None
+    origins: tuple[str, ...] = ()  # of the pages that may call the server
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,6 @@ class SessionLimits:
     message_bytes: int
     idle_seconds: float
     buffered_seconds: float
-    origins: tuple[str, ...] = ()  # of the pages that may open one
 
 
 def check_key(connection: HTTPConnection, limits: Limits) -> None:
@@ -100,24 +101,11 @@ async def read_form(request: Request, limits: Limits) -> FormData:
     if not content_type.startswith("multipart/form-data"):
         raise ApiError(400, "Send the recording as the field `file` of a multipart form.", "file")
     limited_request = Request(request.scope, receive)
-    return await limited_request.form(max_files=1, max_fields=64, max_part_size=_FIELD_BYTES)
+    return await limited_request.form(max_files=1, max_fields=_MAX_FIELDS, max_part_size=_FIELD_BYTES)
 
 
-def check_duration(file: BinaryIO, split_channels: bool, limits: Limits, disconnected: Event) -> None:
-    """A header may be absent or wrong, so the file is also decoded, for about 1% of the time that it will take."""
-
-    def check(seconds: float) -> None:
-        if disconnected.is_set():
-            raise ClientDisconnect
-        if seconds > limits.seconds:
-            counted = ", counting each channel" if split_channels else ""
-            message = f"The recording is over this server's limit of {limits.seconds / 60:g} minutes{counted}."
-            raise ApiError(413, message, "file", "audio_too_long")
-
+def check_header(file: BinaryIO, limit: LengthLimit) -> None:
+    """Refuses what is not audio, or says that it is too long. The rest is found out as it is transcribed."""
     with open_audio(file) as reader:
-        check(reader.declared_seconds or 0)
-        n_samples = 0
-        for block in reader.blocks():
-            n_samples += block.size if split_channels else block.shape[1]
-            check(n_samples / SAMPLE_RATE)
+        limit.check(reader.declared_seconds or 0)
     file.seek(0)

@@ -5,6 +5,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
+from whisper_spec.audio.length_limit import TooLongError
 from whisper_spec.errors import AudioError, OptionError
 
 _TYPES = {429: "rate_limit_error", 500: "server_error"}
@@ -25,6 +26,8 @@ class ApiError(Exception):
                 return error
             case HTTPException():
                 return cls(error.status_code, error.detail)
+            case TooLongError():
+                return cls(413, str(error), "file", "audio_too_long")
             case AudioError():
                 _, _, cause = str(error).partition(": ")  # the name before it is the temporary file's
                 return cls(400, f"Cannot read the file: {cause}", "file", "invalid_audio")

@@ -6,23 +6,23 @@ import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
-from functools import partial
+from dataclasses import replace
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
-from whisper_spec.server.admission import Limits, check_duration, check_key, read_form
+from whisper_spec.audio.length_limit import LengthLimit
+from whisper_spec.server.admission import Limits, check_header, check_key, read_form
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.metrics import Metrics
 from whisper_spec.server.request import TranscriptionRequest, parse_request
-from whisper_spec.server.responses import build_response, server_sent_events
+from whisper_spec.server.responses import build_response, build_stream
 from whisper_spec.server.service import Event, QueuedRequest, Service, threadsafe_put
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
 
 _CLIENT_CLOSED_REQUEST = 499  # as nginx counts it
-_STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy holds the deltas back
 _log = logging.getLogger(__name__)
 
 
@@ -33,7 +33,7 @@ class RequestHandler:
         self._service = service
         self._limits = limits
         self._n_active = 0
-        self._duration_checks = ThreadPoolExecutor(limits.requests)  # one each, so no short file waits for long ones
+        self._header_checks = ThreadPoolExecutor(limits.requests)  # one each, so no file waits for another
         self._relays: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
         self._metrics = metrics
         self._metrics.active.set_function(lambda: self._n_active)
@@ -49,15 +49,23 @@ class RequestHandler:
             return failure.response()
 
         if request.stream:
-            body = server_sent_events(events)
-            return StreamingResponse(body, headers=_STREAM_HEADERS, media_type="text/event-stream")
-        *_, last_event = [event async for event in events]
+            return await self._stream(request, events)
+        while isinstance(last_event := await events.get(), Segment):
+            pass
         if isinstance(last_event, Transcript):
             return await asyncio.to_thread(build_response, last_event, request)
         assert isinstance(last_event, Exception)
         return ApiError.of(last_event).response()
 
-    async def _enqueue(self, http_request: Request, task: str) -> tuple[TranscriptionRequest, AsyncIterator[Event]]:
+    async def _stream(self, request: TranscriptionRequest, events: asyncio.Queue[Event]) -> Response:
+        """The status waits for the first thing to send, so that audio that fails before then gets its own."""
+        seconds = self._limits.keep_alive_seconds
+        first_event = await _next_event(events, seconds)
+        if isinstance(first_event, Exception):
+            return ApiError.of(first_event).response()
+        return build_stream(_until_last(first_event, events, seconds), request)
+
+    async def _enqueue(self, http_request: Request, task: str) -> tuple[TranscriptionRequest, asyncio.Queue[Event]]:
         if self._n_active >= self._limits.requests:
             raise ApiError(429, "The queue is full. Try again shortly.", code="rate_limit_exceeded")
         async with AsyncExitStack() as resources:
@@ -73,16 +81,20 @@ class RequestHandler:
             resources.callback(watcher.cancel)
 
             prepared = await asyncio.to_thread(self._service.prepare, request.options)
-            check = partial(check_duration, request.file, request.options.split_channels, self._limits, disconnected)
-            await asyncio.get_running_loop().run_in_executor(self._duration_checks, check)
+            if prepared.prompt_warning:
+                request = replace(request, warnings=(prepared.prompt_warning, *request.warnings))
+            limit = LengthLimit(self._limits.seconds, request.options.split_channels)
+            await asyncio.get_running_loop().run_in_executor(self._header_checks, check_header, request.file, limit)
 
             from_service: asyncio.Queue[Event] = asyncio.Queue()
             to_client: asyncio.Queue[Event] = asyncio.Queue()
-            self._service.submit(QueuedRequest(request.file, prepared, threadsafe_put(from_service), disconnected))
+            self._service.submit(
+                QueuedRequest(request.file, prepared, limit, threadsafe_put(from_service), disconnected)
+            )
             relay = asyncio.create_task(self._relay(from_service, to_client, resources.pop_all()))
             self._relays.add(relay)
             relay.add_done_callback(self._relays.discard)
-            return request, _until_last(to_client)
+            return request, to_client
 
     async def _relay(
         self, from_service: asyncio.Queue[Event], to_client: asyncio.Queue[Event], resources: AsyncExitStack
@@ -118,7 +130,17 @@ async def _watch_for_disconnect(http_request: Request, disconnected: threading.E
             return
 
 
-async def _until_last(events: asyncio.Queue[Event]) -> AsyncIterator[Event]:
-    while isinstance(event := await events.get(), Segment):
+async def _next_event(events: asyncio.Queue[Event], seconds: float) -> Event | None:
+    """None if there is none within that time."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await events.get()
+    except TimeoutError:
+        return None
+
+
+async def _until_last(event: Event | None, later: asyncio.Queue[Event], seconds: float) -> AsyncIterator[Event | None]:
+    while event is None or isinstance(event, Segment):
         yield event
+        event = await _next_event(later, seconds)
     yield event

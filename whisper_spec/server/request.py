@@ -1,18 +1,22 @@
 """A request's fields, checked. None of them can name a model to load, a path or a URL."""
 
-from collections.abc import Collection, Container, Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from starlette.datastructures import FormData, UploadFile
 
 from whisper_spec.errors import OptionError
+from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions
 from whisper_spec.server.errors import ApiError
+from whisper_spec.server.model_names import DIARIZING_MODEL, ModelNames
 
 _FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
 _GRANULARITIES = ("segment", "word")
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
+_WITHOUT_EFFECT = ("chunking_strategy", "known_speaker_names", "known_speaker_references")
 
 
 @dataclass(frozen=True)
@@ -22,19 +26,21 @@ class TranscriptionRequest:
     response_format: str
     granularities: frozenset[str]
     stream: bool
+    tells_languages: bool  # OpenAI's answer has them for one of its models
+    warnings: tuple[str, ...]  # those that are known before any audio is read
 
 
-def check_model(name: str, served: Container[str]) -> None:
-    if name not in served:
-        raise ApiError(404, f"The model {name!r} is not served here. Use whisper-1.", "model", "model_not_found")
-
-
-def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: Container[str]) -> TranscriptionRequest:
-    """Fields that OpenAI has for its other models are passed over."""
+def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: ModelNames) -> TranscriptionRequest:
     upload = form.get("file")
     if not isinstance(upload, UploadFile):
         raise ApiError(400, "The field `file` must hold the recording itself, not a name or a URL.", "file")
-    check_model(_text(form, "model") or "whisper-1", served)
+    model = _text(form, "model")
+    if model != DIARIZING_MODEL:  # it labels speakers only in diarized_json, which is refused
+        served.check(model)
+    if included := _texts(form, "include"):
+        message = f"include[]={included[0][:80]} is not supported by this server. Leave it out."
+        hint = "verbose_json has an avg_logprob for each segment."
+        raise ApiError(400, f"{message} {hint}", "include", "unsupported_parameter")
 
     response_format = _choice("response_format", _text(form, "response_format") or "json", _FORMATS)
     granularities = _granularities(form)
@@ -44,23 +50,39 @@ def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: Co
     if stream and response_format not in ("json", "text"):
         raise ApiError(400, "A stream carries text alone. Use response_format json or text.", "stream")
 
+    languages = _texts(form, "languages")
     changes = {
         "task": task,
         "word_timestamps": "word" in granularities or response_format in ("srt", "vtt"),
         "split_channels": _switch(form, "split_channels"),
         "initial_prompt": _text(form, "prompt") or defaults.initial_prompt,
         "temperature": _temperature(form, defaults.temperature),
-        "language": _text(form, "language") or defaults.language,
+        "language": ",".join(filter(None, [_text(form, "language"), *languages])) or defaults.language,
+        "glossary": _texts(form, "keywords") + read_glossary(defaults),  # what does not fit is cut from the end
     }
     try:
         options = defaults.changed(changes)
     except OptionError as error:  # the other fields have been checked
-        raise ApiError(400, str(error), "language") from error
-    return TranscriptionRequest(upload.file, options, response_format, granularities, stream)
+        raise ApiError(400, str(error), "languages" if languages else "language") from error
+    tells_languages = model == "gpt-transcribe" and task == "transcribe"
+    warnings = _fields_without_effect(form)
+    return TranscriptionRequest(upload.file, options, response_format, granularities, stream, tells_languages, warnings)
 
 
 def _text(form: FormData, name: str) -> str:
     return str(form.get(name, "")).strip()
+
+
+def _texts(form: FormData, name: str) -> list[str]:
+    values = form.getlist(f"{name}[]") + form.getlist(name)
+    return [text for value in values if (text := str(value).strip())]
+
+
+def _fields_without_effect(form: FormData) -> tuple[str, ...]:
+    given = {name.partition("[")[0] for name in form}
+    if _text(form, "chunking_strategy") == "auto":  # leaves the cuts to the server
+        given.remove("chunking_strategy")
+    return tuple(f"{name} has no effect on this server." for name in _WITHOUT_EFFECT if name in given)
 
 
 def _choice(name: str, value: str, choices: Collection[str]) -> str:
@@ -76,22 +98,26 @@ def _switch(form: FormData, name: str) -> bool:
 
 def _granularities(form: FormData) -> frozenset[str]:
     name = "timestamp_granularities"
-    values = form.getlist(f"{name}[]") + form.getlist(name)
+    values = _texts(form, name)
     if not values:
         return frozenset({"segment"})
-    return frozenset(_choice(name, str(value), _GRANULARITIES) for value in values)
+    return frozenset(_choice(name, value, _GRANULARITIES) for value in values)
 
 
-def _temperature(form: FormData, default: float) -> float:
+def _temperature(form: FormData, default: float | Sequence[float]) -> float | Sequence[float]:
+    """It is where the ladder starts. Where the server has a ladder of its own, the higher rungs are kept."""
     text = _text(form, "temperature")
     if not text:
         return default
     try:
-        if 0 <= float(text) <= 1:
-            return float(text)
+        start = float(text)
     except ValueError:
-        pass
-    raise ApiError(400, f"temperature must be a number from 0 to 1, not {text!r}.", "temperature")
+        start = math.nan
+    if not 0 <= start <= 1:
+        raise ApiError(400, f"temperature must be a number from 0 to 1, not {text!r}.", "temperature")
+    if isinstance(default, Sequence):
+        return (start, *(rung for rung in default if rung > start))
+    return start
 
 
 def prompt_with_terms(prompt: str | None, terms: Sequence[str] | None) -> str | None:

@@ -2,11 +2,13 @@
 
 import json
 import math
-from collections.abc import AsyncIterator
+import string
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict
 from typing import Any
+from urllib.parse import quote
 
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 
 from whisper_spec.languages import NAMES
 from whisper_spec.options import SubtitleOptions
@@ -17,12 +19,53 @@ from whisper_spec.transcript.formats import render
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
 
+WARNING_HEADER = "x-whisper-spec-warning"
+_MAX_WARNING_BYTES = 800  # encoding may triple them, and nginx takes 4 kB of headers
+_PLAIN_IN_HEADER = " " + string.punctuation.replace("%", "")
+_STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy holds the deltas back
+
 
 def build_response(transcript: Transcript, request: TranscriptionRequest) -> Response:
+    response = _formatted(transcript, request)
+    response.headers.update(_warning_header(_warnings(transcript, request)))
+    return response
+
+
+def build_stream(events: AsyncIterator[Event | None], request: TranscriptionRequest) -> Response:
+    """None among the events stands for a while without one."""
+    headers = _STREAM_HEADERS | _warning_header(request.warnings)
+    return StreamingResponse(_server_sent_events(events, request), headers=headers, media_type="text/event-stream")
+
+
+def _warnings(transcript: Transcript, request: TranscriptionRequest) -> list[str]:
+    return [*request.warnings, *transcript.warnings]
+
+
+def _warning_header(warnings: Sequence[str]) -> dict[str, str]:
+    """For the formats whose body has no place for them. Percent-encoded, since one may quote the client."""
+    if not warnings:
+        return {}
+    text = " ".join(warnings).encode(errors="replace")
+    if len(text) > _MAX_WARNING_BYTES:
+        text = text[:_MAX_WARNING_BYTES].decode(errors="ignore").encode() + b"..."
+    return {WARNING_HEADER: quote(text, safe=_PLAIN_IN_HEADER)}
+
+
+def _text_body(transcript: Transcript, request: TranscriptionRequest) -> dict[str, Any]:
+    body: dict[str, Any] = {"text": transcript.text}
+    if request.tells_languages:
+        codes = dict.fromkeys(segment.language for segment in transcript.segments)
+        body["languages"] = [{"code": code} for code in codes]
+    if warnings := _warnings(transcript, request):
+        body["warnings"] = warnings
+    return body
+
+
+def _formatted(transcript: Transcript, request: TranscriptionRequest) -> Response:
     usage = {"type": "duration", "seconds": math.ceil(transcript.duration)}
     match request.response_format:
         case "json":
-            return JSONResponse({"text": transcript.text, "usage": usage})
+            return JSONResponse({**_text_body(transcript, request), "usage": usage})
         case "verbose_json":
             return JSONResponse({**_verbose_body(transcript, request), "usage": usage})
         case "text" if request.options.split_channels:
@@ -39,10 +82,8 @@ def _verbose_body(transcript: Transcript, request: TranscriptionRequest) -> dict
         "task": task,
         "language": NAMES[language].lower() if language else "",
         "duration": transcript.duration,
-        "text": transcript.text,
+        **_text_body(transcript, request),
     }
-    if transcript.warnings:
-        body["warnings"] = transcript.warnings
     if "segment" in request.granularities:
         body["segments"] = [_segment_fields(segment) for segment in transcript.segments]
     if "word" in request.granularities:
@@ -64,11 +105,13 @@ def _channel_field(segment: Segment) -> dict[str, int]:
     return {} if segment.channel is None else {"channel": segment.channel}
 
 
-async def server_sent_events(events: AsyncIterator[Event]) -> AsyncIterator[str]:
+async def _server_sent_events(events: AsyncIterator[Event | None], request: TranscriptionRequest) -> AsyncIterator[str]:
     """The deltas add up to the final text, which has no space at either end."""
     trailing_space: str | None = None  # held back until more text follows; None before the first word
     async for event in events:
         match event:
+            case None:
+                yield ": keep-alive\n\n"
             case Segment():
                 if trailing_space is not None:
                     text = trailing_space + event.text
@@ -80,7 +123,7 @@ async def server_sent_events(events: AsyncIterator[Event]) -> AsyncIterator[str]
                 trailing_space = text[len(delta) :]
                 yield _data_line({"type": "transcript.text.delta", "delta": delta, **_channel_field(event)})
             case Transcript():
-                yield _data_line({"type": "transcript.text.done", "text": event.text})
+                yield _data_line({"type": "transcript.text.done", **_text_body(event, request)})
             case Exception():
                 yield _data_line(ApiError.of(event).body())
     yield "data: [DONE]\n\n"

@@ -7,14 +7,15 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, TypeVar
 
 from starlette.requests import ClientDisconnect
 
+from whisper_spec.audio.length_limit import LengthLimit
 from whisper_spec.errors import ModelError
+from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.live_recording import LiveEvent, LiveRecording
@@ -22,6 +23,8 @@ from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.scheduler import Scheduler
 from whisper_spec.pipeline.source import Reading
 from whisper_spec.pipeline.warm_up import warm_up
+from whisper_spec.server.model_names import ModelNames
+from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
 from whisper_spec.window import Request
@@ -40,6 +43,7 @@ class QueuedRequest:
 
     file: BinaryIO  # in use until the last event
     request: Request
+    limit: LengthLimit
     emit: Callable[[Event], None]  # called in the service's thread
     disconnected: threading.Event
 
@@ -76,11 +80,17 @@ def threadsafe_put(events: asyncio.Queue[_Item]) -> Callable[[_Item], None]:
     return put
 
 
+def _with_files_read(options: DecodeOptions) -> DecodeOptions:
+    """So that no request depends on a file that has since been changed or removed."""
+    pairs = read_replacements(options.replace).pairs.values()
+    return options.changed({"glossary": read_glossary(options), "replace": pairs})
+
+
 class Service:
     def __init__(self, model_options: ModelOptions, options: DecodeOptions) -> None:
         """Returns once the models are loaded. That happens in the same thread as the work, because
         a second OpenMP team, even an idle one, makes the first sleep between kernels."""
-        self.defaults = options
+        self.defaults = _with_files_read(options)
         self._queue: queue.SimpleQueue[QueuedRequest | QueuedStream | Literal["wake"] | None] = queue.SimpleQueue()
         self._active: dict[Recording, QueuedRequest] = {}
         self._streams: list[QueuedStream] = []
@@ -95,16 +105,9 @@ class Service:
     def is_alive(self) -> bool:
         return self._thread.is_alive()
 
-    @property
-    def model_names(self) -> list[str]:
-        """OpenAI's name for Whisper, and the loaded model's own."""
-        name = self.engine.models.checkpoint.name
-        label = name.label if name.folder else name.label.partition("@")[0]  # a revision may hold a slash
-        return ["whisper-1", Path(label).name]
-
     def prepare(self, options: DecodeOptions) -> Request:
-        """Raises if the model cannot do what `options` ask."""
-        return self.engine.prepare(options)
+        """Raises if the model cannot do what `options` ask. A cut prompt is not logged: the warning may quote it."""
+        return self.engine.prepare(options, warns=False)
 
     def submit(self, queued: QueuedRequest | QueuedStream) -> None:
         self._queue.put(queued)
@@ -137,6 +140,7 @@ class Service:
         """All that a request could need, so that none loads anything."""
         self.engine = Engine.load(model_options, self.defaults)
         self.engine.prepare(self.defaults)  # a default that cannot work stops the start, not every request
+        self.model_names = ModelNames(self.engine.models.checkpoint.name)
         warm_up(self.engine)
 
     def _step(self, scheduler: Scheduler) -> None:
@@ -172,7 +176,7 @@ class Service:
                 queued.emit(segment)
             if isinstance(recording.error, ModelError):
                 _log.error("A request failed.", exc_info=recording.error)
-            if update.done:
+            if update.done or recording.error:
                 last_event = recording.error or recording.transcript()
                 self._end(recording, last_event, scheduler)
 
@@ -184,7 +188,8 @@ class Service:
         with suppress(queue.Empty):
             while queued := self._queue.get(timeout=timeout):
                 if isinstance(queued, QueuedRequest):
-                    recording = self.engine.open(queued.file, queued.request, _READING)
+                    reading = replace(_READING, limit=queued.limit)
+                    recording = self.engine.open(queued.file, queued.request, reading)
                     self._active[recording] = queued
                     scheduler.add(recording)
                 elif isinstance(queued, QueuedStream):

@@ -12,7 +12,7 @@ from whisper_spec.server.admission import SessionLimits
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.metrics import Metrics
 from whisper_spec.server.pcm import PcmDecoder, PcmFormat
-from whisper_spec.server.service import QueuedStream, Service, StreamEnd, StreamEvent, threadsafe_put
+from whisper_spec.server.service import QueuedStream, Service, StreamEnd, StreamEvent, StreamWarning, threadsafe_put
 from whisper_spec.window import Request
 
 _MIN_STREAM_SECONDS = 1.0  # each counts as this much buffered audio, which bounds their number
@@ -76,6 +76,8 @@ class Session:
                 self._metrics.active_streams.dec()
             put((stream, event))
 
+        if request.prompt_warning:
+            emit(StreamWarning(request.prompt_warning))
         self._streams.add(stream)
         self._metrics.active_streams.inc()
         self.service.submit(QueuedStream(recording, emit, stream.dropped))

@@ -13,7 +13,7 @@ from whisper_spec.checkpoints.catalog import Architecture, drafts_for
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.pairing import check_abilities
 from whisper_spec.errors import OptionError
-from whisper_spec.families.family import Attempts, Family, Pairing
+from whisper_spec.families.family import Attempts, Context, Family, Pairing
 from whisper_spec.families.whisper.decoding import WindowDecoding
 from whisper_spec.families.whisper.features import spectrogram_of
 from whisper_spec.families.whisper.pairing import pair
@@ -88,7 +88,7 @@ class Whisper(Family):
         frames = round((seconds + _ENCODED_PADDING_SECONDS) / SECONDS_PER_TIMESTAMP)
         return 2 * min(max(frames, FIRST_FRAME), self.traits.shape.max_source_positions)
 
-    def context(self, options: DecodeOptions) -> list[int]:
+    def context(self, options: DecodeOptions) -> Context:
         return fixed_context(options, self.vocabulary, self.max_length)
 
     def candidate_languages(self, options: DecodeOptions) -> Sequence[str]:

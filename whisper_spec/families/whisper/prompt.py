@@ -1,9 +1,8 @@
 """The text that the model is shown before each window."""
 
-import warnings
 from itertools import chain
 
-from whisper_spec.errors import WhisperSpecWarning
+from whisper_spec.families.family import Context
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.families.whisper.passages import split_pieces
 from whisper_spec.families.whisper.vocabulary import Vocabulary
@@ -20,7 +19,7 @@ def max_context_tokens(max_length: int) -> int:
     return max_length // 2 - 1
 
 
-def fixed_context(options: DecodeOptions, vocabulary: Vocabulary, max_length: int) -> list[int]:
+def fixed_context(options: DecodeOptions, vocabulary: Vocabulary, max_length: int) -> Context:
     """The initial prompt, then as many whole glossary terms as fit."""
     limit = max_context_tokens(max_length)
     prompt = " ".join(str(options.initial_prompt or "").split())
@@ -34,10 +33,9 @@ def fixed_context(options: DecodeOptions, vocabulary: Vocabulary, max_length: in
             losses.append(f"{len(terms) - index} glossary terms, from {term!r} on")
             break
         tokens += more
-    if losses:
-        message = f"The prompt is capped at {limit} tokens, which leaves out {' and '.join(losses)}."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
-    return tokens
+    if not losses:
+        return Context(tokens)
+    return Context(tokens, f"The prompt is capped at {limit} tokens, which leaves out {' and '.join(losses)}.")
 
 
 def prefix_tokens(options: DecodeOptions, vocabulary: Vocabulary) -> list[int]:

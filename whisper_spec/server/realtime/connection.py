@@ -10,16 +10,16 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from whisper_spec.errors import OptionError
 from whisper_spec.server.admission import Limits, check_key, check_origin
 from whisper_spec.server.errors import ApiError
+from whisper_spec.server.model_names import ModelNames
 from whisper_spec.server.realtime.conversation import RealtimeConversation
 from whisper_spec.server.realtime.events import Event, error_event
-from whisper_spec.server.realtime.settings import check_transcription_model
 from whisper_spec.server.sessions import Sessions
 
 
 async def serve_realtime(websocket: WebSocket, sessions: Sessions, limits: Limits) -> None:
     with ExitStack() as resources, suppress(WebSocketDisconnect):
         try:
-            check_origin(websocket, sessions.limits.origins, has_key=bool(limits.api_key))
+            check_origin(websocket, limits.origins, has_key=bool(limits.api_key))
             check_key(websocket, limits)
             _check_intent(websocket, sessions.service.model_names)
             session = resources.enter_context(sessions.admit())
@@ -43,13 +43,13 @@ async def serve_realtime(websocket: WebSocket, sessions: Sessions, limits: Limit
             await websocket.close(WS_1008_POLICY_VIOLATION, error.code)
 
 
-def _check_intent(websocket: WebSocket, served: list[str]) -> None:
+def _check_intent(websocket: WebSocket, served: ModelNames) -> None:
     """A transcription model's name says as much as the intent."""
     model = websocket.query_params.get("model")
     intent = websocket.query_params.get("intent", "transcription" if model else None)
     if intent != "transcription":
         raise ApiError(400, "This server only transcribes. Connect to /v1/realtime?intent=transcription.", "intent")
-    check_transcription_model(model, served)
+    served.check(model)
 
 
 async def _receive(websocket: WebSocket) -> Event | None:

@@ -8,7 +8,7 @@ from whisper_spec.server.errors import ApiError
 from whisper_spec.server.realtime.beta import from_beta, to_beta
 from whisper_spec.server.realtime.buffers import Buffer, ManualBuffer, VadBuffer
 from whisper_spec.server.realtime.events import Event, ItemEvents, error_event, event, new_id
-from whisper_spec.server.realtime.settings import Settings, check_transcription_model
+from whisper_spec.server.realtime.settings import Settings
 from whisper_spec.server.service import StreamEnd, StreamEvent
 from whisper_spec.server.sessions import Session, Stream
 from whisper_spec.window import Request
@@ -30,8 +30,12 @@ class RealtimeConversation:
     def session_event(self, stage: str, is_beta: bool) -> Event:
         identity = {"id": self._id, "object": "realtime.transcription_session"}
         if is_beta:
-            return event(f"transcription_session.{stage}", session=identity | to_beta(self._settings))
-        return event(f"session.{stage}", session=identity | self._settings.described())
+            told = event(f"transcription_session.{stage}", session=identity | to_beta(self._settings))
+        else:
+            told = event(f"session.{stage}", session=identity | self._settings.described())
+        if self._request.prompt_warning:
+            told["warnings"] = [self._request.prompt_warning]
+        return told
 
     async def on_message(self, message: Event) -> list[Event]:
         try:
@@ -98,7 +102,7 @@ class RealtimeConversation:
     async def _update(self, changes: dict[str, Any]) -> None:
         """All of it applies, or none."""
         settings = self._settings.updated(changes)
-        check_transcription_model(settings.audio.input.transcription.model, self._session.service.model_names)
+        self._session.service.model_names.check(settings.audio.input.transcription.model)
         request = await self._session.prepare(settings.options(self._defaults))
         before = (self._request.options, self._settings.pcm_format, self._settings.detects_turns)
         after = (request.options, settings.pcm_format, settings.detects_turns)

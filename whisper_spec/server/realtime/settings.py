@@ -1,6 +1,5 @@
 """A session's settings in OpenAI's form. What is not declared here is refused by name."""
 
-from collections.abc import Collection
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -9,24 +8,13 @@ from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.pcm import PcmFormat
-from whisper_spec.server.request import check_model, prompt_with_terms
+from whisper_spec.server.request import prompt_with_terms
 
 _PCM_FORMATS = {
     "audio/pcm": PcmFormat(24_000, "PCM_16"),
     "audio/pcmu": PcmFormat(8_000, "ULAW"),
     "audio/pcma": PcmFormat(8_000, "ALAW"),
 }
-# Each stands for the loaded model. The one that labels speakers is left out.
-_OPENAI_MODELS = (
-    "gpt-transcribe",
-    "gpt-live-transcribe",
-    "gpt-realtime-whisper",
-    "gpt-4o-transcribe",
-    "gpt-4o-transcribe-latest",
-    "gpt-4o-mini-transcribe",
-    "gpt-4o-mini-transcribe-2025-03-20",
-    "gpt-4o-mini-transcribe-2025-12-15",
-)
 _LEAD_MS = 600  # the cutter keeps this much before speech, so a client that asks for less has it
 _UNSUPPORTED = ("extra_forbidden", "none_required", "too_long")
 
@@ -131,11 +119,6 @@ class Settings(_Fields):
         else:
             del audio_format["rate"]
         return session
-
-
-def check_transcription_model(name: str | None, served: Collection[str]) -> None:
-    if name:
-        check_model(name, (*served, *_OPENAI_MODELS))
 
 
 def _merged(old: Any, new: Any) -> Any:

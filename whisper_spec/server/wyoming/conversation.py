@@ -13,7 +13,7 @@ from wyoming.ping import Ping, Pong
 from whisper_spec.errors import OptionError
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.pcm import PcmFormat
-from whisper_spec.server.request import check_model, prompt_with_terms
+from whisper_spec.server.request import prompt_with_terms
 from whisper_spec.server.service import StreamEnd, StreamEvent, StreamWarning
 from whisper_spec.server.sessions import Session, Stream
 from whisper_spec.server.wyoming.info import info_event
@@ -96,8 +96,7 @@ class WyomingConversation:
             raise _out_of_turn()
         asked, self._asked = self._asked, Transcribe()
         service = self._session.service
-        if asked.name:
-            check_model(asked.name, service.model_names)
+        service.model_names.check(asked.name)
         changes = {
             "language": asked.language or service.defaults.language,
             "initial_prompt": prompt_with_terms(service.defaults.initial_prompt, _terms(asked)),

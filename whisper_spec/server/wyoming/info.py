@@ -13,7 +13,7 @@ _OTHER_CODES = {"no": "nb", "jw": "jv", "tl": "fil"}
 def info_event(service: Service) -> Event:
     languages = list(service.engine.models.family.languages)
     languages += [other for code, other in _OTHER_CODES.items() if code in languages]
-    name = service.model_names[-1]
+    name = service.model_names.own
     model = AsrModel(
         name=name,
         attribution=Attribution(name=name, url=""),
