@@ -40,7 +40,7 @@ _OTHER_NAMES = {
     "farsi": "fa",
     "cmn": "zh",
 }
-_CODES = {code: code for code in NAMES} | {name: code for code, name in NAMES.items()} | _OTHER_NAMES
+CODES = {code: code for code in NAMES} | {name: code for code, name in NAMES.items()} | _OTHER_NAMES
 
 WRITTEN_WITHOUT_SPACES = frozenset({"zh", "ja", "th", "lo", "my", "yue", "km", "bo"})
 UNSPACED_LETTER = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
@@ -53,8 +53,8 @@ def is_unspaced(text: str) -> bool:
 def language_code(name: str) -> str:
     """Whisper's code for `de`, `DE`, `German` or `de-DE`."""
     key = re.split("[-_]", name.strip().lower())[0]
-    if key in _CODES:
-        return _CODES[key]
+    if key in CODES:
+        return CODES[key]
     close = difflib.get_close_matches(key, NAMES.values(), n=1, cutoff=0.75)
     hint = f"Did you mean {close[0].title()}?" if close else "Give a code or an English name, such as de or German."
     raise OptionError(f"Whisper knows no language {name!r}. {hint}")

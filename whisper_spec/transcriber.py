@@ -40,6 +40,23 @@ class Transcriber:
         model_options, self._defaults = split_options(given | {"device": str(device), "backend": backend} | options)
         self._engine = Engine.load(model_options, self._defaults)
 
+    @property
+    def device(self) -> str:
+        return str(self._engine.models.backend.device)
+
+    @property
+    def precision(self) -> str:
+        return self._engine.models.backend.precision
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """The codes of all that the model can write."""
+        return tuple(self._engine.models.family.languages)
+
+    def detokenize(self, tokens: Iterable[int]) -> str:
+        """The text of token ids, such as a segment's."""
+        return self._engine.models.family.detokenize(tokens)
+
     def transcribe(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Transcript:
         (result,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)
         if isinstance(result, WhisperSpecError):

@@ -1,4 +1,4 @@
-"""Each tool in its best greedy mode. A loader imports only its own tool, so that a cold start is fair."""
+"""Each tool, greedy unless its name says so. A loader imports only its own tool, so that a cold start is fair."""
 
 import os
 import re
@@ -42,12 +42,35 @@ def _whisper_spec(setup: Setup, **options: Any) -> Run:
     return run
 
 
-def _faster_whisper(setup: Setup, batch_size: int | None = None, beam_size: int = 1) -> Run:
+def _faster_whisper_model(setup: Setup) -> Any:
     sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # type: ignore[arg-type]  # it needs neither, but would import them
-    from faster_whisper import BatchedInferencePipeline, WhisperModel
+    from faster_whisper import WhisperModel
 
-    model = WhisperModel(f"{setup.converted}/ctranslate2", "cpu", compute_type="int8", cpu_threads=setup.threads)
+    return WhisperModel(f"{setup.converted}/ctranslate2", "cpu", compute_type="int8", cpu_threads=setup.threads)
+
+
+def _compat_model(setup: Setup) -> Any:
+    from whisper_spec.compat.faster_whisper import WhisperModel
+
+    return WhisperModel(setup.model, "cpu", compute_type="int8", cpu_threads=setup.threads)
+
+
+def _with_its_defaults(load_model: Callable[[Setup], Any], setup: Setup) -> Run:
+    """A faster-whisper program that sets nothing: a beam of 5, no VAD, and each window sees the text before it."""
+    model = load_model(setup)
+
+    def run(path: str) -> dict[str, Any]:
+        segments, _ = model.transcribe(path)
+        return {"text": "".join(segment.text for segment in segments)}
+
+    return run
+
+
+def _faster_whisper(setup: Setup, batch_size: int | None = None, beam_size: int = 1) -> Run:
+    model = _faster_whisper_model(setup)
     if batch_size:
+        from faster_whisper import BatchedInferencePipeline
+
         transcribe = partial(BatchedInferencePipeline(model).transcribe, batch_size=batch_size)  # without timestamps
     else:
         transcribe = partial(
@@ -140,6 +163,8 @@ LOADERS: dict[str, Callable[[Setup], Run]] = {
     "whisper-spec-beam-5": partial(_whisper_spec, beam_size=5, best_of=5),
     "whisper-spec-always": partial(_whisper_spec, speculate="always"),
     "whisper-spec-float32": partial(_whisper_spec, speculate="always", precision="float32"),
+    "whisper-spec-compat": partial(_with_its_defaults, _compat_model),
+    "faster-whisper-defaults": partial(_with_its_defaults, _faster_whisper_model),
     "faster-whisper": _faster_whisper,
     "faster-whisper-batch-8": partial(_faster_whisper, batch_size=8),
     "faster-whisper-beam-5": partial(_faster_whisper, beam_size=5),

@@ -17,7 +17,7 @@ VTT_HEADER = "WEBVTT\n\n"
 _OPENS_MARKUP = re.compile(r"[<{\\]|--(?=>)")
 
 
-def _clock(milliseconds: int, decimal_mark: str) -> str:
+def cue_clock(milliseconds: int, decimal_mark: str) -> str:
     seconds, rest = divmod(milliseconds, 1000)
     minutes, seconds = divmod(seconds, 60)
     hours, minutes = divmod(minutes, 60)
@@ -61,7 +61,7 @@ def _blocks(cues: list[Cue], options: SubtitleOptions, decimal_mark: str, escape
         voice = f"<v {escape(cue.voice)}>" if cue.voice else ""
         for start, end, underlined in _highlight_spans(cue, options.highlight_words):
             text = "\n".join(_line(line, escape, underlined) for line in cue.lines)
-            yield f"{_clock(start, decimal_mark)} --> {_clock(end, decimal_mark)}\n{voice}{text}\n\n"
+            yield f"{cue_clock(start, decimal_mark)} --> {cue_clock(end, decimal_mark)}\n{voice}{text}\n\n"
 
 
 def srt_cues(segments: list[Segment], options: SubtitleOptions, first_number: int) -> str:
