@@ -21,9 +21,19 @@ def test_a_voice_under_music_is_found_and_the_music_around_it_is_not(sound, deci
     assert window.speech_seconds() > 0.7 * len(voice) / RATE
 
 
+@pytest.mark.parametrize(("sound", "decibels"), [(hiss, 0), (music, 10), (chords, 10), (chords, 13)])
+def test_cutting_at_short_pauses_keeps_a_covered_voice(sound, decibels):
+    voice = sample("lighthouse.mp3")
+    kept = np.zeros(len(voice), bool)
+    for window in windows(under(sound(43), voice, decibels), pause=0.5):
+        kept[window.first_sample :][: len(window.samples)] = True
+    assert kept[np.abs(voice) > 0.05].mean() > 0.98
+
+
 @pytest.mark.parametrize("sound", [chords, music, hiss, silence])
-def test_sound_without_a_voice_gives_no_window(sound):
-    assert windows(sound(40)) == []
+@pytest.mark.parametrize("pause", [None, 0.5])
+def test_sound_without_a_voice_gives_no_window(sound, pause):
+    assert windows(sound(40), pause=pause) == []
 
 
 @pytest.mark.parametrize(("given", "expected"), [(None, "None 1"), ("0", "0 0")])

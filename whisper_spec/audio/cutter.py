@@ -77,6 +77,8 @@ class Cutter:
         is_full = n_frames >= self._max_frames + _LOOKAHEAD
         if is_full or not self._in_steps:
             return is_full
+        if self._detector and self._detector.is_undecided:
+            return False
         spans = runs(self._speech)
         onset = spans[0][0] if spans else n_frames
         return onset > self._max_lead or (bool(spans) and self._first_long_pause(spans, finishing=False) < n_frames)
@@ -91,7 +93,10 @@ class Cutter:
         new = self._samples[len(self._speech) * FRAME : n_frames * FRAME]
         frames = np.pad(new, (0, n_new * FRAME - len(new))).reshape(n_new, FRAME)
         found = self._detector(frames) if self._detector else np.ones(n_new, np.bool_)
+        n_before = len(self._speech)
         self._speech = np.concatenate([self._speech, found])
+        if self._detector and self._in_steps:  # a step is too short to be sure of a covered voice
+            self._speech[max(n_before - self._detector.n_late_frames, 0) : n_before] = True
 
     def _cut(self, finishing: bool) -> Iterator[Excerpt]:
         """Uses up some of what is held: leading silence, or one excerpt."""

@@ -22,7 +22,9 @@ _MAX_GAIN = 1000.0
 _HOLD_SHARE = 0.7  # of the threshold: speech that has begun goes on above this
 _HOLD_SHARE_IN_BACKGROUND = 0.3  # Silero is seldom sure of a covered voice, and seldom this unsure of music
 _RECALLED_FRAMES = 24  # as far back as a frame's gain and background reach
+_CLEANING_LAG = 3  # frames. The newest cannot be cleaned until more follow: where a step ends, the music leaks through.
 _MIN_SURE_FRAMES = 10  # of a covered voice; a drum can pass for a shorter one
+_MAX_DOUBTFUL_FRAMES = 94  # 3 s, for which a live cut may wait to learn whether a sound is a voice
 
 
 def runs(flags: Flags) -> list[tuple[int, int]]:
@@ -76,11 +78,19 @@ class SpeechDetector:
         self._threshold = threshold
         self._n_recalled = _RECALLED_FRAMES if in_steps else 0
         self._recalled = np.zeros((0, FRAME), np.float32)
+        self._cleaning_lag = _CLEANING_LAG if in_steps else 0
         self._plain = _Silero()
         self._cleaned: _Silero | None = None
         self._is_new = True
         self._speaking = False
         self._sure_frames = 0  # in the run of covered speech that the last frames ended in
+        self._doubtful_frames = 0  # the length of that run, while too little of it is sure
+        self.n_late_frames = 0  # just before the last call's frames, and shown by them to be speech after all
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the last frames may yet turn out to be speech."""
+        return 0 < self._doubtful_frames <= _MAX_DOUBTFUL_FRAMES
 
     def __call__(self, frames: Samples) -> Flags:
         """frames: (n, FRAME). Returns (n,)."""
@@ -96,9 +106,12 @@ class SpeechDetector:
         speech = self._clear_speech(probabilities)
         in_doubt = background & ~speech
         if not in_doubt.any():
+            self.n_late_frames = self._doubtful_frames if speech[0] else 0
             self._sure_frames = _MIN_SURE_FRAMES if speech[-1] else 0
+            self._doubtful_frames = 0
             return speech
-        cleaned_frames = without_sustained_sound(heard[-n_new - _GAIN_REACH :])
+        cleaned_frames = without_sustained_sound(heard[-n_new - _GAIN_REACH - self._cleaning_lag :])
+        cleaned_frames = cleaned_frames[: max(len(cleaned_frames) - self._cleaning_lag, n_new)]
         if self._cleaned is None:
             self._cleaned = _Silero()
             self._cleaned.probabilities(cleaned_frames, n_new)
@@ -115,12 +128,19 @@ class SpeechDetector:
     def _covered_speech(self, probabilities: Samples) -> Flags:
         """The runs of possible speech that hold enough that is sure."""
         speech = np.zeros(len(probabilities), np.bool_)
-        carried, self._sure_frames = self._sure_frames, 0
+        sure_before, doubtful_before = self._sure_frames, self._doubtful_frames
+        self._sure_frames = self._doubtful_frames = self.n_late_frames = 0
         for start, end in runs(probabilities >= self._threshold * _HOLD_SHARE_IN_BACKGROUND):
             sure_frames = int((probabilities[start:end] >= self._threshold).sum())
+            earlier_frames = 0
             if start == 0:
-                sure_frames += carried
+                sure_frames += sure_before
+                earlier_frames = doubtful_before
+            is_speech = sure_frames >= _MIN_SURE_FRAMES
+            if is_speech:
+                speech[start:end] = True
+                self.n_late_frames += earlier_frames
             if end == len(probabilities):
                 self._sure_frames = sure_frames
-            speech[start:end] = sure_frames >= _MIN_SURE_FRAMES
+                self._doubtful_frames = 0 if is_speech else earlier_frames + end - start
         return speech

@@ -49,7 +49,7 @@ class LiveRecording(Recording):
 
     def take_events(self) -> list[LiveEvent]:
         """Those since the last call. An utterance's final update comes even if it has no text."""
-        self.source.listen()
+        self.source.find_speech()
         events: list[LiveEvent] = [*self.source.edges, *self._updates]
         self.source.edges.clear()
         self._updates.clear()

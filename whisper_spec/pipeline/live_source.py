@@ -57,8 +57,8 @@ class LiveSource:
     def finish(self) -> None:
         self._chunks.append(None)
 
-    def listen(self) -> None:
-        """Finds the speech in what was fed, up to a few utterances ahead of the model."""
+    def find_speech(self) -> None:
+        """In what was fed, up to a few utterances ahead of the model."""
         while self._chunks and len(self._cuts) < _MAX_WAITING_CUTS and not self._is_closed:
             chunk = self._chunks.popleft()
             blocks = self._resampler.flush() if chunk is None else self._resampler.feed_samples(chunk[None], self._rate)
@@ -71,7 +71,7 @@ class LiveSource:
                 self._start(utterance)
 
     def take(self) -> Cut | None:
-        self.listen()
+        self.find_speech()
         return self._cuts.popleft() if self._cuts else None
 
     def unfinished(self) -> Excerpt | None:
