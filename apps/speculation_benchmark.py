@@ -3,6 +3,7 @@
 Run it from the checkout, with nothing else running: python -m apps.speculation_benchmark --help
 """
 
+import math
 import tempfile
 from collections import defaultdict
 from dataclasses import replace
@@ -47,22 +48,30 @@ def _row(mode: str, runs: list[Stats], plain: list[Stats]) -> str:
 @click.option("--modes", default="auto", show_default=True, help="Any of auto, always, json and txt, with commas.")
 @click.option("--limit", type=int, help="Files, evenly spaced.")
 @click.option("--only", help="Only files in this language.")
-@click.option("--max-seconds", type=float, help="Only shorter files.")
+@click.option("--min-seconds", default=0.0, help="Only files at least this long.")
+@click.option("--max-seconds", default=math.inf, help="Only shorter files.")
 @click.option("--together", default=1, show_default=True, help="Files in one call, which share batches.")
 @flags_of(ModelOptions, DecodeOptions, without={"speculate", "draft_text"})
 def benchmark(
-    data: Path, modes: str, limit: int | None, only: str | None, max_seconds: float | None, together: int, **given: Any
+    data: Path,
+    modes: str,
+    limit: int | None,
+    only: str | None,
+    min_seconds: float,
+    max_seconds: float,
+    together: int,
+    **given: Any,
 ) -> None:
     """DATA is as for `whisper-spec eval`. The modes `json` and `txt` draft from plain decoding's transcript, saved in
     that format, with no model."""
 
-    def is_short(path: Path) -> bool:
+    def has_length(path: Path) -> bool:
         with open_audio(path) as reader:
-            return max_seconds is None or (reader.declared_seconds or 0) < max_seconds
+            return min_seconds <= (reader.declared_seconds or 0) < max_seconds
 
     model_options, options = split_options(given)
     items = load_items(data)
-    paths = [item.audio for item in items if only in (None, item.language) and is_short(item.audio)]
+    paths = [item.audio for item in items if only in (None, item.language) and has_length(item.audio)]
     paths = paths[:: max(len(paths) // (limit or len(paths)), 1)][:limit]
     if together > 1 and set(modes.split(",")) & set(_TEXT_MODES):
         raise click.UsageError("A transcript drafts for one file. Leave out --together.")
