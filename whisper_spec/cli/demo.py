@@ -26,19 +26,29 @@ from whisper_spec.options import DecodeOptions, ModelOptions, split_options
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder of clips to offer. By default, the checkout's.",
 )
+@click.option(
+    "--offer-draft",
+    "offered_drafts",
+    multiple=True,
+    metavar="NAME",
+    help="A draft that Compare offers beside --draft. May be repeated.",
+)
 @flags_of(ModelOptions, DecodeOptions, without={"word_timestamps"})
-def demo(host: str, port: int, max_upload_mb: int, samples: Path | None, **given: Any) -> None:
-    """Serve a page to transcribe in, and to compare plain with drafted decoding."""
+def demo(
+    host: str, port: int, max_upload_mb: int, samples: Path | None, offered_drafts: tuple[str, ...], **given: Any
+) -> None:
+    """Serve a page to transcribe, align and dictate in, and to compare plain with drafted decoding."""
     model_options, options = split_options(given)
     require_extra("demo", "The demo", "gradio")
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
     from whisper_spec.pipeline.engine import Engine
-    from whisper_spec.web.page import build_page, serve
+    from whisper_spec.web.page import build_page, launch
 
     engine = Engine.load(model_options, options)
-    page = build_page(engine, options, samples or _checkout_samples())
-    serve(page, host, port, max_upload_mb)
+    page = build_page(engine, options, samples or _checkout_samples(), max_upload_mb, offered_drafts)
+    launch(page, host, port, max_upload_mb)
+    page.block_thread()
 
 
 def _checkout_samples() -> Path | None:

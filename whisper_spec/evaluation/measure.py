@@ -11,6 +11,7 @@ from whisper_spec.evaluation.exactness import first_difference
 from whisper_spec.evaluation.outcome import Outcome
 from whisper_spec.evaluation.trials import run_baseline, run_contestant
 from whisper_spec.options import DecodeOptions
+from whisper_spec.system.warning_capture import collecting_warnings
 from whisper_spec.window import Window
 
 _WARM_UP_SECONDS = 10
@@ -24,6 +25,7 @@ class Evaluation:
         self.models = contestants.plain.engine.models
         self.outcomes: dict[Contestant | Baseline, dict[Item, Outcome]] = defaultdict(dict)
         self.failures: dict[Item, str] = {}
+        self.warnings: list[str] = []
         self._order = list(dict.fromkeys([contestants.plain, *contestants.runs]))
 
     def measure(self, items: Sequence[Item], on_item: Callable[[], None] = lambda: None) -> None:
@@ -35,7 +37,9 @@ class Evaluation:
                 if not is_warm:
                     self._warm_up(item, options)
                     is_warm = True
-                for contestant, outcome in self._measure_item(item, options, number).items():
+                with collecting_warnings(self.warnings):
+                    outcomes = self._measure_item(item, options, number)
+                for contestant, outcome in outcomes.items():
                     self.outcomes[contestant][item] = outcome
             except WhisperSpecError as error:
                 self.failures[item] = str(error)

@@ -5,9 +5,10 @@ from importlib.resources import files
 import jinja2
 
 from whisper_spec.evaluation import summary
-from whisper_spec.evaluation.plots import plots
+from whisper_spec.evaluation.plots import STAGE_COLOURS, plots
 from whisper_spec.evaluation.summary import Report
 from whisper_spec.evaluation.table import share_of, table
+from whisper_spec.transcript.stats import STAGES
 
 
 def render_page(report: Report) -> str:
@@ -25,6 +26,8 @@ def render_page(report: Report) -> str:
         columns=columns,
         has_guesses=any(run.get("acceptance_by_position") for run in runs),
         share_of=share_of,
+        stages=STAGES,
+        stage_colours=STAGE_COLOURS,
         files=_worst_first(report["plain"]["by_file"], runs),
         draft_checkpoints=_draft_checkpoints(runs),
         most_seconds=_axis_end(runs, "seconds"),

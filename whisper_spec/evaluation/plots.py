@@ -7,8 +7,12 @@ from functools import cached_property
 from whisper_spec.evaluation.summary import Report, columns, shortened
 from whisper_spec.evaluation.table import share_of
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 75, 680, 10, 240  # in the template's viewBox
-_MAX_X_TICKS = 24
+# By a stage's key. The demo uses them too.
+STAGE_COLOURS = {"reading": "#8a8f98", "encoder": "#2b7bd6", "draft": "#2f9e6b", "verify": "#e08a1e"}
+
+# Across in percent and down in pixels, so that a plot narrows on a phone and its labels keep their size.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 3, 97, 10, 240
+_MAX_X_TICKS = 12
 _MAX_Y_STEPS = 6
 
 
@@ -70,10 +74,10 @@ class Plot:
         n_steps = math.ceil(highest / step)
         return [step * number for number in range(n_steps + 1)]
 
-    def x(self, value: float) -> float:
+    def x(self, value: float) -> str:
         first, last = self._x_values[0], self._x_values[-1]
         share = (value - first) / (last - first) if last > first else 0.5
-        return round(_LEFT + share * (_RIGHT - _LEFT), 1)
+        return f"{_LEFT + share * (_RIGHT - _LEFT):.1f}%"
 
     def y(self, value: float) -> float:
         share = min(value / self.y_ticks[-1], 1)

@@ -40,13 +40,17 @@ def heading(report: Report) -> str:
         parts.append(f"{backend} back end")
     if padding := settings.get("padding"):
         parts.append(f"padding {padding}")
-    parts.append(f"{settings['threads']} threads")
-    parts.append(f"{report['plain']['files']} files")
+    parts.append(_counted(settings["threads"], "thread"))
+    parts.append(_counted(report["plain"]["files"], "file"))
     if settings.get("repeats", 1) > 1:
         parts.append(f"{settings['repeats']} repeats")
     if memory_bytes := report["peak_memory_bytes"]:
         parts.append(f"peak memory {memory_bytes / 2**20:,.0f} MiB with every run's models loaded")
     return ", ".join(parts)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def failure_line(failure: Report) -> str:
@@ -62,6 +66,7 @@ def notes(report: Report) -> list[str]:
     if failures := report["failures"]:
         lines.append(f"{len(failures)} of {n_files} files failed. Any reference words count as deleted.")
         lines += [f"  {failure_line(failure)}" for failure in failures]
+    lines += report.get("warnings", ())
     if n_unscored := n_files - report["plain"]["scored_files"]:
         lines.append(f"{n_unscored} of {n_files} files have no reference, and are not in the WER.")
         lines.append("  A reference is a column or key named text, sentence or transcript, or a .txt beside the audio.")

@@ -1,130 +1,118 @@
-"""What the demo's buttons do. The work runs only while Gradio asks for the next update, so Stop stops it."""
+"""What each event of the page does to its visit. All but `make_playable` return at once."""
 
-import tempfile
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from html import escape
+import base64
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from time import monotonic
 from typing import Any
+from weakref import WeakValueDictionary
 
-import gradio as gr
-
-from whisper_spec.errors import WhisperSpecError
-from whisper_spec.evaluation.exactness import first_difference
+from whisper_spec.audio.source import check_audio
+from whisper_spec.errors import AudioError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
-from whisper_spec.pipeline.recording import Recording
-from whisper_spec.pipeline.warm_up import warm_up
-from whisper_spec.transcript.formats import ALL_FORMATS
-from whisper_spec.transcript.segments import Segment
-from whisper_spec.web import views
+from whisper_spec.web import comparison, jobs, live
+from whisper_spec.web.playback import write_playable_copy
+from whisper_spec.web.run import Run
+from whisper_spec.web.run_queue import RunQueue
+from whisper_spec.web.views import without_folder
+from whisper_spec.web.visit import Source, Tab, Visit
 
-MAX_SECONDS = 3 * 3600
-_UPDATE_SECONDS = 0.5
-
-
-def _user_error(message: str) -> gr.Error:
-    return gr.Error(escape(message), print_exception=False)
-
-
-def _progress(label: str, recording: Recording) -> str:
-    return views.progress(label, recording.assembler.position_seconds, recording.source.declared_seconds)
+# By the name of the browser's error.
+_MICROPHONE_ADVICE = {
+    "NotAllowedError": "The microphone was refused. Allow it in the site's settings, by the address, and try again.",
+    "NotFoundError": "No microphone was found. Connect one, or upload a recording.",
+    "InsecureContext": "Only https pages and localhost may use the microphone. Open one, or upload a recording.",
+}
+_OTHER_MICROPHONE_ADVICE = "The microphone cannot be opened. Close other programs that use it, or upload a recording."
 
 
 class Actions:
-    def __init__(self, engine: Engine, defaults: DecodeOptions) -> None:
-        self._engine = engine
+    def __init__(
+        self, engines: dict[str, Engine], defaults: DecodeOptions, queue: RunQueue, max_upload_mb: int
+    ) -> None:
+        """`engines` are by draft, the demo's own first."""
+        self._engines = engines
+        self._engine = next(iter(engines.values()))
         self._defaults = defaults
+        self._queue = queue
+        self._max_upload_mb = max_upload_mb
+        self._feeds: WeakValueDictionary[str, live.MicrophoneFeed] = WeakValueDictionary()
 
-    def transcribe(self, recording: str | None, language: str, task: str, glossary: str) -> Iterator[tuple[Any, ...]]:
-        """Yields the status, the segments and the downloads, and with those the text."""
-        with self._request(recording, language, task, glossary) as (path, options, folder):
-            yield from self._transcribe(path, replace(options, word_timestamps=True), folder)
-
-    def compare(self, recording: str | None, language: str, task: str, glossary: str) -> Iterator[str]:
-        """One run after the other, so that they do not share the cores, and a window at a time."""
-        with self._request(recording, language, task, glossary) as (path, options, _):
-            options = replace(options, batch_size=options.batch_size or 1)
-            plain = yield from self._trace("Plain decoding", path, replace(options, speculate="never"))
-            drafted = yield from self._trace("Drafted decoding", path, replace(options, speculate="always"))
-        if not drafted.stats.drafted:
-            yield views.status("Nothing was drafted: there is no speech, or the demo runs without a draft.")
+    def choose(self, visit: Visit, name: str | None, *, is_take: bool) -> None:
+        """The upload box or the recorder has changed."""
+        if name is None:
+            if visit.source and visit.source.is_take == is_take:  # the other is emptied whenever one is filled
+                visit.choose(None)
             return
-        difference = first_difference(plain.trace or [], drafted.trace or [], self._engine.models)
-        text = list(self._text_by_origin(drafted))
-        yield views.comparison(views.Comparison(plain.stats, drafted.stats, difference is None, text))
-
-    def warm_up(self) -> None:
-        """So that neither side of the first comparison pays for loading the draft or touching new memory."""
-        warm_up(self._engine)
-
-    @contextmanager
-    def _request(
-        self, recording: str | None, language: str, task: str, glossary: str
-    ) -> Iterator[tuple[Path, DecodeOptions, Path]]:
-        """Gives the upload, its options and a temporary folder. Our errors become Gradio's."""
-        if not recording:
-            raise _user_error("Upload a recording, record one, or click a sample first.")
-        path = Path(recording)
+        path = Path(name)
+        if visit.source and visit.source.path == path:
+            return
         try:
-            with tempfile.TemporaryDirectory() as name:
-                terms = Path(name, "glossary")
-                terms.write_text(glossary or "", encoding="utf-8")
-                options = replace(self._defaults, language=language, task=task)
-                if glossary and glossary.strip():
-                    options = replace(options, glossary=terms)
-                yield path, options, Path(name)
-        except WhisperSpecError as error:
-            raise _user_error(str(error).replace(f"{path.parent}/", "")) from None
+            check_audio(path, track=self._defaults.audio_track)
+        except AudioError as error:
+            visit.refuse_file(without_folder(str(error), path))
+        else:
+            visit.choose(Source(path, is_take))
 
-    def _transcribe(self, path: Path, options: DecodeOptions, folder: Path) -> Iterator[tuple[Any, ...]]:
-        segments: list[Segment] = []
-        yield views.progress(path.name, 0, None), "", None, ""
-        for recording, new_segments in self._updates(path, options, eager=True):
-            segments += new_segments
-            shown = views.segment_list(segments) if new_segments else gr.skip()
-            yield _progress(path.name, recording), shown, gr.skip(), gr.skip()
+    def refuse(self, visit: Visit, refused: dict[str, Any]) -> None:
+        """For what only the browser sees: a file too large to send, or the microphone's error."""
+        if "file" in refused:
+            limit = f"the demo's limit of {self._max_upload_mb} MB"
+            visit.refuse_file(f"{refused['file']} is over {limit}. Compress it, or use the command line.")
+        else:
+            visit.refuse_microphone(_MICROPHONE_ADVICE.get(refused["microphone"], _OTHER_MICROPHONE_ADVICE))
 
-        transcript = recording.transcript()
-        downloads = [str(folder / f"{path.name[:60]}.{suffix}") for suffix in ALL_FORMATS]
-        for download in downloads:
-            transcript.save(download)
-        summary = f"{path.name}: {transcript.duration:.1f} s of audio in {transcript.stats.seconds:.1f} s."
-        summary += f" Language: {transcript.language}." if segments else " No speech was found."
-        yield views.status(summary, *transcript.warnings), views.segment_list(segments), downloads, transcript.text
+    def make_playable(self, visit: Visit) -> None:
+        source = visit.source
+        if source is None or source.playable_copy:
+            return
+        copy = visit.new_folder() / "playable.flac"
+        try:
+            write_playable_copy(source.path, copy, self._defaults.audio_track)
+        except AudioError as error:
+            if visit.source is source:
+                visit.refusal = without_folder(str(error), source.path)
+        else:
+            source.playable_copy = copy
 
-    def _trace(self, label: str, path: Path, options: DecodeOptions) -> Generator[str, None, Recording]:
-        """Yields the progress, and returns the recording with its windows."""
-        for recording, _ in self._updates(path, options, trace=True):
-            yield _progress(label, recording)
-        return recording
+    def correct(self, visit: Visit, line: dict[str, Any]) -> None:
+        visit.correct(Tab(line["tab"]), int(line["index"]), str(line["text"]))
 
-    def _updates(
-        self, path: Path, options: DecodeOptions, *, eager: bool = False, trace: bool = False
-    ) -> Iterator[tuple[Recording, list[Segment]]]:
-        """The engine's updates, thinned out to those worth showing."""
-        last_shown = 0.0
-        for recording, segments, done in self._engine.run([path], options, eager=eager, trace=trace):
-            if recording.error:
-                raise recording.error
-            known_seconds = max(recording.source.declared_seconds or 0, recording.assembler.position_seconds)
-            if known_seconds > MAX_SECONDS:
-                raise _user_error(f"The demo takes up to {MAX_SECONDS // 3600} hours. Use the command line for more.")
-            if segments or done or monotonic() - last_shown > _UPDATE_SECONDS:
-                last_shown = monotonic()
-                yield recording, segments
+    def transcribe(self, visit: Visit, language: str, task: str, glossary: str) -> None:
+        options = jobs.chosen_options(self._defaults, language, task, glossary)
+        self._start_on_source(visit, Tab.TRANSCRIBE, lambda path: partial(jobs.transcribe, self._engine, path, options))
 
-    def _text_by_origin(self, recording: Recording) -> Iterator[tuple[str, bool]]:
-        """Each token of the kept attempts as text, and whether it was drafted. Those of one character go together."""
-        detokenize = self._engine.models.family.detokenize
-        windows = sorted(recording.trace or (), key=lambda window: window.audio.first_sample)
-        for row in (window.kept for window in windows if window.kept):
-            tokens = row.generated
-            start = 0
-            for end in range(1, len(tokens) + 1):
-                text = detokenize(tokens[start:end])
-                if not text.endswith("\ufffd"):
-                    yield text, all(row.from_draft[start:end])
-                    start = end
+    def compare(self, visit: Visit, language: str, task: str, glossary: str, draft: str, draft_length: int) -> None:
+        """A `draft_length` of 0 adapts."""
+        engine = self._engines[draft]
+        options = jobs.chosen_options(self._defaults, language, task, glossary)
+        options = options.changed({"draft_length": draft_length or None})
+        self._start_on_source(visit, Tab.COMPARE, lambda path: partial(comparison.compare, engine, path, options))
+
+    def align(self, visit: Visit, language: str, task: str, glossary: str, script: str | None) -> None:
+        options = jobs.chosen_options(self._defaults, language, task, glossary)
+        text = script or ""
+        self._start_on_source(visit, Tab.ALIGN, lambda path: partial(jobs.align, self._engine, path, options, text))
+
+    def listen(self, visit: Visit, language: str, task: str, glossary: str) -> None:
+        if not visit.can_start(Tab.LIVE):
+            return
+        options = jobs.chosen_options(self._defaults, language, task, glossary)
+        feed = live.MicrophoneFeed()
+        self._feeds[feed.token] = feed
+        visit.feed = feed
+        self._start(visit, Tab.LIVE, Run(partial(live.listen, self._engine, feed, options)))
+
+    def feed(self, chunk: dict[str, Any]) -> None:
+        if feed := self._feeds.get(chunk["token"]):
+            feed.put(base64.b64decode(chunk["pcm16"]), int(chunk["sample_rate"]))
+
+    def _start_on_source(self, visit: Visit, tab: Tab, job_for: Callable[[Path], Callable[[Run], None]]) -> None:
+        if visit.source and visit.can_start(tab):  # the second click of a double click finds a run going
+            path = visit.source.path
+            self._start(visit, tab, Run(job_for(path), path))
+
+    def _start(self, visit: Visit, tab: Tab, run: Run) -> None:
+        visit.start(tab, run)
+        self._queue.submit(run)

@@ -1,0 +1,54 @@
+"""The demo's API, and its HTML."""
+
+import pytest
+
+from tests.support.moonshine import moonshine_folder
+from tests.support.speech import SAMPLES, sample_text, wer
+from tests.web.hosting import running_demo
+
+gradio_client = pytest.importorskip("gradio_client", reason="needs the demo extra")
+
+
+@pytest.mark.slow
+def test_two_clients_at_once_each_get_their_own_text():
+    names = ("hello.wav", "weather.flac")
+    with running_demo("base", "tiny") as demo:
+        clients = [gradio_client.Client(demo.url, verbose=False, analytics_enabled=False) for _ in names]
+        jobs = [
+            client.submit(gradio_client.handle_file(SAMPLES / name), "en", "transcribe", "", api_name="/transcribe")
+            for client, name in zip(clients, names, strict=True)
+        ]
+        for job, name in zip(jobs, names, strict=True):
+            status, segments, files, text = job.result(timeout=90)
+            assert name in status and "ws-segments" in segments and len(files) == 5
+            assert wer(sample_text(name), text) < 0.1
+
+
+@pytest.mark.slow
+def test_the_demo_transcribes_and_compares_with_a_moonshine_checkpoint(tmp_path):
+    target, draft = moonshine_folder(tmp_path / "target"), moonshine_folder(tmp_path / "draft", noise=0.03)
+    with running_demo(target, draft) as demo:
+        client = gradio_client.Client(demo.url, verbose=False, analytics_enabled=False)
+        clip = gradio_client.handle_file(SAMPLES / "hello.wav")
+        *_, files, text = client.predict(clip, api_name="/transcribe")
+        assert len(files) == 5 and text.startswith("w")
+        assert "✓ identical" in client.predict(clip, api_name="/compare")
+
+
+def test_text_and_names_stay_text():
+    from pathlib import Path
+
+    from whisper_spec import Segment
+    from whisper_spec.web import views
+    from whisper_spec.web.run import State
+
+    markup = '"><img src=x onerror=alert(1)>'
+    segments = [Segment(0, 0, 0, 1, markup, [], 0, 0, 0, 0)]
+    shown = [
+        views.segment_list(segments),
+        views.lines(segments, can_play=True, can_edit=True, partial_text=markup),
+        views.status(State.DONE, markup, [markup]),
+        views.player(Path(markup)),
+        views.download_links([Path(f"{markup}.txt")]),
+    ]
+    assert "<img" not in "".join(shown)

@@ -1,0 +1,26 @@
+"""Keeping our warnings for a reader who does not see the log."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from whisper_spec.errors import WhisperSpecWarning
+
+
+@contextmanager
+def collecting_warnings(messages: list[str]) -> Iterator[None]:
+    """Adds each new one to `messages`, and still shows it. Python's filters are global: one thread at a time."""
+    show = warnings.showwarning
+
+    def collect(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, WhisperSpecWarning):
+            if str(message) in messages:
+                return
+            messages.append(str(message))
+        show(message, category, *place, **more)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", WhisperSpecWarning)
+        warnings.showwarning = collect
+        yield

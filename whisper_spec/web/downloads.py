@@ -1,0 +1,21 @@
+"""A transcript as files to download."""
+
+from pathlib import Path
+
+from whisper_spec.transcript.formats import ALL_FORMATS
+from whisper_spec.transcript.transcript import Transcript
+
+_MAX_NAME_CHARACTERS = 55  # of up to four bytes each, in a file name of 255
+_MARKS = {"transcribe": "", "translate": ".translation", "align": ".aligned"}
+
+
+def download_stem(recording_name: str, task: str) -> str:
+    """Each kind of text has its own, so that one download does not overwrite another."""
+    return recording_name[:_MAX_NAME_CHARACTERS] + _MARKS[task]
+
+
+def save_downloads(transcript: Transcript, stem: str, folder: Path) -> list[Path]:
+    paths = [folder / f"{stem}.{suffix}" for suffix in ALL_FORMATS]
+    for path in paths:
+        transcript.save(path)
+    return paths

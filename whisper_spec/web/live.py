@@ -1,0 +1,98 @@
+"""The Live tab's job: sound from the browser's microphone, through a live session."""
+
+import secrets
+from collections.abc import Iterator
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whisper_spec.errors import AudioError
+from whisper_spec.options import DecodeOptions
+from whisper_spec.pipeline.engine import Engine
+from whisper_spec.pipeline.live_session import LiveSession
+from whisper_spec.transcript.live_update import LiveUpdate
+from whisper_spec.transcript.transcript import Transcript
+from whisper_spec.web.downloads import download_stem
+from whisper_spec.web.jobs import minutes
+from whisper_spec.web.run import Run, State
+
+# Other visitors wait while a session lasts.
+_MAX_SECONDS = 600
+_MAX_SILENT_SECONDS = 30  # with no sound sent at all; it leaves time to answer the browser's question
+_POLL_SECONDS = 0.2
+
+
+class Chunk(NamedTuple):
+    samples: NDArray[np.int16]
+    sample_rate: int
+    arrival: float  # by `monotonic`
+
+
+class MicrophoneFeed:
+    """Chunks on their way from the page to the worker. The page names its feed by `token`."""
+
+    def __init__(self) -> None:
+        self.token = secrets.token_urlsafe()
+        self.is_open = True
+        self._chunks: SimpleQueue[Chunk] = SimpleQueue()
+
+    def put(self, pcm16: bytes, sample_rate: int) -> None:
+        if self.is_open:
+            self._chunks.put(Chunk(np.frombuffer(pcm16, "<i2"), sample_rate, monotonic()))
+
+    def close(self) -> None:
+        self.is_open = False
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Each holds all that has come since the last, so that a slow model catches up."""
+        last_arrival = monotonic()
+        while self.is_open or not self._chunks.empty():
+            try:
+                first = self._chunks.get(timeout=_POLL_SECONDS)
+            except Empty:
+                self.is_open &= monotonic() - last_arrival < _MAX_SILENT_SECONDS
+                continue
+            pieces = [first.samples]
+            while not self._chunks.empty():
+                pieces.append(self._chunks.get().samples)
+            yield first._replace(samples=np.concatenate(pieces))
+            last_arrival = monotonic()
+
+
+def listen(engine: Engine, feed: MicrophoneFeed, options: DecodeOptions, run: Run) -> None:
+    options = options.for_live()
+    request = engine.prepare(options)
+    session = None
+    heard_seconds = 0.0
+    run.report("Opening the microphone.")
+    started = monotonic()
+    for chunk in feed.chunks():
+        if session is None:  # only the browser knows its sample rate
+            recording = engine.open_live(request, chunk.sample_rate)
+            session = LiveSession(recording, engine.new_batch(options), partials=True)
+        _show(session.feed(chunk.samples), run)
+        heard_seconds += len(chunk.samples) / chunk.sample_rate
+        lag_seconds = monotonic() - chunk.arrival
+        run.report(f"Listening: {minutes(heard_seconds)}. Lag: {lag_seconds:.1f} s.")
+        if feed.is_open and max(heard_seconds, monotonic() - started) > _MAX_SECONDS:
+            run.warnings.append(f"The demo listens for up to {_MAX_SECONDS // 60} minutes. Start again for more.")
+            feed.close()
+    if session is None:
+        raise AudioError("No sound came from the microphone. Allow this page to use it, and start again.")
+
+    _show(session.finish(), run)
+    run.partial_text = ""
+    language = run.segments[0].language if run.segments else None
+    run.transcript = Transcript(language, heard_seconds, run.segments, session.stats, session.warnings)
+    run.download_stem = download_stem("live", options.task)
+    summary = f"Listened for {minutes(heard_seconds)}."
+    run.end(State.DONE, summary if run.segments else f"{summary} No speech was found.")
+
+
+def _show(updates: list[LiveUpdate], run: Run) -> None:
+    for update in updates:
+        run.partial_text = "" if update.final else update.text
+        run.segments = run.segments + update.segments

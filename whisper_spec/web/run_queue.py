@@ -1,0 +1,56 @@
+"""Runs take turns on one thread, so that none shares the cores and a waiting visitor can be told its place."""
+
+import logging
+from queue import SimpleQueue
+from threading import Lock, Thread
+
+from whisper_spec.errors import WhisperSpecError, first_line
+from whisper_spec.system.warning_capture import collecting_warnings
+from whisper_spec.web.run import Interrupted, Run, State
+
+MAX_WAITING = 32
+
+_log = logging.getLogger(__name__)
+
+
+class RunQueue:
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._waiting: list[Run] = []
+        self._to_do: SimpleQueue[Run] = SimpleQueue()
+        Thread(target=self._work, name="whisper-spec demo", daemon=True).start()
+
+    def submit(self, run: Run) -> None:
+        with self._lock:
+            self._waiting = self._still_waiting()
+            if len(self._waiting) >= MAX_WAITING:
+                run.end(State.FAILED, f"The queue is full, with {MAX_WAITING} waiting. Try again in a while.")
+                return
+            self._waiting.append(run)
+            self._to_do.put(run)
+
+    def place(self, run: Run) -> int:
+        """1 for the run that goes next."""
+        waiting = self._still_waiting()
+        return waiting.index(run) + 1 if run in waiting else 1
+
+    def _still_waiting(self) -> list[Run]:
+        return [run for run in self._waiting if run.state is State.WAITING]
+
+    def _work(self) -> None:
+        while True:
+            _execute(self._to_do.get())
+
+
+def _execute(run: Run) -> None:
+    try:
+        run.report("Starting.")
+        with collecting_warnings(run.warnings):
+            run.job(run)
+    except Interrupted:
+        pass
+    except WhisperSpecError as error:
+        run.end(State.FAILED, str(error))
+    except Exception as error:  # the thread must live to serve the next visitor
+        _log.exception("A run of the demo failed.")
+        run.end(State.FAILED, f"The run failed: {type(error).__name__}: {first_line(error)}.")
