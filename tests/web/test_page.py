@@ -12,6 +12,7 @@ import soundfile
 import srt
 
 import whisper_spec
+from tests.audio.test_stream import windows
 from tests.support.browser import PHONE, THEMES, assert_fits_the_width, chromium, colour, expect
 from tests.support.media import write_media
 from tests.support.speech import RATE, SAMPLES, sample, sample_text, silence, wer, words
@@ -279,6 +280,8 @@ def test_compare_shows_the_transcript_once_and_the_chosen_draft(page, tmp_path):
     speech = np.tile(sample("weather.flac"), 8)
     loud = np.abs(speech[: len(speech) // 160 * 160]).reshape(-1, 160).max(axis=1) > 0.03
     unbroken = speech[: len(loud) * 160].reshape(-1, 160)[loud].ravel()[: 36 * RATE]
+    first, second = windows(unbroken)
+    assert second.start_seconds < first.end_seconds
     soundfile.write(tmp_path / "unbroken.wav", unbroken, RATE)
     upload(page, tmp_path / "unbroken.wav")
     run(page)

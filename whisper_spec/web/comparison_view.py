@@ -99,6 +99,6 @@ def _acceptance_by_position(stats: Stats) -> str:
             share = share_of({"judged": judged, "accepted": accepted})
             rows.append(f'<span>{position}</span><div class="ws-bar">{fill}</div><span>{share}</span>')
     return (
-        '<h3>Acceptance by position</h3><p class="ws-hint">Of the guesses whose proposal had stood up to them.</p>'
+        '<h3>Acceptance by position</h3><p class="ws-hint">Among proposals that were right up to there.</p>'
         f'<div class="ws-positions">{"".join(rows)}</div>'
     )
