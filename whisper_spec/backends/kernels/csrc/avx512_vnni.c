@@ -57,12 +57,18 @@ static inline void vf_store_u8(uint8_t *p, vf v) {
 
 static ALWAYS_INLINE void dot_panels(const int16_t *packed, int64_t columns, const int16_t *shorts, int64_t depth,
                                      int32_t *sums, const int rows, const int panels) {
+    /* Short panels are read as one stream, and long ones as one each. */
+    const int64_t ahead = depth <= MAX_HEAD_DIM ? FETCH_AHEAD : FETCH_AHEAD / 4;
     vi tile[QUERY_ROWS][4];
     for (int r = 0; r < rows; r++)
         for (int p = 0; p < panels; p++) tile[r][p] = vi_zero();
     for (int64_t k = 0; k < depth; k += 2) {
         vi pairs[4];
-        for (int p = 0; p < panels; p++) pairs[p] = load_ints(packed + (p * depth + k) * KEY_PANEL);
+        for (int p = 0; p < panels; p++) {
+            const int16_t *at = packed + (p * depth + k) * KEY_PANEL;
+            pairs[p] = load_ints(at);
+            fetch_line_to_l2((uintptr_t)at + ahead);
+        }
         for (int r = 0; r < rows; r++) {
             const vi x = broadcast_word(shorts + r * depth + k);
             for (int p = 0; p < panels; p++) tile[r][p] = add_pair_products(tile[r][p], x, pairs[p]);

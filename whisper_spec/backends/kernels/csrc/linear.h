@@ -51,7 +51,7 @@ static inline void finish_panel(const LinearJob *job, const int32_t *sums, int64
 /* Each quarter of the panel takes two bits of every byte. */
 static const int8_t *widen_panel(const int8_t *restrict bits, int64_t quarter, int8_t *restrict panel) {
     for (int64_t line = 0; line < quarter; line += 64) {
-        fetch_line((uintptr_t)(bits + line) + 4096);
+        fetch_line_to_l2((uintptr_t)(bits + line) + FETCH_AHEAD);
         for (int64_t i = line; i < line + 64; i++) {
             const uint8_t byte = (uint8_t)bits[i];
             panel[i] = (int8_t)((byte << 1 & 6) - 3);

@@ -250,7 +250,7 @@ static PyObject *self_attend(PyObject *module, PyObject *args) {
     if (!call.failed) {
         const SelfAttendJob job = {qkv.data, keys.data, values.data, rows.data, slots.data,       visible.data,
                                    tokens,   heads,     dim,         n_slots,   visible.shape[1], out.data};
-        run(&call, call.kernels->self_attend, &job, heads, floats_scratch(job.width));
+        run(&call, call.kernels->self_attend, &job, heads, 2 * floats_scratch(job.width));
     }
     return end(&call);
 }

@@ -1,8 +1,10 @@
 /* The byte product for instruction sets with a four-byte dot product, in tiles of six rows.
  * The including file supplies the `vi` integer vector, its operations, and TILE_VECTORS. */
 
+/* For each line that it reads, it fetches the one at `ahead`, which then moves on by `pace` bytes. */
 static ALWAYS_INLINE void dot_bytes_tile(const int8_t *panel, const uint8_t *bytes, int64_t blocks,
-                                         int64_t block_stride, int32_t *sums, const int rows) {
+                                         int64_t block_stride, int32_t *sums, uintptr_t ahead, int64_t pace,
+                                         const int rows) {
     for (int column = 0; column < PANEL; column += TILE_VECTORS * LANES) {
         vi tile[6][TILE_VECTORS];
         for (int r = 0; r < rows; r++)
@@ -14,7 +16,7 @@ static ALWAYS_INLINE void dot_bytes_tile(const int8_t *panel, const uint8_t *byt
                     const int output = column + v * LANES;
                     const int8_t *at = panel + b * PANEL * DEPTH + output / 16 * 256 + step * 64 + output % 16 * 4;
                     weights[v] = load_ints(at);
-                    if (output % 16 == 0) prefetch(at);
+                    if (output % 16 == 0) fetch_line_to_l2(ahead), ahead += pace;
                 }
                 for (int r = 0; r < rows; r++) {
                     const vi x = broadcast_word(bytes + b * block_stride + r * DEPTH + 4 * step);
@@ -27,7 +29,11 @@ static ALWAYS_INLINE void dot_bytes_tile(const int8_t *panel, const uint8_t *byt
     }
 }
 
+/* Only the first tile would wait for memory. So several tiles each fetch their share of the next panel. */
 static void dot_bytes(const int8_t *panel, const uint8_t *bytes, int64_t blocks, int64_t rows, int32_t *sums) {
-    for (int64_t r = 0; r < rows; r += 6)
-        WITH_CONSTANT_ROWS(rows - r, dot_bytes_tile, panel, bytes + r * DEPTH, blocks, rows * DEPTH, sums + r * PANEL)
+    const int64_t size = blocks * PANEL * DEPTH, tiles = ceil_div(rows, 6), pace = 64 / tiles;
+    uintptr_t ahead = (uintptr_t)panel + (tiles == 1 ? FETCH_AHEAD : size);
+    for (int64_t r = 0; r < rows; r += 6, ahead += size / tiles)
+        WITH_CONSTANT_ROWS(rows - r, dot_bytes_tile, panel, bytes + r * DEPTH, blocks, rows * DEPTH, sums + r * PANEL,
+                           ahead, pace)
 }
