@@ -9,6 +9,8 @@ import numpy as np
 from whisper_spec.backends.interface import Allowed, Array, CachedDecoder, TokenRules
 from whisper_spec.speculation.row import Choice, Row
 
+_TOKENS_A_PEAK = 128
+
 
 class Runner:
     """Serves as the loop's target, or as the model behind a draft."""
@@ -109,13 +111,20 @@ def _with_runners_up(best: Choice, scores: np.ndarray, allowed: Allowed, count: 
     """`pick` has applied the rules: if its choice is a timestamp, then so must the others be. scores: (vocab,)."""
     if not math.isfinite(best.logprob):  # an overflow
         return [best]
-    tokens = np.arange(allowed.time_start, allowed.time_end)
+    tokens = _contenders(scores, allowed.time_start, allowed.time_end, count)
     if best.token < allowed.time_start:
-        tokens = np.concatenate([np.arange(allowed.text_start, allowed.text_end), tokens])
-    if len(tokens) > count:
-        tokens = tokens[np.argpartition(scores[tokens], -count)[-count:]]
+        tokens = np.concatenate([_contenders(scores, allowed.text_start, allowed.text_end, count), tokens])
+    tokens = tokens[np.argsort(-scores[tokens], kind="stable")[:count]]
     logprobs = scores[tokens] - scores[best.token] + np.float32(best.logprob)
     return [choice for choice in map(Choice, tokens.tolist(), logprobs.tolist()) if choice.logprob > -math.inf]
+
+
+def _contenders(scores: np.ndarray, start: int, end: int, count: int) -> np.ndarray:
+    """A few tokens of the range, its best `count` among them. Partitioning a whole vocabulary took 12% of a search."""
+    own = scores[start:end]
+    peaks = np.maximum.reduceat(own, np.arange(0, len(own), _TOKENS_A_PEAK))
+    floor = np.sort(peaks)[-count] if len(peaks) >= count else -math.inf
+    return start + np.flatnonzero(own >= floor)
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

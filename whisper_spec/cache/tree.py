@@ -25,9 +25,11 @@ class PrefixTrees:
 
     def __init__(self, n_rows: int) -> None:
         self._children: list[dict[tuple[int, int], int]] = [{} for _ in range(n_rows)]  # by parent slot and token
+        self._last_paths: list[dict[tuple[int, ...], list[int]]] = [{} for _ in range(n_rows)]  # by sequence
 
     def restart(self, row: int) -> None:
         self._children[row].clear()
+        self._last_paths[row].clear()
 
     def grow(self, sequences: Mapping[int, Sequence[Sequence[int]]]) -> TreePass:
         """Gives slots to what the rows lack of their sequences, each of which must end in something new."""
@@ -35,9 +37,12 @@ class PrefixTrees:
         counts, ends = {}, []
         for row, own in sequences.items():
             n_before = len(nodes)
+            paths = {}
             for sequence in own:
                 nodes += self._missing(row, sequence)
                 ends.append(len(nodes) - 1)
+                paths[tuple(sequence)] = nodes[-1].path
+            self._last_paths[row] = paths
             counts[row] = len(nodes) - n_before
 
         slots = np.array([node.path[-1] for node in nodes], np.int64)
@@ -51,8 +56,8 @@ class PrefixTrees:
     def _missing(self, row: int, sequence: Sequence[int]) -> list[_Node]:
         children = self._children[row]
         nodes = []
-        path: list[int] = []
-        for token in sequence:
+        path = list(self._last_paths[row].get(tuple(sequence[:-1]), ()))  # a beam mostly goes on from one of those
+        for token in sequence[len(path) :]:
             edge = (path[-1] if path else -1, token)
             is_new = edge not in children
             path.append(children.setdefault(edge, len(children)))
