@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import importlib.metadata
 import inspect
+import json
 import re
 
 import numpy as np
@@ -125,6 +126,29 @@ def test_clips_are_honoured_in_both_of_their_forms(model):
     batched, _ = ours.BatchedInferencePipeline(model).transcribe(audio, clip_timestamps=clips)
     assert wer(sample_text("hello.wav"), text_of(plain)) < 0.15
     assert wer(sample_text("hello.wav"), text_of(batched)) < 0.15
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_the_language_is_that_of_the_clips_and_not_of_what_follows(model, batched):
+    german = sample("german.flac")
+    audio = np.concatenate([german, sample("hello.wav"), sample("weather.flac")])
+    end = len(german) / RATE
+    if batched:
+        _, info = ours.BatchedInferencePipeline(model).transcribe(audio, clip_timestamps=[{"start": 0, "end": end}])
+    else:
+        _, info = model.transcribe(audio, clip_timestamps=np.array([0, end]))
+    assert info.language == "de"
+
+
+def test_info_holds_plain_values_and_not_the_recording(model):
+    _, info = model.transcribe(HELLO, language="en", vad_filter=True)
+    stored = json.loads(json.dumps(info, default=vars))
+    assert 4 < stored["duration_after_vad"] <= info.duration
+
+
+def test_the_vads_parameters_do_not_count_while_it_is_off(model):
+    segments, _ = model.transcribe(HELLO, beam_size=1, multilingual=True, vad_parameters={"threshold": 1.0})
+    assert wer(sample_text("hello.wav"), text_of(segments)) < 0.15
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import srt
 
-from tests.support.speech import SAMPLES, sample, sample_text, wer
+from tests.support.media import write_media
+from tests.support.speech import RATE, SAMPLES, sample, sample_text, wer
 from whisper_spec.compat import whisper
 from whisper_spec.compat.whisper.utils import get_writer
 
@@ -66,6 +67,22 @@ def test_the_calls_on_a_spectrogram_say_what_to_use(model):
             call(np.zeros((80, 3000)))
 
 
-def test_an_unknown_keyword_is_not_ignored(model):
-    with pytest.raises(ValueError, match="beam_width"):
-        model.transcribe(HELLO, beam_width=3)
+@pytest.mark.parametrize("name", ["beam_width", "split_channels"])
+def test_a_keyword_that_cannot_be_met_is_not_ignored(model, name):
+    with pytest.raises(ValueError, match=name):
+        model.transcribe(HELLO, **{name: True})
+
+
+def test_our_options_for_reading_count_as_they_do_in_our_own_api(model, tmp_path):
+    tracks = [[(0, sample("yes.wav"))], [(0, sample("hello.wav"))]]
+    two_tracks = write_media(tmp_path / "two.mkv", tracks, "aac")
+    results = (
+        model.transcribe(two_tracks, audio_track=1),
+        model.transcribe(sample("hello.wav").repeat(2), sample_rate=2 * RATE),
+        model.transcribe(HELLO, sample_rate=8000),  # a file knows its own
+    )
+    assert max(wer(sample_text("hello.wav"), result["text"]) for result in results) < 0.15
+
+
+def test_an_option_of_ours_that_needs_the_vad_turns_it_on(model):
+    assert wer(sample_text("hello.wav"), model.transcribe(HELLO, multilingual=True)["text"]) < 0.15

@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from whisper_spec.cli.flags import Function, NumberOrNone
+from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions, SubtitleOptions
 
 _USUAL_INCREMENT = 0.2
 _MIN_INCREMENT = 0.01
-_USUAL_PUNCTUATION = {"prepend": "\"'“¿([{-", "append": "\"'.。,，!！?？:：”)]}、"}
+_USUAL_PUNCTUATION = {"prepend": PREPEND_PUNCTUATIONS, "append": APPEND_PUNCTUATIONS}
 
 
 def openai_whisper_flags(function: Function) -> Function:
@@ -27,8 +28,8 @@ def openai_whisper_flags(function: Function) -> Function:
         ),
         click.option("--verbose/--no-verbose", expose_value=False, help=no_effect),
         click.option("--hallucination-silence-threshold", type=NumberOrNone(float), help=no_effect),
-        click.option("--prepend-punctuations", default=_USUAL_PUNCTUATION["prepend"], help=no_effect),
-        click.option("--append-punctuations", default=_USUAL_PUNCTUATION["append"], help=no_effect),
+        click.option("--prepend-punctuations", default=PREPEND_PUNCTUATIONS, help=no_effect),
+        click.option("--append-punctuations", default=APPEND_PUNCTUATIONS, help=no_effect),
     )
     for flag in reversed(flags):  # decorators apply from the bottom up
         function = flag(function)

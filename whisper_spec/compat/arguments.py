@@ -4,13 +4,11 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
+from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.languages import language_code
 from whisper_spec.transcriber import Transcriber
 
-TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
-PREPEND_PUNCTUATIONS = "\"'“¿([{-"
-APPEND_PUNCTUATIONS = "\"'.。,，!！?？:：”)]}、"
 # Ours, which a model of either layer takes when it loads. No argument of a call overrides these.
 OWN_OPTIONS = ("draft", "speculate", "draft_length", "backend", "padding", "seed")
 
@@ -63,6 +61,13 @@ def temperatures(temperature: Any) -> list[float]:
     """To the peers one number is the whole ladder, where to us it is the first rung."""
     is_ladder = isinstance(temperature, Iterable) and not isinstance(temperature, str)
     return list(temperature) if is_ladder else [temperature]
+
+
+def clip_times(clips: str | Iterable[float] | None) -> str | list[float] | None:
+    """None for the whole recording, which is "0" to the peers."""
+    if isinstance(clips, Iterable) and not isinstance(clips, str):
+        return list(clips) or None
+    return None if not clips or clips == "0" else clips
 
 
 def spoken_language(transcriber: Transcriber, language: str | None) -> str | None:

@@ -1,7 +1,7 @@
 """What faster-whisper's `transcribe` returns."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -77,30 +77,12 @@ class TranscriptionOptions:
     hotwords: str | None
 
 
-class _Deferred:
-    """A dataclass field that may be given a function, which is called when the field is first read."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __set__(self, instance: object, value: float | Callable[[], float]) -> None:
-        vars(instance)[self._name] = value
-
-    def __get__(self, instance: object, owner: type) -> float:
-        if instance is None:
-            raise AttributeError(self._name)  # tells dataclass that there is no default
-        values = vars(instance)
-        if callable(values[self._name]):
-            values[self._name] = values[self._name]()
-        return values[self._name]
-
-
 @dataclass
 class TranscriptionInfo:
     language: str
     language_probability: float
     duration: float
-    duration_after_vad: _Deferred = _Deferred()  # it takes a pass of the VAD, and few read it
-    all_language_probs: list[tuple[str, float]] | None  # type: ignore[misc]
-    transcription_options: TranscriptionOptions  # type: ignore[misc]
-    vad_options: VadOptions | None  # type: ignore[misc]
+    duration_after_vad: float
+    all_language_probs: list[tuple[str, float]] | None
+    transcription_options: TranscriptionOptions
+    vad_options: VadOptions | None

@@ -3,19 +3,19 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
-from functools import partial
 from typing import Any
 
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio
-from whisper_spec.compat.arguments import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS, TEMPERATURES, temperatures
+from whisper_spec.compat.arguments import clip_times, temperatures
+from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS, TEMPERATURES
 from whisper_spec.compat.faster_whisper.arguments import decoding_options
 from whisper_spec.compat.faster_whisper.detection import Detection, detect
 from whisper_spec.compat.faster_whisper.loading import load
 from whisper_spec.compat.faster_whisper.results import Segment, TranscriptionInfo, TranscriptionOptions, Word
 from whisper_spec.compat.faster_whisper.vad import VadOptions, cutting_options, read_vad_parameters
 from whisper_spec.compat.progress import with_progress
-from whisper_spec.compat.samples import read_samples, seconds_kept
+from whisper_spec.compat.samples import read_samples, samples_in_clips, seconds_kept
 from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, StrPath
 
@@ -96,8 +96,7 @@ class WhisperModel:
     ) -> tuple[Iterator[Segment], TranscriptionInfo]:
         """The audio is read and its language found at once. Segments are decoded as they are asked for."""
         given = dict(locals())
-        clips = None if clip_timestamps == "0" else clip_timestamps or None
-        return _transcribe(self, given, clips, carry_initial_prompt=False)
+        return _transcribe(self, given, clip_times(clip_timestamps), carry_initial_prompt=False)
 
     def detect_language(
         self,
@@ -171,8 +170,7 @@ def _transcribe(
 ) -> tuple[Iterator[Segment], TranscriptionInfo]:
     transcriber = model.transcriber
     multilingual = bool(given["multilingual"]) and len(transcriber.languages) > 1
-    uses_vad = multilingual or (given["vad_filter"] and not clips)  # languages are followed by utterance
-    vad = read_vad_parameters(given["vad_parameters"]) if uses_vad else None
+    vad = _vad(given, bool(clips), multilingual)
     cutting = cutting_options(vad, given["chunk_length"])
     options = decoding_options(transcriber, given) | cutting | own_options
     options["clip_timestamps"] = clips
@@ -185,9 +183,8 @@ def _transcribe(
     if options["language"]:
         detection = Detection(options["language"], 1.0, None)
     else:
-        first_sample = round(checked.clips[0][0] * SAMPLE_RATE)
         n_tries, threshold = given["language_detection_segments"], given["language_detection_threshold"]
-        detection = detect(transcriber, samples[first_sample:], cutting, n_tries, threshold)
+        detection = detect(transcriber, samples_in_clips(samples, checked), cutting, n_tries, threshold)
         model.logger.info("The language is %s, with a probability of %.2f", detection.language, detection.probability)
 
     options["language"] = None if multilingual else detection.language
@@ -200,9 +197,16 @@ def _transcribe(
         language=detection.language,
         language_probability=detection.probability,
         duration=duration,
-        duration_after_vad=partial(seconds_kept, samples, options) if vad else checked.seconds_in_clips(duration),
+        duration_after_vad=seconds_kept(samples, checked) if vad else checked.seconds_in_clips(duration),
         all_language_probs=detection.all_probabilities,
         transcription_options=TranscriptionOptions(*(reported[field.name] for field in fields(TranscriptionOptions))),
         vad_options=vad,
     )
     return (Segment.of(segment, checked.word_timestamps) for segment in segments), info
+
+
+def _vad(given: Mapping[str, Any], has_clips: bool, multilingual: bool) -> VadOptions | None:
+    """As in faster-whisper, clips turn `vad_filter` off, and its parameters with it."""
+    if given["vad_filter"] and not has_clips:
+        return read_vad_parameters(given["vad_parameters"])
+    return VadOptions() if multilingual else None  # we follow languages by utterance

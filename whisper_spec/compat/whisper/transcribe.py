@@ -8,17 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio
-from whisper_spec.compat.arguments import (
-    APPEND_PUNCTUATIONS,
-    PREPEND_PUNCTUATIONS,
-    TEMPERATURES,
-    check_timing,
-    common_options,
-)
+from whisper_spec.compat.arguments import check_timing, clip_times, common_options
+from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS, TEMPERATURES
 from whisper_spec.compat.progress import with_progress
 from whisper_spec.compat.samples import read_samples
 from whisper_spec.compat.timestamps import format_timestamp
-from whisper_spec.errors import WhisperSpecWarning
+from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.languages import NAMES
 from whisper_spec.transcriber import Transcriber
 from whisper_spec.transcript import Segment
@@ -83,7 +78,9 @@ def transcribe(
     options = _options(model.transcriber, given) | own_options
     model.follow_fp16(given["fp16"])
 
-    samples = read_samples(audio)
+    sample_rate = options.pop("sample_rate", None)
+    track = options.pop("audio_track", None)
+    samples = read_samples(audio, sample_rate, track)
     stream = model.transcriber.stream(samples, **options)
     if verbose is not None and options["language"] is None:
         stream = _announcing_language(stream)
@@ -105,14 +102,16 @@ def _options(transcriber: Transcriber, given: Mapping[str, Any]) -> dict[str, An
     if given["prompt"]:
         message = "prompt does nothing in transcribe, here as in openai-whisper. Give initial_prompt."
         warnings.warn(message, WhisperSpecWarning, stacklevel=3)
-    clips = given["clip_timestamps"]
+    if given.get("split_channels"):
+        raise OptionError("This result has no place for split_channels. Give it to model.transcriber.transcribe.")
+    needs_vad = given.get("multilingual") or given.get("pause")  # our own, and both work by utterance
     return common_options(transcriber, given) | {
-        "vad": False,
+        "vad": bool(needs_vad),
         "length_penalty": given["length_penalty"],
         "logprob_threshold": given["logprob_threshold"],
         "max_new_tokens": given["sample_len"] or None,
         "carry_initial_prompt": bool(given["carry_initial_prompt"]),
-        "clip_timestamps": None if clips == "0" else clips or None,
+        "clip_timestamps": clip_times(given["clip_timestamps"]),
     }
 
 
