@@ -32,7 +32,7 @@ def server(tmp_path_factory):
     environment = {
         "WHISPER_SPEC_GLOSSARY": str(glossary),
         "WHISPER_SPEC_REPLACE": str(fixes),
-        "WHISPER_SPEC_ALLOW_ORIGIN": f"https://other.example, {ORIGIN}",
+        "WHISPER_SPEC_ALLOW_ORIGIN": f"https://other.example, {ORIGIN}:443",
         "WHISPER_SPEC_MAX_MINUTES": "0.5",
         "WHISPER_SPEC_KEEP_ALIVE_SECONDS": "0.01",
         "WHISPER_SPEC_TEMPERATURE": "0,0.5",
@@ -114,6 +114,17 @@ def test_a_field_without_effect_gets_a_warning(client):
     (warning,) = transcribe(client, quiet, chunking_strategy={"type": "server_vad", "threshold": 0.9}).warnings
     assert warning.startswith("chunking_strategy")
     assert "warnings" not in transcribe(client, quiet, chunking_strategy="auto").to_dict()
+
+
+def test_a_field_of_another_server_or_in_the_wrong_form_gets_a_warning(client):
+    answer = post(client, wav(silence(0.2)), beam_size="5", **{"language[]": "de"})
+    assert answer.json()["warnings"] == ["beam_size, language[] have no effect on this server."]
+
+
+@pytest.mark.parametrize("field", ["languages", "languages[]", "languages[0]"])
+def test_a_list_is_read_in_each_form_that_clients_send(client, field):
+    answer = post(client, (SAMPLES / "yes.wav").read_bytes(), model="gpt-transcribe", **{field: "de"}).json()
+    assert answer["languages"] == [{"code": "de"}] and "warnings" not in answer
 
 
 def test_a_cut_prompt_is_told_in_every_format(client):

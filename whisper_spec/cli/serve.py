@@ -12,6 +12,7 @@ from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 
 _PER_RECORDING_OPTIONS = {"task", "word_timestamps", "split_channels", "audio_track", "clip_timestamps", "draft_text"}
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}  # which a browser leaves out of an origin
 
 
 @from_environment
@@ -113,7 +114,8 @@ def _origin(url: str) -> str:
     origin = url.lower().rstrip("/")
     if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*\s]+", origin):
         raise OptionError(f"--allow-origin takes a scheme and a host, such as https://example.com, not {url!r}.")
-    return origin
+    scheme, _, _ = origin.partition(":")
+    return origin.removesuffix(_DEFAULT_PORTS.get(scheme, ""))
 
 
 def _api_key() -> str | None:

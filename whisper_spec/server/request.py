@@ -1,6 +1,7 @@
 """A request's fields, checked. None of them can name a model to load, a path or a URL."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -16,7 +17,9 @@ from whisper_spec.server.model_names import DIARIZING_MODEL, ModelNames
 _FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
 _GRANULARITIES = ("segment", "word")
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
-_WITHOUT_EFFECT = ("chunking_strategy", "known_speaker_names", "known_speaker_references")
+_SINGLE_FIELDS = ("file", "model", "language", "prompt", "response_format", "temperature", "stream", "split_channels")
+_LIST_FIELDS = ("include", "keywords", "languages", "timestamp_granularities")
+_MAX_QUOTED_CHARACTERS = 80
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: Mo
     if model != DIARIZING_MODEL:  # it labels speakers only in diarized_json, which is refused
         served.check(model)
     if included := _texts(form, "include"):
-        message = f"include[]={included[0][:80]} is not supported by this server. Leave it out."
+        message = f"include[]={included[0][:_MAX_QUOTED_CHARACTERS]} is not supported by this server. Leave it out."
         hint = "verbose_json has an avg_logprob for each segment."
         raise ApiError(400, f"{message} {hint}", "include", "unsupported_parameter")
 
@@ -74,15 +77,25 @@ def _text(form: FormData, name: str) -> str:
 
 
 def _texts(form: FormData, name: str) -> list[str]:
-    values = form.getlist(f"{name}[]") + form.getlist(name)
+    values = [value for field, value in form.multi_items() if _list_name(field) == name]
     return [text for value in values if (text := str(value).strip())]
 
 
+def _list_name(field: str) -> str:
+    """Clients send the items of a list as `name[]`, `name[0]` or `name`."""
+    return re.sub(r"\[\d*\]$", "", field)
+
+
 def _fields_without_effect(form: FormData) -> tuple[str, ...]:
-    given = {name.partition("[")[0] for name in form}
+    """Those of OpenAI that we lack, and those of other servers, such as `beam_size`."""
+    unread = [field for field in form if field not in _SINGLE_FIELDS and _list_name(field) not in _LIST_FIELDS]
     if _text(form, "chunking_strategy") == "auto":  # leaves the cuts to the server
-        given.remove("chunking_strategy")
-    return tuple(f"{name} has no effect on this server." for name in _WITHOUT_EFFECT if name in given)
+        unread.remove("chunking_strategy")
+    if not unread:
+        return ()
+    names = ", ".join(field[:_MAX_QUOTED_CHARACTERS] for field in unread)
+    verb = "has" if len(unread) == 1 else "have"
+    return (f"{names} {verb} no effect on this server.",)
 
 
 def _choice(name: str, value: str, choices: Collection[str]) -> str:
