@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import time
 
@@ -8,7 +9,7 @@ from safetensors.torch import load_file
 import whisper_spec
 from tests.support.checkpoints import original
 from tests.support.jobs import PROGRAM, copy_clips
-from tests.support.speech import SAMPLES, without_stats
+from tests.support.speech import ROOT, SAMPLES, without_stats
 from whisper_spec.checkpoints.draft_note import read_note
 from whisper_spec.distillation.output_folder import work_folder
 from whisper_spec.distillation.training import Training
@@ -48,7 +49,7 @@ def test_a_run_killed_while_labelling_and_while_training_gives_a_better_draft(cl
     (journal_entry, *_) = folder.glob(".distill/labels/*/*.json")
     example = journal_entry.with_suffix(".safetensors")
     written_at = example.stat().st_mtime_ns
-    assert "labelled already" in kill_at(arguments, folder, ".distill/training/*.pt")
+    assert "labelled already" in kill_at(arguments, folder, ".distill/drafts/*.pt")
     assert example.stat().st_mtime_ns == written_at
     status, output, errors = cli(*arguments)
 
@@ -104,6 +105,14 @@ def test_too_little_speech_is_refused(cli, tmp_path):
     assert not (tmp_path / "draft" / "config.json").exists()
 
 
+def test_what_a_user_would_stop_for_is_said_before_labelling(cli, tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "draft-1", tmp_path / "draft")
+    _, _, errors = cli("distill", SAMPLES / "hello.wav", "-o", folder, *FLAGS, "--model", "tiny")
+    beforehand, _, _ = errors.partition("Labelling")
+    assert "will be replaced" in beforehand
+    assert "cannot save time" in beforehand
+
+
 def test_a_folder_with_other_files_is_left_alone(cli, recordings):
     before = sorted(recordings.iterdir())
     status, _, errors = cli("distill", recordings, "-o", recordings, *FLAGS)
@@ -113,13 +122,13 @@ def test_a_folder_with_other_files_is_left_alone(cli, recordings):
 
 
 def test_a_folder_takes_one_run_at_a_time(cli, recordings, tmp_path):
-    with work_folder(tmp_path / "draft", is_kept=False):
+    with work_folder(tmp_path / "draft", keeps_labels=False):
         status, _, errors = cli("distill", recordings, "-o", tmp_path / "draft", *FLAGS)
     assert status == 1
     assert "Another distill" in errors
 
 
-@pytest.mark.parametrize("arguments", [["-"], ["absent"], [SAMPLES, "--epochs", 0], [SAMPLES, "--kind", "huge"]])
+@pytest.mark.parametrize("arguments", [["-"], [""], ["absent"], [SAMPLES, "--epochs", 0], [SAMPLES, "--kind", "huge"]])
 def test_bad_arguments_get_one_line_and_write_nothing(cli, tmp_path, arguments):
     status, _, errors = cli("distill", *arguments, "-o", tmp_path / "draft")
     assert (status, errors.count("\n")) == (2, 1)

@@ -30,6 +30,19 @@ def test_labels_are_the_tokens_of_a_real_run(examples, base):
     assert labels.probabilities.sum(axis=1) == pytest.approx(1, abs=1e-4)
 
 
+def test_labels_outlast_a_new_batch_size_but_not_an_edited_glossary(model_pair, tmp_path):
+    engine, glossary = Engine(model_pair()), tmp_path / "terms.txt"
+
+    def labelled(term, batch_size):
+        glossary.write_text(term)
+        options = DecodeOptions(glossary=glossary, batch_size=batch_size)
+        return label(engine, [str(SAMPLES / "hello.wav")], options, tmp_path / "labels", Mock())
+
+    first = labelled("Whisper", batch_size=2)
+    assert labelled("Whisper", batch_size=1) == first
+    assert labelled("Moonshine", batch_size=2) != first
+
+
 @pytest.mark.slow
 def test_resumed_training_gives_the_weights_of_an_unbroken_one(model_pair, examples, tmp_path):
     models = model_pair()

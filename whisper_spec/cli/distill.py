@@ -1,5 +1,6 @@
 """`whisper-spec distill`."""
 
+import os
 import shlex
 import sys
 import warnings
@@ -28,6 +29,7 @@ _UNUSED_FLAGS = (
     "clip_timestamps",
     "temperature",
     "beam_size",
+    "patience",
     "replace",
 )
 _LINES_A_STAGE = 5
@@ -77,16 +79,17 @@ def distill(files: tuple[str, ...], output_dir: Path, **given: Any) -> int:
     """Train a draft on your own recordings, which the model labels. Then use it with --draft FOLDER.
 
     Give the model and the decoding options that you transcribe with. Running it again goes on where it stopped."""
-    from whisper_spec.distillation.output_folder import check_is_ours
+    from whisper_spec.distillation.output_folder import check_is_ours, check_name_is_free
 
     options = DistillOptions(**{name: given.pop(name) for name in DistillOptions.specs()})
     model_options, decode_options = split_options(given)
     if "-" in files:
         raise OptionError("distill cannot read standard input. Name files or folders.")
-    if missing := [file for file in files if not Path(file).exists()]:
-        raise OptionError(f"There is no file or folder {missing[0]}. Check the path.")
+    if missing := [file for file in files if not os.path.exists(file)]:  # noqa: PTH110 (to Path, "" is here)
+        raise OptionError(f"There is no file or folder {shlex.quote(missing[0])}. Check the path.")
     sources = [str(found.source) for found in find_inputs(files)]
     check_is_ours(output_dir)
+    check_name_is_free(output_dir)
     if Path(model_options.model).resolve() == output_dir.resolve():
         raise OptionError(f"{output_dir} is the model and would be overwritten. Give -o another folder.")
 

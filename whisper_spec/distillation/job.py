@@ -12,7 +12,7 @@ from torch import Tensor
 from whisper_spec.backends.hardware import computing
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.checkpoints.draft_note import DraftNote, target_name
+from whisper_spec.checkpoints.draft_note import DraftNote, read_note, target_name
 from whisper_spec.distillation.examples import Example, total_seconds
 from whisper_spec.distillation.holding_back import Split, hold_back
 from whisper_spec.distillation.kinds import Kind, distil_shaped, tuned_tiny
@@ -59,7 +59,8 @@ def distill(
     engine = _load(model_options, decode_options)
     models = engine.models
     with work_folder(folder, options.keep_work) as work:
-        examples = label(engine, files, decode_options, work / "labels", progress)
+        _forewarn(models, options.kind, folder, progress)
+        examples = label(engine, files, decode_options, work.labels, progress)
         _check_amount(examples)
         split = hold_back(examples)
         training_seconds, held_back_seconds = map(total_seconds, split)
@@ -68,9 +69,9 @@ def distill(
         )
 
         kinds = choose_kinds(models, options.kind, training_seconds)
-        weights = [_train(kind, models, split, options.epochs, work, progress) for kind in kinds]
+        weights = [_train(kind, models, split, options.epochs, work.drafts, progress) for kind in kinds]
         trial = Trial(models, split.held_back, decode_options, progress)
-        candidates = [_judge(kind, own, trial, work) for kind, own in zip(kinds, weights, strict=True)]
+        candidates = [_judge(kind, own, trial, work.drafts) for kind, own in zip(kinds, weights, strict=True)]
         kept = max(candidates, key=lambda candidate: candidate.after.speedup)
 
         note = DraftNote(
@@ -103,6 +104,15 @@ def _load(model_options: ModelOptions, options: DecodeOptions) -> Engine:
     return Engine(models.with_draft("tiny" if Traits(models.checkpoint).multilingual else "tiny.en"))
 
 
+def _forewarn(models: ModelPair, kind: str, folder: Path, progress: Progress) -> None:
+    """Of what a user would stop for, while stopping is still cheap."""
+    if earlier := read_note(folder):
+        progress.say(f"The {earlier.kind} draft in {folder} will be replaced, even by a slower one.")
+    if kind != "distil" and tuned_tiny(models).source.shares_encoder:
+        message = f"{models.target.label} is no larger than the tiny draft, so that draft cannot save time."
+        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+
+
 def _check_amount(examples: Sequence[Example]) -> None:
     seconds = total_seconds(examples)
     if seconds < _MIN_SECONDS or len(examples) < 2:
@@ -115,10 +125,10 @@ def _check_amount(examples: Sequence[Example]) -> None:
 
 
 def _train(
-    kind: Kind, models: ModelPair, split: Split, epochs: int, work: Path, progress: Progress
+    kind: Kind, models: ModelPair, split: Split, epochs: int, folder: Path, progress: Progress
 ) -> dict[str, Tensor]:
     names = [(example.recording.name, example.path.name) for example in split.training]
-    state_path = work / "training" / f"{kind.name}-{digest(names, epochs)}.pt"
+    state_path = folder / f"{kind.name}-{digest(names, epochs)}.pt"
     device = models.backend.device
     with computing(models.threads), reporting_out_of_memory(f"the {kind.name} draft", device):
         student = Student(kind, padding_of(kind.source, models), models.family.rules.biases, device)
@@ -126,11 +136,11 @@ def _train(
         return training.run(split.training, split.held_back, epochs, f"Training {kind.name}", progress)
 
 
-def _judge(kind: Kind, trained: dict[str, Tensor], trial: Trial, work: Path) -> Candidate:
+def _judge(kind: Kind, trained: dict[str, Tensor], trial: Trial, folder: Path) -> Candidate:
     """The trained weights stand only if they save passes in a real run too, in the precision that will serve."""
-    start, end = (work / "candidates" / f"{kind.name}-{moment}" for moment in ("before", "after"))
-    for folder in (start, end):
-        shutil.rmtree(folder, ignore_errors=True)
+    start, end = (folder / f"{kind.name}-{moment}" for moment in ("before", "after"))
+    for earlier in (start, end):
+        shutil.rmtree(earlier, ignore_errors=True)
     kind.save(start, {})
     before = trial.score(str(start), f"{kind.name} before training")
     if trained:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from whisper_spec.distillation.examples import Example, examples_in
 from whisper_spec.distillation.journal import LabelJournal
 from whisper_spec.distillation.labeller import Labeller
 from whisper_spec.distillation.progress import Progress
+from whisper_spec.drafts.model_pair import ModelPair
+from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.recording import Recording
@@ -21,9 +24,7 @@ def label(
 ) -> list[Example]:
     """Returns the examples of all the files, with those that an earlier run left in the folder."""
     models = engine.models
-    weights = [file_stamp(path) for path in models.checkpoint.weight_files]
-    release = version("whisper-spec")  # another may cut or encode otherwise
-    settings = (release, weights, models.backend_name, models.backend.precision, options)
+    settings = _settings(models, options)
     distinct = {file_stamp(Path(file)): file for file in files}  # a link is not a second recording
     journals = {file: LabelJournal(folder / digest(stamp, settings)) for stamp, file in distinct.items()}
     waiting = [Resumable(file, journal) for file, journal in journals.items() if not journal.is_complete]
@@ -46,6 +47,15 @@ def label(
                 journal = next(in_order, journal)
             progress.advance("Labelling", n_done + (0 if done else _share_done(recording)), len(journals))
     return [example for journal in journals.values() for example in examples_in(journal.folder)]
+
+
+def _settings(models: ModelPair, options: DecodeOptions) -> tuple[object, ...]:
+    """All that labels depend on, besides their recording."""
+    release = version("whisper-spec")  # another may cut or encode otherwise
+    weights = [file_stamp(path) for path in models.checkpoint.weight_files]
+    terms = tuple(read_glossary(options))  # the file's name does not say what is in it
+    decoding = replace(options, glossary=terms or None, batch_size=None)
+    return release, weights, models.backend_name, models.backend.precision, decoding
 
 
 def _share_done(recording: Recording) -> float:

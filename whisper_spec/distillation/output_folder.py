@@ -4,42 +4,63 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.draft_note import NOTE_NAME, DraftNote, read_note
-from whisper_spec.errors import FileError, first_line
+from whisper_spec.errors import FileError, ModelError, OptionError, first_line
 from whisper_spec.system.atomic import check_writable
 
 _WORK_NAME = ".distill"
 
 
+class Work(NamedTuple):
+    labels: Path
+    drafts: Path  # those in training and on trial
+
+
+def check_name_is_free(folder: Path) -> None:
+    """A checkpoint in the current folder is found before the stock model of its name."""
+    name = folder.name
+    is_here = folder.parent.resolve() == Path.cwd().resolve()
+    if is_here and (name.lower() in ("auto", "none") or _is_stock_name(name)):
+        raise OptionError(f"{name} already means something to --draft. Give -o another name, such as {name}-draft.")
+
+
+def _is_stock_name(name: str) -> bool:
+    try:
+        return parse_model_name(Path(name)).hub_id is not None
+    except ModelError:
+        return False
+
+
 def check_is_ours(folder: Path) -> None:
-    """It must be new or empty, or hold a draft or the work for one."""
+    """It must be new or empty, or hold a draft or the work for one. Hidden files, such as Finder's, do not count."""
     try:
         if not folder.exists():
             return
-        names = {path.name for path in folder.iterdir()}
+        has_files = any(not path.name.startswith(".") for path in folder.iterdir())
     except OSError as error:
         raise FileError(f"Cannot write in {folder}: {first_line(error)}. Choose another folder.") from error
-    is_under_way = names == {_WORK_NAME}
-    if names and not is_under_way and read_note(folder) is None:
+    if has_files and read_note(folder) is None:
         raise FileError(f"{folder} holds files that distill did not write. Give -o a new or empty folder.")
 
 
 @contextmanager
-def work_folder(folder: Path, is_kept: bool) -> Iterator[Path]:
+def work_folder(folder: Path, keeps_labels: bool) -> Iterator[Work]:
     """For one run at a time. After a failure it stays, for the next run to go on from."""
-    work = folder / _WORK_NAME
-    check_writable(work)
+    root = folder / _WORK_NAME
+    work = Work(root / "labels", root / "drafts")
+    check_writable(root)
     try:
-        lock = FileLock(work / "lock").acquire(blocking=False)
+        lock = FileLock(root / "lock").acquire(blocking=False)
     except Timeout:
         raise FileError(f"Another distill is writing {folder}. Wait for it, or give -o another folder.") from None
     with lock:
         yield work
-    if not is_kept:
-        shutil.rmtree(work, ignore_errors=True)
+    shutil.rmtree(work.drafts if keeps_labels else root, ignore_errors=True)
 
 
 def publish(checkpoint: Path, note: DraftNote, folder: Path) -> None:
