@@ -37,6 +37,7 @@ _PEERS_NAMES = {
     "model_size_or_path": "model",
     "num_beams": "beam_size",
     "prompt": "initial_prompt",
+    "repetition_penalty": "compression_ratio_threshold, by which a window that repeats itself is decoded again",
     "return_timestamps": "timestamps",
     "sample_len": "max_new_tokens",
     "speech_pad_ms": "speech_pad, in seconds",

@@ -208,6 +208,13 @@ def test_a_clients_id_is_kept_if_it_is_plain_and_its_path_stays_on_one_line(serv
     assert httpx.get(url, headers={"x-request-id": 'a "b"'}).headers["x-request-id"].startswith("req_")
 
 
+def test_a_misspelt_variable_is_named_without_its_value(cli, monkeypatch):
+    monkeypatch.setenv("WHISPER_SPEC_APIKEY", "secret")
+    monkeypatch.setenv("WHISPER_SPEC_WYOMING_HOST", "127.0.0.1")  # with no port, so that it stops
+    _, _, err = cli("serve")
+    assert err.count("has no effect") == 1 and "WHISPER_SPEC_APIKEY" in err and "secret" not in err
+
+
 def test_a_wrong_value_in_the_environment_is_named(cli, monkeypatch):
     monkeypatch.setenv("WHISPER_SPEC_PORT", "tcp://127.0.0.1:8000")
     status, _, err = cli("serve")

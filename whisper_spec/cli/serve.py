@@ -2,17 +2,19 @@
 
 import os
 import re
+import warnings
 from typing import Any
 
 import click
 
 from whisper_spec.cli.extras import require_extra
 from whisper_spec.cli.flags import Command, flags_of, from_environment
-from whisper_spec.errors import OptionError
+from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions, ModelOptions, split_options
 
 _PER_RECORDING_OPTIONS = {"task", "word_timestamps", "split_channels", "audio_track", "clip_timestamps", "draft_text"}
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}  # which a browser leaves out of an origin
+_OTHER_VARIABLES = {f"WHISPER_SPEC_{name}" for name in ("API_KEY", "CACHE", "CUDA_GRAPHS", "DATA", "KERNELS")}
 
 
 @from_environment
@@ -70,6 +72,7 @@ def serve(
     **given: Any,
 ) -> None:
     """Serve OpenAI's audio and Realtime APIs. Set WHISPER_SPEC_API_KEY to ask clients for a key."""
+    _warn_of_unread_variables()
     model_options, options = split_options(given)
     api_key = _api_key()
     require_extra("server", "The server", "fastapi", "uvicorn", "python_multipart", "prometheus_client", "websockets")
@@ -103,6 +106,15 @@ def serve(
     if access_log:
         log_to_standard_output()
     run_server((host, port), wyoming_address, model_options, options, limits, session_limits)
+
+
+def _warn_of_unread_variables() -> None:
+    """A misspelt name for the key would otherwise leave the server open without a word."""
+    known = _OTHER_VARIABLES | {param.envvar for param in serve.params}
+    for name in sorted(os.environ):
+        if name.startswith("WHISPER_SPEC_") and name not in known:
+            message = f"{name} has no effect. `whisper-spec serve --help` lists the variables."
+            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
 
 
 def _origins(values: tuple[str, ...]) -> tuple[str, ...]:
