@@ -4,7 +4,8 @@ from tests.support.speech import SAMPLES, sample, without_stats
 from whisper_spec import Transcriber
 from whisper_spec.drafts.model import ModelDrafts
 from whisper_spec.drafts.text import TextDrafts, TextIndex
-from whisper_spec.drafts.text_files import read_spoken_text
+from whisper_spec.drafts.text_files import read_draft_lines, read_spoken_text
+from whisper_spec.options import DecodeOptions
 
 
 def count_proposed(monkeypatch, kind):
@@ -29,6 +30,42 @@ def plain(tiny):
 def test_every_output_format_gives_back_the_spoken_text(plain, tmp_path, suffix):
     plain.save(tmp_path / f"a.{suffix}", highlight_words=suffix == "srt")
     assert read_spoken_text(tmp_path / f"a.{suffix}") == plain.text
+
+
+ROLLING_CAPTIONS = (
+    "WEBVTT\n\n00:00.000 --> 00:02.000 align:start\n \nGo<00:00.500><c> up.</c>\n\n"
+    "00:02.000 --> 00:02.010\nGo up.\n \n\n00:02.010 --> 00:04.000\nGo up.\nLook<00:03.500><c> out.</c>\n"
+)
+SAVED_BY = {
+    "openai-whisper": "[00:00.000 --> 00:02.000]  Go up.\n[00:02.000 --> 00:04.000]  Look out.\n",
+    "whisper.cpp": "\n[00:00:00.000 --> 00:00:02.000]   Go up.\n[00:00:02.000 --> 00:00:04.000]   Look out.\n",
+    "faster-whisper": "[0.00s -> 2.00s]  Go up.\n[2.00s -> 4.00s]  Look out.\n",
+    "lrc": "[00:00.00]Go up.\n[00:02.00]Look out.\n",
+    "sbv": "0:00:00.000,0:00:02.000\nGo up.\n\n0:00:02.000,0:00:04.000\nLook out.\n",
+    "youtube": ROLLING_CAPTIONS,
+    "notepad": "\ufeff1\r\n00:00:00,000 --> 00:00:02,000 \r\nGo up.\r\nLook out.\r\n",
+}
+
+
+@pytest.mark.parametrize("program", SAVED_BY)
+def test_what_other_programs_save_gives_each_word_once_and_no_times(tmp_path, program):
+    (tmp_path / "a.txt").write_bytes(SAVED_BY[program].encode())
+    assert read_spoken_text(tmp_path / "a.txt") == "Go up. Look out."
+
+
+@pytest.mark.parametrize("times", ["", "1\n00:00:00,000 --> 00:00:02,000\n"])
+def test_an_arrow_between_numbers_is_not_a_cue(tmp_path, times):
+    (tmp_path / "a.txt").write_text(f"{times}We grew.\nIt went 3 --> 4.\n")
+    assert read_spoken_text(tmp_path / "a.txt") == "We grew. It went 3 --> 4."
+
+
+def test_a_word_processors_quotes_are_straightened_only_to_draft(tmp_path):
+    typed = "\u201cIt\u2019s late\u2026\u201d"
+    (tmp_path / "a.txt").write_bytes(typed.encode())
+    for given in (tmp_path / "a.txt", [typed]):
+        (line,) = read_draft_lines(DecodeOptions(draft_text=given))
+        assert line.text == ' "It\'s late..."'
+    assert read_spoken_text(tmp_path / "a.txt") == typed
 
 
 def test_an_earlier_transcript_drafts_with_no_model(tiny, plain, tmp_path):
