@@ -5,6 +5,7 @@ import string
 
 import pytest
 
+from whisper_spec import WhisperSpecWarning
 from whisper_spec.alignment import anchors
 from whisper_spec.alignment.aligner import align_text
 from whisper_spec.transcript import Segment, Stats, Transcript, Word
@@ -219,3 +220,17 @@ def test_the_work_grows_with_the_length_and_not_its_square(monkeypatch):
     result = aligned(transcript.text, transcript)
     assert spans(words_of(result)) == spans(words_of(transcript))
     assert sum(cells) < 400 * len(transcript.text)
+
+
+@pytest.mark.parametrize("output_format", ["srt", "vtt"])
+def test_subtitles_leave_unspoken_text_out(output_format):
+    transcript = heard(FIRST, SECOND)
+    result = aligned(f"{FIRST} {FOREIGN} {SECOND}", transcript)
+    with pytest.warns(WhisperSpecWarning, match="leaves out the text that was not heard"):
+        assert result.render(output_format) == transcript.render(output_format)
+    assert FOREIGN in result.render("md")
+
+
+def test_a_change_of_speaker_ends_a_segment():
+    result = align_text("Well I\nno wait", heard("Well I no wait"), ["Ann"] * 5 + ["Bob"] * 6)
+    assert result.render("txt") == "Ann: Well I\nBob: no wait\n"

@@ -52,11 +52,13 @@ def test_a_corrected_transcript_is_aligned_again_in_place(cli, tmp_path):
     path = tmp_path / "weather.flac.json"
     stored = json.loads(path.read_text())
     stored["segments"][1]["text"] = stored["segments"][1]["text"].replace("coat", "cloak")
+    stored["segments"][1]["speaker"] = "Ann"
     path.write_text(json.dumps(stored))
 
     status, _, _ = cli("align", WEATHER, path, "-o", tmp_path, "-f", "json", "-f", "srt", "--offset", "60", *TINY)
     assert status == 0 and json.loads((tmp_path / "weather.flac.json.bak").read_text()) == stored
-    assert "cloak" in Transcript.load(path).text
+    (named,) = [segment for segment in Transcript.load(path).segments if segment.speaker == "Ann"]
+    assert named.text == stored["segments"][1]["text"]
     assert (tmp_path / "weather.flac.srt").read_text().startswith("1\n00:01:00,")
 
 
@@ -65,6 +67,8 @@ def test_a_corrected_transcript_is_aligned_again_in_place(cli, tmp_path):
     [
         (WEATHER, "missing.txt", "Cannot read"),
         (WEATHER, "empty.txt", "no words"),
+        (WEATHER, "script.rtf", "is rich text"),
+        (WEATHER, "edited.json", "line 2 column"),
         (SAMPLES / "weather.txt", WEATHER, "not UTF-8"),
         ("missing.wav", SAMPLES / "weather.txt", "missing.wav"),
         (SAMPLES, SAMPLES / "weather.txt", "is a folder"),
@@ -72,6 +76,8 @@ def test_a_corrected_transcript_is_aligned_again_in_place(cli, tmp_path):
 )
 def test_bad_input_gets_one_line_before_any_model_loads(cli, tmp_path, audio, text, cause):
     (tmp_path / "empty.txt").write_text("\n")
+    (tmp_path / "script.rtf").write_text("{\\rtf1\\ansi Hello}")
+    (tmp_path / "edited.json").write_text('{\n"text": "He said "no"."}')
     status, output, errors = cli("align", audio, tmp_path / text, "--model", tmp_path / "no-model")
     assert status and not output and cause in errors and errors.count("\n") == 1
 
@@ -82,6 +88,14 @@ def test_bad_input_gets_one_line_before_any_model_loads(cli, tmp_path, audio, te
         ("a.txt", "No.\n\nNo.\n\n<sighs> R&amp;D", "No.\nNo.\n<sighs> R&amp;D"),
         ("a.srt", "1\n0:01,0 --> 0:02,0\n{\\an8}<i>No.</i>\n\n2\n0:03,0 --> 0:04,0\nNo.\n", "No.\nNo."),
         ("a.vtt", "WEBVTT\nKind: captions\n\nNOTE by Ann\n\n0:01.0 --> 0:02.0\n<v Ann>R&amp;D\n", "R&D"),
+        (
+            "a.srt",
+            "0:01,0 --> 0:02,0\n<I>Yes.</I>\n0:03,0 --> 0:04,0\nNo.\n3\n0:05,0 --> 0:06,0\nSo.",
+            "Yes.\nNo.\nSo.",
+        ),
+        ("a.vtt", "WEBVTT\n \nintro\n0:01.0 --> 0:02.0\n<ruby>Kyo<rt>kyou</rt></ruby>to\n", "Kyoto"),
+        ("a.sbv", "0:00:01.000,0:00:02.000\nNo.\n", "No."),
+        ("a.tsv", 'start\tend\ttext\n0\t1\t"""No,"" I"\n1\t2\t\'-5\n2\t3\t"So."\n', '"No," I\n-5\n"So."'),
     ],
 )
 def test_a_file_gives_every_word_and_no_markup(tmp_path, name, contents, expected):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.speech import RATE, SAMPLES, sample
-from tests.support.transcripts import spoken, times_of, transcript_of
+from tests.support.transcripts import segment_of, spoken, times_of, transcript_of, transcript_with
 from whisper_spec import WhisperSpecError, WhisperSpecWarning
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions
@@ -35,6 +35,18 @@ def test_each_replacement_has_the_times_of_its_own_words():
     assert times_of(segment) == [(" by", 0, 1), (" OpenAI", 1, 3), (" Jo", 3, 4), (" Smith", 4, 5), (" today", 5, 6)]
 
 
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize(("start", "channel", "is_joined"), [(2, None, True), (9, None, False), (2, 1, False)])
+def test_a_phrase_may_run_into_the_next_segment_of_its_speaker(timed, start, channel, is_joined):
+    first = segment_of(spoken("Ask jon", 1), timed)
+    second = segment_of(spoken("hail now", 1, start), timed, channel)
+    transcript = transcript_with(first, second).replaced({"jon hail": "John Hale"})
+    assert transcript.text == ("Ask John Hale now" if is_joined else "Ask jon hail now")
+    assert len(transcript.segments) == 2 - is_joined
+    starts = [word.start for segment in transcript.segments for word in segment.words]
+    assert starts == ([0, 1, start, start + 1] if timed else [])
+
+
 def replaced_by_file(folder, contents):
     (folder / "list.csv").write_bytes(contents.encode())
     return HEARD.replaced(folder / "list.csv").text
@@ -47,6 +59,16 @@ def replaced_by_file(folder, contents):
         *(f"jon{separator}John\nopen ai{separator}OpenAI" for separator in (",", "; ", "\t", " -> ", "=>", " = ", "→")),
         '\ufeff"Wrong";"Right"\r\n;\r\n"jon";"John";\r\n\r\n"open ai";"OpenAI";\r\n',
         "Episode 12,,\n\nFind,Replace with,Note\njon,John,the host\nopen ai,OpenAI,",
+        *(
+            f"jon{separator}John\nopen ai{separator}OpenAI"
+            for separator in (" | ", ": ", " - ", " > ", "⇒", "、", "：")
+        ),
+        "| Right | Wrong |\n|:--|---|\n| John | jon |\n| OpenAI | open ai |",
+        '1. jon -> John  # the host\n2) open ai -> OpenAI\n3. "C # x" -> y',
+        "\u200bjon,John\n\ufeffopen ai,OpenAI",
+        "正,誤\nJohn,jon\nOpenAI,open ai",
+        "Ask: names\nwrong,right\njon,John\nopen ai,OpenAI\n10:30,half past ten",
+        "jon,John\nopen ai -> OpenAI\nhash -> #",
         "jon\0,John\nopen\tai,OpenAI",
         "sep=;\ncorrect;heard\nJohn;jon\nOpenAI;open ai",
         "# Names, 2026\n- “jon” -> ‘John’\nopen ai, OpenAI\njon = John\nHale, J -> Hale, K",
@@ -55,6 +77,11 @@ def replaced_by_file(folder, contents):
 )
 def test_a_list_is_read_as_people_type_or_export_it(tmp_path, contents):
     assert replaced_by_file(tmp_path, contents) == RIGHT
+
+
+def test_a_colon_in_every_spelling_is_no_separator(tmp_path):
+    (tmp_path / "list.txt").write_text("re: a,Re: A\nre: b = Re: B\nre: c; Re: C")
+    assert transcript_of(spoken("re: b")).replaced(tmp_path / "list.txt").text == "Re: B"
 
 
 def test_a_list_with_no_pairs_gets_a_warning(tmp_path):
@@ -95,6 +122,11 @@ def test_a_glossary_may_be_a_list():
     assert read_glossary(DecodeOptions(glossary=iter(["Hale", " New  York", "Hale"]))) == ["Hale", "New York"]
     with pytest.raises(WhisperSpecError, match="list of strings"):
         DecodeOptions(glossary=["Hale", 3])
+
+
+def test_a_glossary_file_loses_its_comments_and_bullets(tmp_path):
+    (tmp_path / "terms.md").write_text("# Names\n- Hale  # the host\nC#\n1. FC Bonn\n")
+    assert read_glossary(DecodeOptions(glossary=tmp_path / "terms.md")) == ["Hale", "C#", "1. FC Bonn"]
 
 
 def test_convert_replaces_and_refuses_a_bad_list_once(cli, tmp_path):

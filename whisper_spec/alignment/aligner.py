@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from whisper_spec.alignment.letters import Spelled, spelling
 from whisper_spec.alignment.pairing import Kind, Pairing, pair_words
-from whisper_spec.alignment.script import is_opening_mark, script_words
+from whisper_spec.alignment.script import Speakers, is_opening_mark, n_visible, script_words
 from whisper_spec.alignment.segmenting import Cluster, group_segments
 from whisper_spec.alignment.word_times import Placed, place_words
 from whisper_spec.audio.clock import clock
@@ -22,7 +22,7 @@ _NO_SPEECH = Segment(
 )
 
 
-def align_text(text: str, transcript: Transcript) -> Transcript:
+def align_text(text: str, transcript: Transcript, speakers: Speakers = ()) -> Transcript:
     """`transcript` has word times, and `text` a word. Warnings of where the two differ follow the transcript's own."""
     heard_in = [(word, segment) for segment in transcript.segments for word in segment.words if spelling(word.word)]
     heard_words = [word for word, _ in heard_in]
@@ -41,9 +41,11 @@ def align_text(text: str, transcript: Transcript) -> Transcript:
         placed = [Placed(0.0, 0.0, 0.0, 0)]
 
     timed = []
-    for cluster, is_last, place in zip(clusters, sentence_ends, placed, strict=True):
+    for cluster, is_last, place, speaker in zip(
+        clusters, sentence_ends, placed, _said_by(texts, speakers), strict=True
+    ):
         source = heard_in[place.heard_word][1] if heard_in else _NO_SPEECH
-        timed.append(Cluster(list(_timed_words(cluster, place)), is_last, source))
+        timed.append(Cluster(list(_timed_words(cluster, place)), is_last, source, speaker))
     differences = _differences(pairings, texts, placed, heard_words)
     return replace(transcript, segments=group_segments(timed), warnings=[*transcript.warnings, *differences])
 
@@ -68,6 +70,13 @@ def _with_marks(words: list[str]) -> list[list[str]]:
 
 def _opens(mark: str, before: str) -> bool:
     return is_opening_mark(mark) or (mark in "-–—#>*♪" and ends_sentence(before))
+
+
+def _said_by(texts: list[str], speakers: Speakers) -> Iterator[str | None]:
+    position = 0
+    for text in texts:
+        yield speakers[position] if speakers else None
+        position += n_visible(text)
 
 
 def _timed_words(cluster: list[str], place: Placed) -> Iterator[Word]:

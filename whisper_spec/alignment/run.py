@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from whisper_spec.alignment.aligner import align_text
-from whisper_spec.alignment.script import check_script, script_lines
+from whisper_spec.alignment.script import Speakers, check_script, script_lines
 from whisper_spec.audio.source import Audio
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
@@ -20,6 +20,7 @@ def run_alignment(
     options: DecodeOptions,
     sample_rate: int | None = None,
     on_progress: Callable[[Recording], None] | None = None,
+    speakers: Speakers = (),
 ) -> Transcript:
     check_script(text)
     as_the_model_writes = text.lower() if text.isupper() else text
@@ -32,6 +33,6 @@ def run_alignment(
         raise recording.error
 
     with timed(recording.stats, "alignment_seconds"):
-        transcript = align_text(text, recording.transcript())
+        transcript = align_text(text, recording.transcript(), speakers)
     recording.warnings.extend(transcript.warnings)
     return transcript.replaced(options.replace) if options.replace else transcript

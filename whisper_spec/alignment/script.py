@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from whisper_spec.errors import OptionError
 from whisper_spec.languages import UNSPACED_LETTER, is_unspaced
 from whisper_spec.transcript.boundaries import split_words
+
+Speakers = Sequence[str | None]  # of each character of a script that is not a space
 
 _WRAPPED_LINE = re.compile(rf"(?<={UNSPACED_LETTER.pattern})\n(?={UNSPACED_LETTER.pattern})")
 
@@ -34,6 +37,11 @@ def script_words(text: str) -> list[str]:
         if words[index].isspace():
             words[index + 1] = f" {words[index + 1]}"
     return [word for word in words if word.strip()]
+
+
+def n_visible(text: str) -> int:
+    """Its characters but for spaces, which are all that dividing it into lines or words changes."""
+    return len("".join(text.split()))
 
 
 def is_opening_mark(character: str) -> bool:

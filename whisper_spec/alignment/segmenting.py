@@ -17,6 +17,7 @@ class Cluster(NamedTuple):
     words: list[Word]
     ends_sentence: bool
     source: Segment  # the transcript's that it lies in
+    speaker: str | None  # the script's
 
 
 def group_segments(clusters: list[Cluster]) -> list[Segment]:
@@ -37,7 +38,8 @@ def _are_apart(before: Cluster, after: Cluster) -> bool:
     last, first = before.words[-1], after.words[0]
     is_pause = first.start - last.end > _PAUSE_SECONDS
     is_only_one_spoken = bool(last.probability) != bool(first.probability)
-    return before.ends_sentence or is_pause or is_only_one_spoken or before.source.channel != after.source.channel
+    is_other_voice = (before.source.channel, before.speaker) != (after.source.channel, after.speaker)
+    return before.ends_sentence or is_pause or is_only_one_spoken or is_other_voice
 
 
 def _segment(number: int, clusters: list[Cluster]) -> Segment:
@@ -45,4 +47,5 @@ def _segment(number: int, clusters: list[Cluster]) -> Segment:
     words = [word for cluster in clusters for word in cluster.words]
     text = "".join(word.word for word in words)
     start, end = words[0].start, words[-1].end
-    return replace(clusters[0].source, id=number, start=start, end=end, text=text, tokens=[], words=words)
+    source = replace(clusters[0].source, speaker=clusters[0].speaker)
+    return replace(source, id=number, start=start, end=end, text=text, tokens=[], words=words)

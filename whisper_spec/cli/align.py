@@ -7,16 +7,17 @@ from typing import Any
 
 import click
 
+from whisper_spec.alignment.script_file import Script, read_script
 from whisper_spec.archive.plan import Input
+from whisper_spec.cli.convert import publish
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions, writable_output_file
-from whisper_spec.cli.output import write_keeping_old, write_output
-from whisper_spec.drafts.text_files import read_spoken_text
-from whisper_spec.errors import FileError, OptionError
+from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.system.atomic import check_writable
 from whisper_spec.system.collector import collector_paused
 from whisper_spec.transcript.formats import render
+from whisper_spec.transcript.layout import check_channel_names
 from whisper_spec.transcript.transcript import Transcript
 
 
@@ -43,29 +44,20 @@ def align(
     formats = output_formats(output_format, output_dir, output_file, n_inputs=1)
     layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs()})
     model_options, options = split_options(given | {"word_timestamps": True})
-    if layout.names and not options.split_channels:
-        raise OptionError("--channel-names names the channels of --split-channels. Give that too.")
-    text = read_spoken_text(text_file, "\n")  # in text without spaces, a line's end is not one
-    if not text:
-        raise FileError(f"{text_file} has no words to align. Give a script, subtitles or a transcript.")
+    check_channel_names(layout, options)
+    script = read_script(text_file)
     if output_dir:
         refuse_collisions([recording], output_dir, formats)
         check_writable(output_dir)
     if output_file:
         output_file = writable_output_file(output_file, recording)
 
-    transcript = _align(recording, text, model_options, options)
+    transcript = _align(recording, script, model_options, options)
     for suffix in formats:
-        rendered = render(transcript, suffix, layout)
-        if output_dir:
-            write_keeping_old(Path(f"{output_dir / recording.output_name}.{suffix}"), rendered)
-        elif output_file:
-            write_keeping_old(output_file, rendered)
-        else:
-            write_output(rendered)
+        publish(render(transcript, suffix, layout), f"{recording.output_name}.{suffix}", output_dir, output_file)
 
 
-def _align(recording: Input, text: str, model_options: ModelOptions, options: DecodeOptions) -> Transcript:
+def _align(recording: Input, script: Script, model_options: ModelOptions, options: DecodeOptions) -> Transcript:
     from whisper_spec.audio.source import check_audio, name_of
 
     check_audio(recording.source, track=options.audio_track)
@@ -76,6 +68,8 @@ def _align(recording: Input, text: str, model_options: ModelOptions, options: De
 
     engine = Engine.load(model_options, options)
     with ProgressBar(options) as bar:
-        transcript = run_alignment(engine, recording.source, text, options, on_progress=bar.show_recording)
+        transcript = run_alignment(
+            engine, recording.source, script.text, options, on_progress=bar.show_recording, speakers=script.speakers
+        )
     print(summary(name_of(recording.source), transcript, options), file=sys.stderr)
     return transcript

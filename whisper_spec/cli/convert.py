@@ -46,14 +46,18 @@ def convert(
             if replace:
                 transcript = transcript.replaced(replace)
             for suffix in formats:
-                text = render(transcript, suffix, layout)
-                if output_dir:
-                    write_keeping_old(Path(f"{output_dir / file.output_name}.{suffix}"), text)
-                elif output_file:
-                    write_keeping_old(output_file, text)
-                else:
-                    write_output(text)
+                publish(render(transcript, suffix, layout), f"{file.output_name}.{suffix}", output_dir, output_file)
         except FileError as error:
             report_error(error)
             failed = True
     return int(failed)
+
+
+def publish(text: str, name: str, output_dir: Path | None, output_file: Path | None) -> None:
+    """Under that name in the folder, or to the file, or else to standard output."""
+    if output_dir:
+        write_keeping_old(output_dir / name, text)
+    elif output_file:
+        write_keeping_old(output_file, text)
+    else:
+        write_output(text)

@@ -18,7 +18,7 @@ from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, s
 from whisper_spec.system.atomic import write_text
 from whisper_spec.system.collector import collector_paused
 from whisper_spec.transcript.formats import render, text_lines
-from whisper_spec.transcript.layout import laid_out
+from whisper_spec.transcript.layout import check_channel_names, laid_out
 
 
 @click.command(cls=Command)
@@ -55,8 +55,7 @@ def transcribe(
     if context.get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = layout.needs_word_times(formats)
     model_options, options = split_options(given)
-    if layout.names and not options.split_channels:
-        raise OptionError("--channel-names names the channels of --split-channels. Give that too.")
+    check_channel_names(layout, options)
     if ray:
         if not output_dir or "-" in files:
             raise OptionError("--ray works from files to --output-dir, on storage that every node can reach.")

@@ -1,12 +1,18 @@
-"""What every format does to segments before it writes them: the offset, and the channels' names."""
+"""What every format does to segments before it writes them: names, unspoken words, and the offset."""
 
 import warnings
 from dataclasses import replace
 
-from whisper_spec.errors import WhisperSpecWarning
-from whisper_spec.options import SubtitleOptions
+from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.options import DecodeOptions, SubtitleOptions
 from whisper_spec.transcript.corrections import spelled, timed_words
 from whisper_spec.transcript.segments import Segment
+
+
+def check_channel_names(layout: SubtitleOptions, options: DecodeOptions) -> None:
+    """Before the work, which would give no channels to name."""
+    if layout.names and not options.split_channels:
+        raise OptionError("--channel-names names the channels of --split-channels. Give that too.")
 
 
 def laid_out(segments: list[Segment], layout: SubtitleOptions, output_format: str) -> list[Segment]:
@@ -15,6 +21,9 @@ def laid_out(segments: list[Segment], layout: SubtitleOptions, output_format: st
         if segments and all(segment.channel is None for segment in segments):
             _warn(f"The {output_format} has no channels to name. Transcribe with --split-channels.")
         segments = [_named(segment, names) for segment in segments]
+    if output_format in ("srt", "vtt") and any(word.is_unspoken for segment in segments for word in segment.words):
+        _warn(f"The {output_format} leaves out the text that was not heard, which has no time to be shown in.")
+        segments = [_without_unspoken(segment) for segment in segments]
     if layout.offset_seconds:
         kept = _after(segments, -layout.offset_seconds)
         if kept != segments:
@@ -39,6 +48,13 @@ def _named(segment: Segment, names: dict[int, str]) -> Segment:
     if segment.channel is None or not names.get(segment.channel):
         return segment
     return replace(segment, speaker=names[segment.channel])
+
+
+def _without_unspoken(segment: Segment) -> Segment:
+    if not any(word.is_unspoken for word in segment.words):
+        return segment
+    words = [word for word in timed_words(segment) if not word.is_unspoken]
+    return replace(segment, text=spelled(words), words=words)
 
 
 def _after(segments: list[Segment], seconds: float) -> list[Segment]:

@@ -12,14 +12,20 @@ from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning, firs
 from whisper_spec.options import Pairs, StrPath
 from whisper_spec.system.text_file import read_text
 from whisper_spec.transcript.replacements import Replacements, folded
+from whisper_spec.transcript.typed_list import list_entries
 
 _ARROW = "→"
 _SEPARATORS = (_ARROW, "\t", "=", ";", ",", "，")
-_QUOTED_OR_ARROW = re.compile(r'("[^"]*")|[-=–—]+>')
+_DASH = "—"
+_RARE_SEPARATORS = ("|", ":", _DASH, ">", "＝", "；", "：", "、")  # titles and spellings hold these too
+# The csv module divides at one character, so the other ways to type a separator are turned into that.
+_QUOTED_OR_VARIANT = {
+    _ARROW: re.compile(r'("[^"]*")|[-=–—]+>|[⇒⇨➔➜➡⟶]\ufe0f?'),
+    _DASH: re.compile(r'("[^"]*")|\s[-–]+\s'),
+}
 _STRAIGHT_QUOTES = str.maketrans("“”„\0", '""" ')  # and no NUL, which fixed-width exports leave
 _SINGLE_QUOTED = re.compile(r"^['‘](.*)['’]$")
-_BULLET = re.compile(r"^\s*[-*•] +")
-_NOT_A_ROW = re.compile(r"\s*#+(\s|$)|sep=.$")  # a comment, or Excel's note of its separator
+_NOT_A_ROW = re.compile(r'[\s,;"]*|sep=.')  # empty cells, or Excel's note of its separator
 _MAX_TITLE_ROWS = 3
 
 
@@ -30,10 +36,11 @@ def _heading(*names: str) -> re.Pattern[str]:
 _WRONG_HEADING = _heading(
     *("wrong", "incorrect", "misheard", "heard", "misspell(ed|ing)", "mistake", "error", "typo", "original", "old"),
     *("from", "find", "search", "before", "source", "replace(?! with)", "word", "term", "falsch", "faux", "incorrecto"),
+    *("誤り?", "(修正|置換|変換|変更)前", "错误", "錯誤"),
 )
 _RIGHT_HEADING = _heading(
     *("right", "correct(ed|ion)?", "replace(ment)?", "fix(ed)?", "should be", "new", "to", "with", "after", "target"),
-    *("richtig", "juste", "correcto"),
+    *("richtig", "juste", "correcto", "正", "(修正|置換|変換|変更)後", "正确", "正確"),
 )
 
 
@@ -95,9 +102,9 @@ def _first_clash(pairs: list[tuple[str, str]]) -> tuple[int, int] | None:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    line = _BULLET.sub("", line).translate(_STRAIGHT_QUOTES)
-    if separator == _ARROW:
-        line = _QUOTED_OR_ARROW.sub(lambda match: match[1] or _ARROW, line)
+    line = line.translate(_STRAIGHT_QUOTES)
+    if separator in _QUOTED_OR_VARIANT:
+        line = _QUOTED_OR_VARIANT[separator].sub(lambda match: match[1] or separator, line)
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [_SINGLE_QUOTED.sub(r"\1", " ".join(cell.split())) for cell in cells]
 
@@ -105,21 +112,31 @@ def _cells(line: str, separator: str) -> list[str]:
 def _readings(number: int, line: str) -> dict[str, list[str]]:
     """The line's cells, for each separator that gives it more than one."""
     try:
-        readings = {separator: _cells(line, separator) for separator in _SEPARATORS}
+        readings = {separator: _cells(line, separator) for separator in (*_SEPARATORS, *_RARE_SEPARATORS)}
     except csv.Error as error:
         raise _LineError(number, line, f"cannot be read: {first_line(error)}.") from None
     return {separator: cells for separator, cells in readings.items() if sum(map(bool, cells)) > 1}
 
 
+def _separator_counts(readings: list[dict[str, list[str]]]) -> Counter[str]:
+    """How many lines each separator divides. A rare one is left out unless it divides more than the usual ones do,
+    and the last line too, which is no title."""
+    counts = Counter(separator for reading in readings for separator in reading)
+    n_usual = sum(any(separator in reading for separator in _SEPARATORS) for reading in readings)
+    for separator in _RARE_SEPARATORS:
+        if counts[separator] <= n_usual or separator not in readings[-1]:
+            del counts[separator]
+    return counts
+
+
 def _rows(text: str) -> list[_Row]:
     """Lines may differ in their separator. Where one has several, that of most lines counts."""
-    numbered = enumerate(text.splitlines(), 1)
-    lines = {number: line for number, line in numbered if line.strip('\t ,;"') and not _NOT_A_ROW.match(line)}
+    lines = {number: line for number, line in list_entries(text).items() if not _NOT_A_ROW.fullmatch(line)}
     readings = {number: _readings(number, line) for number, line in lines.items()}
-    counts = Counter(separator for reading in readings.values() for separator in reading)
+    counts = _separator_counts(list(readings.values()))
     rows = []
     for number, line in lines.items():
-        reading = readings[number]
+        reading = {separator: cells for separator, cells in readings[number].items() if separator in counts}
         most = max((counts[separator] for separator in reading), default=0)
         likely = [separator for separator in reading if counts[separator] == most]
         if _ARROW in reading:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from whisper_spec.transcript.boundaries import ends_sentence, word_boundaries
@@ -11,6 +12,7 @@ from whisper_spec.transcript.segments import Segment
 
 # To Unicode, Jon's and d'Artagnan are one word each. A name in them is to be corrected all the same.
 _CLITIC_BOUNDARY = re.compile(r"(?=['’]s\b)|(?<=\b[dl]['’])", re.IGNORECASE)
+_MAX_PAUSE_SECONDS = 2.0  # within a phrase that runs from one segment into the next
 
 
 class _Match(NamedTuple):
@@ -26,6 +28,16 @@ def folded(text: str) -> str:
     """The same for spellings that differ only in case, spacing, or how a letter or an apostrophe is encoded."""
     normal = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
     return " ".join(normal.split())
+
+
+def _joined(first: Segment, second: Segment) -> Segment:
+    return replace(
+        first,
+        end=second.end,
+        text=first.text + second.text,
+        tokens=first.tokens + second.tokens,
+        words=first.words + second.words,
+    )
 
 
 class Replacements:
@@ -50,6 +62,24 @@ class Replacements:
             text = match.applied_to(text)
             segment = with_text(segment, text)
         return segment
+
+    def in_segments(self, segments: list[Segment]) -> list[Segment]:
+        """Two that share a wrong phrase become one."""
+        joined: list[Segment] = []
+        for segment in segments:
+            if joined and self._share_a_phrase(joined[-1], segment):
+                joined[-1] = _joined(joined[-1], segment)
+            else:
+                joined.append(segment)
+        return [self.in_segment(segment) for segment in joined]
+
+    def _share_a_phrase(self, first: Segment, second: Segment) -> bool:
+        is_same_voice = (first.channel, first.speaker) == (second.channel, second.speaker)
+        follows = first.start <= second.start <= first.end + _MAX_PAUSE_SECONDS
+        if not is_same_voice or not follows or bool(first.words) != bool(second.words):
+            return False
+        seam = len(first.text)
+        return any(match.start < seam < match.end for match in self._matches(first.text + second.text))
 
     def _matches(self, text: str) -> Iterator[_Match]:
         if not self.pairs:

@@ -11,6 +11,11 @@ class Word:
     end: float
     probability: float
 
+    @property
+    def is_unspoken(self) -> bool:
+        """As aligning marks a word of the script that the recording lacks."""
+        return self.probability == 0 and self.start == self.end
+
 
 @dataclass(frozen=True)
 class Segment:

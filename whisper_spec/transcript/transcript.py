@@ -45,7 +45,7 @@ class Transcript:
     def replaced(self, spellings: Spellings) -> Self:
         """With right spellings for wrong ones, given as the option `replace` takes them. Words keep their times."""
         replacements = read_replacements(DecodeOptions(replace=spellings).replace)
-        return self.with_segments([replacements.in_segment(segment) for segment in self.segments])
+        return self.with_segments(replacements.in_segments(self.segments))
 
     def render(self, output_format: str, **layout: Any) -> str:
         """As txt, md, srt, vtt, tsv or json. `layout` takes the flags of `whisper-spec convert` that lay text out."""
