@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.support.speech import SAMPLES, sample, sample_text, silence
+from tests.support.spoken_text import read_spoken_text
 from whisper_spec import Transcript, WhisperSpecError, WhisperSpecWarning
-from whisper_spec.drafts.text_files import read_spoken_text
 
 TINY = ("--model", "tiny", "--draft", "none", "--device", "cpu", "--threads", "1")
 WEATHER = SAMPLES / "weather.flac"

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.spoken_text import read_spoken_text
 from tests.support.transcripts import segment_of, spoken, times_of, transcript_with
 from whisper_spec import Transcript
-from whisper_spec.drafts.text_files import read_spoken_text
 from whisper_spec.transcript.corrections import with_text
 
 

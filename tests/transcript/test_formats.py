@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.spoken_text import read_spoken_text
 from whisper_spec import Segment, Transcript, WhisperSpecError
-from whisper_spec.drafts.text_files import read_spoken_text
 from whisper_spec.transcript.stats import Stats
 
 

@@ -11,9 +11,9 @@ import webvtt
 from rich.cells import cell_len
 
 from tests.support.speech import SAMPLES, corpus
+from tests.support.spoken_text import read_spoken_text
 from tests.support.transcripts import segment_of, spoken, transcript_of, transcript_with
 from whisper_spec import Transcript, Word
-from whisper_spec.drafts.text_files import read_spoken_text
 from whisper_spec.transcript.stats import Stats
 
 VOCABULARY = [

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from whisper_spec.alignment.script import Speakers, n_visible
-from whisper_spec.drafts.text_files import joined_lines, read_spoken_lines
 from whisper_spec.errors import FileError
+from whisper_spec.transcript.spoken_lines import joined_lines, read_spoken_lines
 
 # These are text too, so their markup would be timed as words.
 _UNREAD_FORMATS = {"{\\rtf": "rich text", "[Script Info]": "SubStation Alpha", "<?xml": "XML", "<tt ": "TTML"}

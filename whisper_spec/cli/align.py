@@ -9,9 +9,9 @@ import click
 
 from whisper_spec.alignment.script_file import Script, read_script
 from whisper_spec.archive.plan import Input
-from whisper_spec.cli.convert import publish
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions, writable_output_file
+from whisper_spec.cli.output import publish
 from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.system.atomic import check_writable

@@ -8,7 +8,7 @@ import click
 from whisper_spec.archive.plan import Input
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import output_formats, refuse_collisions, writable_output_file
-from whisper_spec.cli.output import report_error, write_keeping_old, write_output
+from whisper_spec.cli.output import publish, report_error
 from whisper_spec.errors import FileError
 from whisper_spec.options import DecodeOptions, SubtitleOptions
 from whisper_spec.transcript.formats import render
@@ -51,13 +51,3 @@ def convert(
             report_error(error)
             failed = True
     return int(failed)
-
-
-def publish(text: str, name: str, output_dir: Path | None, output_file: Path | None) -> None:
-    """Under that name in the folder, or to the file, or else to standard output."""
-    if output_dir:
-        write_keeping_old(output_dir / name, text)
-    elif output_file:
-        write_keeping_old(output_file, text)
-    else:
-        write_output(text)

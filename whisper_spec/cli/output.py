@@ -62,3 +62,13 @@ def _back_up(path: Path, contents: bytes) -> Path:
     with atomic_file(backup) as file:
         file.write(contents)
     return backup
+
+
+def publish(text: str, name: str, output_dir: Path | None, output_file: Path | None) -> None:
+    """Under that name in the folder, or to the file, or else to standard output."""
+    if output_dir:
+        write_keeping_old(output_dir / name, text)
+    elif output_file:
+        write_keeping_old(output_file, text)
+    else:
+        write_output(text)

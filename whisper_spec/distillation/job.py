@@ -13,10 +13,10 @@ from whisper_spec.backends.hardware import computing
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.draft_note import DraftNote, read_note, target_name
+from whisper_spec.distillation.example_maker import padding_of
 from whisper_spec.distillation.examples import Example, total_seconds
 from whisper_spec.distillation.holding_back import Split, hold_back
 from whisper_spec.distillation.kinds import Kind, distil_shaped, tuned_tiny
-from whisper_spec.distillation.labeller import padding_of
 from whisper_spec.distillation.labelling import digest, label
 from whisper_spec.distillation.output_folder import publish, work_folder
 from whisper_spec.distillation.progress import Progress

@@ -9,7 +9,7 @@ from typing import Any
 from safetensors.torch import save_file
 from torch import Tensor
 
-from whisper_spec.distillation.labeller import DRAFT_ENCODER, TARGET_ENCODER
+from whisper_spec.distillation.example_maker import DRAFT_ENCODER, TARGET_ENCODER
 from whisper_spec.drafts.model_pair import Model, ModelPair
 from whisper_spec.errors import FileError, first_line
 from whisper_spec.system.atomic import write_text

@@ -7,9 +7,9 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from whisper_spec.distillation.example_maker import ExampleMaker
 from whisper_spec.distillation.examples import Example, examples_in
 from whisper_spec.distillation.journal import LabelJournal
-from whisper_spec.distillation.labeller import Labeller
 from whisper_spec.distillation.progress import Progress
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.families.glossary import read_glossary
@@ -33,12 +33,12 @@ def label(
         progress.say(f"Going on with {n_earlier} windows that are labelled already.")
 
     if waiting:
-        labeller = Labeller(models, engine.new_batch(options).shape)
+        maker = ExampleMaker(models, engine.new_batch(options).shape)
         in_order = (journals[str(file)] for file, _ in waiting)
         journal = next(in_order)
         for recording, _, done in engine.run(waiting, options, trace=True, keep_encodings=True):
             while recording.trace:
-                labeller.write(recording.trace.pop(), journal.folder)
+                maker.write(recording.trace.pop(), journal.folder)
             journal.commit(is_complete=done and not recording.error)
             if done and recording.error:
                 progress.skip(recording.error)

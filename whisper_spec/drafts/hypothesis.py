@@ -1,9 +1,9 @@
 """A live utterance's last partial text as the draft for the next one, and for the final."""
 
 from whisper_spec.drafts.text import LONGEST_MATCH, KnownText, TextDrafts
-from whisper_spec.drafts.text_files import Line
 from whisper_spec.families.family import Family
 from whisper_spec.options import DecodeOptions
+from whisper_spec.transcript.spoken_lines import Line
 from whisper_spec.window import Window
 
 

@@ -9,12 +9,13 @@ from itertools import islice
 
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.kind import DraftKind
+from whisper_spec.drafts.known_text import read_draft_lines
 from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.drafts.text_files import Line, read_draft_lines
 from whisper_spec.families.family import Family
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.length import DraftLength
 from whisper_spec.speculation.row import Row
+from whisper_spec.transcript.spoken_lines import Line
 from whisper_spec.window import Window
 
 LONGEST_MATCH = 8

@@ -12,8 +12,8 @@ from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio, name_of
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.chain import draft_kinds
+from whisper_spec.drafts.known_text import read_draft_lines
 from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.drafts.text_files import read_draft_lines
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions

@@ -19,7 +19,7 @@ TARGET_ENCODER, DRAFT_ENCODER = "target_states", "draft_states"
 _N_CHOICES = 32  # enough for the spread of a timestamp
 
 
-class Labeller:
+class ExampleMaker:
     """Runs the encoders on the back end that will serve the draft, so that training sees the states of real runs."""
 
     def __init__(self, models: ModelPair, shape: BatchShape) -> None:

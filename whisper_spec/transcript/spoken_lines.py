@@ -1,14 +1,12 @@
 """The spoken words in a script, a subtitle file or a saved transcript."""
 
 import html
-import os
 import re
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from whisper_spec.errors import FileError, first_line
-from whisper_spec.options import DecodeOptions
 from whisper_spec.system.text_file import parse_json, read_text
 from whisper_spec.transcript.transcript import Transcript
 
@@ -36,8 +34,6 @@ _LABELS = re.compile(
     | ^\[[\d.]+s\ ->\ [\d.]+s\]                 # what faster-whisper's example prints""",
     re.MULTILINE | re.VERBOSE,
 )
-# Word processors put these in. Whisper writes the plain ones, and each that differs would cost a pass or two.
-_TYPOGRAPHY = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2026": "..."})
 
 
 class Line(NamedTuple):
@@ -47,27 +43,6 @@ class Line(NamedTuple):
     window_seconds: float | None = None  # where its window started
     last_token: int | None = None
     speaker: str | None = None
-
-
-def read_draft_lines(options: DecodeOptions) -> list[Line]:
-    """Of `draft_text`, which is a file or its lines."""
-    if not options.draft_text:
-        return []
-    if isinstance(options.draft_text, str | os.PathLike):
-        lines = read_spoken_lines(Path(options.draft_text))
-    else:
-        lines = _plain_lines("\n".join(options.draft_text))
-    return [_as_a_model_writes(line) for line in lines]
-
-
-def _as_a_model_writes(line: Line) -> Line:
-    if line.last_token is not None:  # a model did write it
-        return line
-    return line._replace(text=line.text.translate(_TYPOGRAPHY))
-
-
-def read_spoken_text(path: Path, between_lines: str = " ") -> str:
-    return joined_lines(read_spoken_lines(path), between_lines)
 
 
 def joined_lines(lines: list[Line], between_lines: str) -> str:
@@ -93,7 +68,7 @@ def read_spoken_lines(path: Path) -> list[Line]:
         text = _cue_text(text)
     elif text.startswith(_TSV_HEADER):
         text = _TSV_CELL.sub(_cell_text, text)
-    return _plain_lines(_LABELS.sub("", _SBV_TIMES.sub("", text)))
+    return plain_lines(_LABELS.sub("", _SBV_TIMES.sub("", text)))
 
 
 def _cell_text(row: re.Match[str]) -> str:
@@ -104,7 +79,7 @@ def _cell_text(row: re.Match[str]) -> str:
     return row[1]
 
 
-def _plain_lines(text: str) -> list[Line]:
+def plain_lines(text: str) -> list[Line]:
     return [Line(" " + " ".join(line.split())) for line in text.splitlines() if line.strip()]
 
 
