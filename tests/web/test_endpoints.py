@@ -10,7 +10,7 @@ gradio_client = pytest.importorskip("gradio_client", reason="needs the demo extr
 
 
 @pytest.mark.slow
-def test_two_clients_at_once_each_get_their_own_text():
+def test_two_clients_each_get_their_own_text_and_a_wrong_option_its_reason():
     names = ("hello.wav", "weather.flac")
     with running_demo("base", "tiny") as demo:
         clients = [gradio_client.Client(demo.url, verbose=False, analytics_enabled=False) for _ in names]
@@ -23,6 +23,10 @@ def test_two_clients_at_once_each_get_their_own_text():
             assert name in status and "ws-segments" in segments and len(files) == 5
             assert wer(sample_text(name), text) < 0.1
 
+        clip = gradio_client.handle_file(SAMPLES / "yes.wav")
+        with pytest.raises(gradio_client.exceptions.AppError, match="task must be one of"):
+            clients[0].predict(clip, task=None, api_name="/transcribe")
+
 
 @pytest.mark.slow
 def test_the_demo_transcribes_and_compares_with_a_moonshine_checkpoint(tmp_path):
@@ -33,6 +37,17 @@ def test_the_demo_transcribes_and_compares_with_a_moonshine_checkpoint(tmp_path)
         *_, files, text = client.predict(clip, api_name="/transcribe")
         assert len(files) == 5 and text.startswith("w")
         assert "✓ identical" in client.predict(clip, api_name="/compare")
+
+
+def test_a_typed_glossary_is_read_like_a_file(tmp_path):
+    from whisper_spec.families.glossary import read_glossary
+    from whisper_spec.options import DecodeOptions
+    from whisper_spec.web.jobs import chosen_options
+
+    text = "# Products\n- Kubernetes\n\n- gRPC  # not GRPC\n"
+    (tmp_path / "terms.txt").write_text(text, encoding="utf-8")
+    typed = DecodeOptions(**chosen_options("en", "transcribe", text))
+    assert read_glossary(typed) == read_glossary(DecodeOptions(glossary=tmp_path / "terms.txt"))
 
 
 def test_text_and_names_stay_text():

@@ -164,6 +164,24 @@ def test_a_result_plays_is_corrected_and_goes_with_its_file(page):
     expect(page.locator("#transcribe")).to_be_disabled()
 
 
+def test_corrections_survive_typing_on_emptying_and_a_lost_connection(page):
+    upload(page, SAMPLES / "hello.wav")
+    open_tab(page, "align")
+    first, second = "A small model guesses the next few words.", "And a large model checks them all at once."
+    page.get_by_label("Script").fill(f"{first}\n\n{second}")
+    run(page, "align")
+    subtitles = download(page, "srt", "align")[1]
+
+    page.evaluate("window.stop()")  # drops the connection by which Gradio knows that the page is open
+    lines(page, "align").last.fill("")
+    lines(page, "align").first.fill("")
+    page.keyboard.type(first, delay=40)  # the answer to the other line's correction comes meanwhile
+    assert download(page, "txt", "align")[1].strip() == first
+
+    lines(page, "align").last.fill(second)
+    assert download(page, "srt", "align")[1] == subtitles
+
+
 def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_file):
     upload(page, long_file)
     page.dblclick("#transcribe")
@@ -229,6 +247,18 @@ def test_the_take_that_is_shown_is_the_one_transcribed(page):
     wait_for(page, "empty")
     record(4000)
     assert transcribed_seconds() > trimmed + 1
+
+
+def test_stop_ends_a_take_whatever_was_clicked_meanwhile(page):
+    upload(page, SAMPLES / "hello.wav")
+    start_recording(page)
+    expect(status(page)).to_contain_text("Recording")
+    expect(page.locator("#recording")).not_to_contain_text("hello")
+    page.get_by_role("button", name="yes.wav").click()
+    expect(page.locator("#ws-player")).to_have_count(1)
+    page.get_by_text("Record from the microphone").click()
+    page.click("#transcribe-stop")
+    expect(status(page)).to_have_text("audio.wav is ready.")
 
 
 def test_a_refused_microphone_says_what_to_do(visit):

@@ -45,6 +45,8 @@ class Actions:
             if visit.source and visit.source.is_take == is_take:  # the other is emptied whenever one is filled
                 visit.choose(None)
             return
+        if is_take:
+            visit.end_recording()
         path = Path(name)
         if visit.source and visit.source.path == path:
             return
@@ -80,38 +82,41 @@ class Actions:
         visit.correct(Tab(line["tab"]), int(line["index"]), str(line["text"]))
 
     def transcribe(self, visit: Visit, language: str, task: str, glossary: str) -> None:
-        options = jobs.chosen_options(self._defaults, language, task, glossary)
-        self._start_on_source(visit, Tab.TRANSCRIBE, lambda path: partial(jobs.transcribe, self._engine, path, options))
+        chosen = jobs.chosen_options(language, task, glossary)
+        self._start_on_source(visit, Tab.TRANSCRIBE, lambda path: partial(jobs.transcribe, self._engine, path), chosen)
 
     def compare(self, visit: Visit, language: str, task: str, glossary: str, draft: str, draft_length: int) -> None:
         """A `draft_length` of 0 adapts."""
         engine = self._engines[draft]
-        options = jobs.chosen_options(self._defaults, language, task, glossary)
-        options = options.changed({"draft_length": draft_length or None})
-        self._start_on_source(visit, Tab.COMPARE, lambda path: partial(comparison.compare, engine, path, options))
+        chosen = jobs.chosen_options(language, task, glossary)
+        chosen["draft_length"] = draft_length or None
+        self._start_on_source(visit, Tab.COMPARE, lambda path: partial(comparison.compare, engine, path), chosen)
 
     def align(self, visit: Visit, language: str, task: str, glossary: str, script: str | None) -> None:
-        options = jobs.chosen_options(self._defaults, language, task, glossary)
+        chosen = jobs.chosen_options(language, task, glossary)
         text = script or ""
-        self._start_on_source(visit, Tab.ALIGN, lambda path: partial(jobs.align, self._engine, path, options, text))
+        self._start_on_source(visit, Tab.ALIGN, lambda path: partial(jobs.align, self._engine, path, text), chosen)
 
     def listen(self, visit: Visit, language: str, task: str, glossary: str) -> None:
         if not visit.can_start(Tab.LIVE):
             return
-        options = jobs.chosen_options(self._defaults, language, task, glossary)
+        chosen = jobs.chosen_options(language, task, glossary)
         feed = live.MicrophoneFeed()
         self._feeds[feed.token] = feed
         visit.feed = feed
-        self._start(visit, Tab.LIVE, Run(partial(live.listen, self._engine, feed, options)))
+        job = partial(live.listen, self._engine, feed)
+        self._start(visit, Tab.LIVE, jobs.new_run(job, self._defaults, chosen))
 
     def feed(self, chunk: dict[str, Any]) -> None:
         if feed := self._feeds.get(chunk["token"]):
             feed.put(base64.b64decode(chunk["pcm16"]), int(chunk["sample_rate"]))
 
-    def _start_on_source(self, visit: Visit, tab: Tab, job_for: Callable[[Path], Callable[[Run], None]]) -> None:
+    def _start_on_source(
+        self, visit: Visit, tab: Tab, job_for: Callable[[Path], jobs.Job], chosen: dict[str, Any]
+    ) -> None:
         if visit.source and visit.can_start(tab):  # the second click of a double click finds a run going
             path = visit.source.path
-            self._start(visit, tab, Run(job_for(path), path))
+            self._start(visit, tab, jobs.new_run(job_for(path), self._defaults, chosen, path))
 
     def _start(self, visit: Visit, tab: Tab, run: Run) -> None:
         visit.start(tab, run)

@@ -7,7 +7,7 @@ import gradio as gr
 
 from whisper_spec.web import views
 from whisper_spec.web.comparison_view import comparison
-from whisper_spec.web.run import State
+from whisper_spec.web.run import Run, State
 from whisper_spec.web.run_queue import RunQueue
 from whisper_spec.web.visit import Tab, Visit
 
@@ -28,6 +28,7 @@ class TabControls:
     stop: gr.Button
     status: gr.HTML
     result: gr.HTML
+    downloads: gr.HTML
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Controls:
             properties[controls.start] = {"value": _start_label(tab, state), "interactive": visit.can_start(tab)}
             properties[controls.stop] = {"interactive": visit.can_stop()}
             properties[controls.status] = {"value": _status(visit, tab, state, queue)}
-            properties[controls.result] = {"value": _result(visit, tab, state)}
+            properties[controls.result] = {"value": _result(visit.runs.get(tab), state)}
+            properties[controls.downloads] = {"value": _downloads(visit, tab, state)}
         return properties
 
 
@@ -85,14 +87,17 @@ def _prompt(visit: Visit, tab: Tab) -> str:
     return "Upload a recording, record one, or click a sample."
 
 
-def _result(visit: Visit, tab: Tab, state: State) -> str:
-    run = visit.runs.get(tab)
+def _result(run: Run | None, state: State) -> str:
+    """Corrections are left out. The browser has them, and lines sent anew would upset the one that is being typed."""
     if run is None:
         return ""
-    can_play = run.path is not None
-    if state is State.DONE and run.comparison:
+    is_done = state is State.DONE
+    if is_done and run.comparison:
         return comparison(run.comparison)
-    if state is State.DONE and run.transcript and run.transcript.segments:
-        lines = views.lines(run.transcript.segments, can_play=can_play, can_edit=True)
-        return lines + views.download_links(visit.downloads(tab))
-    return views.lines(run.segments, can_play=can_play, can_edit=False, partial_text=run.partial_text)
+    return views.lines(run.segments, can_play=run.path is not None, can_edit=is_done, partial_text=run.partial_text)
+
+
+def _downloads(visit: Visit, tab: Tab, state: State) -> str:
+    if state is State.DONE and visit.runs[tab].segments:
+        return views.download_links(visit.downloads(tab))
+    return ""

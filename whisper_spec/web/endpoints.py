@@ -45,8 +45,8 @@ class Endpoints:
         if not recording:
             raise _user_error("Upload a recording, record one, or click a sample first.")
         path = Path(recording)
-        options = jobs.chosen_options(self._defaults, language, task, glossary)
-        return Run(partial(job, self._engine, path, options), path)
+        chosen = jobs.chosen_options(language, task, glossary)
+        return jobs.new_run(partial(job, self._engine, path), self._defaults, chosen, path)
 
     def _follow(self, run: Run) -> Iterator[str]:
         """Yields the status until the run is done. A client that leaves stops it."""

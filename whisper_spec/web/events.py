@@ -9,6 +9,7 @@ from gradio.utils import get_upload_folder
 
 from whisper_spec.web.controls import Controls, Properties
 from whisper_spec.web.run_queue import RunQueue
+from whisper_spec.web.sessions import Sessions
 from whisper_spec.web.visit import Visit
 
 Action = Callable[..., None]  # takes a visit, and then the event's values
@@ -20,10 +21,7 @@ class Events:
     def __init__(self, controls: Controls, queue: RunQueue) -> None:
         self._controls = controls
         self._queue = queue
-        self._visits: dict[str | None, Visit] = {}  # by Gradio's session
-        self._sent: dict[str | None, Properties] = {}
-        self._served_folder = Path(get_upload_folder())
-        self._served_folder.mkdir(parents=True, exist_ok=True)
+        self._sessions = Sessions(Path(get_upload_folder()))
 
     def on(self, trigger: Any, action: Action | None = None, inputs: Sequence[Any] = (), **settings: Any) -> None:
         """Without an action, the page is only rendered."""
@@ -67,10 +65,11 @@ class Events:
 
         self.on(trigger(handle, trigger_mode="multiple", **_UNSEEN).then)
 
-    def leave(self, request: gr.Request) -> None:
-        self._sent.pop(request.session_hash, None)
-        if visit := self._visits.pop(request.session_hash, None):
-            visit.stop()
+    def empty_on(self, trigger: Any, box: Any) -> None:
+        trigger(lambda: None, None, box, **_UNSEEN)
+
+    def disconnect(self, request: gr.Request) -> None:
+        self._sessions.disconnect(request.session_hash)
 
     def _in_turn(
         self, trigger: Any, handle: Callable[..., Any], inputs: Sequence[Any], settings: dict[str, Any]
@@ -80,14 +79,13 @@ class Events:
         trigger(handle, list(inputs), self._controls.components, concurrency_id="page", concurrency_limit=1, **settings)
 
     def _visit(self, request: gr.Request) -> Visit:
-        if request.session_hash not in self._visits:
-            self._visits[request.session_hash] = Visit(self._served_folder)
-        return self._visits[request.session_hash]
+        return self._sessions.open(request.session_hash).visit
 
     def _updates(self, request: gr.Request) -> Properties:
         """Only what has changed, so that the player plays on and a long transcript is sent once."""
-        properties = self._controls.render(self._visit(request), self._queue)
-        sent = self._sent.get(request.session_hash, {})
-        self._sent[request.session_hash] = properties
+        session = self._sessions.open(request.session_hash)
+        properties = self._controls.render(session.visit, self._queue)
+        sent = session.sent
+        session.sent = properties
         changed = {component: gr.update(**own) for component, own in properties.items() if own != sent.get(component)}
         return changed or {self._controls.player: gr.skip()}  # Gradio would take an empty dict for a value

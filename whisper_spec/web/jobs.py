@@ -1,25 +1,37 @@
 """The jobs that give a file's transcript, and the following of a file that they share with Compare."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from whisper_spec.alignment.run import run_alignment
 from whisper_spec.errors import AudioError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.recording import Recording
+from whisper_spec.transcript.typed_list import list_entries
 from whisper_spec.web.downloads import download_stem
-from whisper_spec.web.run import Run, State
+from whisper_spec.web.run import Run
+
+Job = Callable[[DecodeOptions, Run], None]
 
 MAX_SECONDS = 3 * 3600
 
 
-def chosen_options(defaults: DecodeOptions, language: str, task: str, glossary: str | None) -> DecodeOptions:
-    """The demo's own options, with what a visitor has set in the page."""
-    terms = (glossary or "").strip().splitlines()
-    return defaults.changed({"language": language, "task": task, "glossary": terms or defaults.glossary})
+def chosen_options(language: str, task: str, glossary: str | None) -> dict[str, Any]:
+    """What a visitor has set in the page. The glossary is read as a file of it would be."""
+    chosen: dict[str, Any] = {"language": language, "task": task}
+    if glossary and glossary.strip():
+        chosen["glossary"] = tuple(list_entries(glossary).values())
+    return chosen
+
+
+def new_run(job: Job, defaults: DecodeOptions, chosen: dict[str, Any], path: Path | None = None) -> Run:
+    """The options are checked in the run, so that a wrong one is reported like any other failure."""
+    return Run(lambda run: job(defaults.changed(chosen), run), path)
 
 
 def transcribe(engine: Engine, path: Path, options: DecodeOptions, run: Run) -> None:
@@ -30,20 +42,17 @@ def transcribe(engine: Engine, path: Path, options: DecodeOptions, run: Run) -> 
             run.segments = run.segments + segments
 
     transcript = recording.transcript()
-    run.transcript = transcript
-    run.download_stem = download_stem(path.name, options.task)
     summary = f"{path.name}: {transcript.duration:.1f} s of audio in {transcript.stats.seconds:.1f} s."
     summary += f" Language: {transcript.language}." if transcript.segments else " No speech was found."
-    run.end(State.DONE, summary)
+    run.finish(transcript, download_stem(path.name, options.task), summary)
 
 
-def align(engine: Engine, path: Path, options: DecodeOptions, script: str, run: Run) -> None:
+def align(engine: Engine, path: Path, script: str, options: DecodeOptions, run: Run) -> None:
     options = replace(options, task="transcribe")  # a script is in the language that is spoken
     on_progress = partial(report_progress, run, f"Aligning {path.name}")
     transcript = run_alignment(engine, path, script, options, on_progress=on_progress)
-    run.transcript = transcript
-    run.download_stem = download_stem(path.name, "align")
-    run.end(State.DONE, f"{path.name}: the script is timed against {transcript.duration:.1f} s of audio.")
+    summary = f"{path.name}: the script is timed against {transcript.duration:.1f} s of audio."
+    run.finish(transcript, download_stem(path.name, "align"), summary)
 
 
 def report_progress(run: Run, label: str, recording: Recording) -> None:

@@ -17,7 +17,7 @@ from whisper_spec.transcript.live_update import LiveUpdate
 from whisper_spec.transcript.transcript import Transcript
 from whisper_spec.web.downloads import download_stem
 from whisper_spec.web.jobs import minutes
-from whisper_spec.web.run import Run, State
+from whisper_spec.web.run import Run
 
 # Other visitors wait while a session lasts.
 _MAX_SECONDS = 600
@@ -84,12 +84,12 @@ def listen(engine: Engine, feed: MicrophoneFeed, options: DecodeOptions, run: Ru
         raise AudioError("No sound came from the microphone. Allow this page to use it, and start again.")
 
     _show(session.finish(), run)
-    run.partial_text = ""
     language = run.segments[0].language if run.segments else None
-    run.transcript = Transcript(language, heard_seconds, run.segments, session.stats, session.warnings)
-    run.download_stem = download_stem("live", options.task)
+    transcript = Transcript(language, heard_seconds, run.segments, session.stats, session.warnings)
     summary = f"Listened for {minutes(heard_seconds)}."
-    run.end(State.DONE, summary if run.segments else f"{summary} No speech was found.")
+    if not run.segments:
+        summary += " No speech was found."
+    run.finish(transcript, download_stem("live", options.task), summary)
 
 
 def _show(updates: list[LiveUpdate], run: Run) -> None:

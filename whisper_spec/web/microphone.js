@@ -83,6 +83,7 @@ new MutationObserver(() => {
 // Stop calls this first, so that the last words are sent and a take ends.
 window.endCapture = async () => {
   const stopButtons = document.querySelectorAll("#recorder .stop-button, #recorder .stop-button-paused");
-  [...stopButtons].find((button) => button.offsetParent)?.click();
+  // Its own style, because the recorder may be folded away.
+  [...stopButtons].find((button) => getComputedStyle(button).display !== "none")?.click();
   await capture?.end();
 };

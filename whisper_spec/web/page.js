@@ -46,7 +46,7 @@ document.addEventListener("keydown", (event) => {
 });
 document.addEventListener("focusout", ({ target }) => {
   if (!target.matches(EDITABLE) || target.textContent === textBeforeTyping) return;
-  const result = target.closest("[id$=-result]");
+  const result = target.closest(".ws-result");
   const tab = result.id.replace("-result", "");
   outdatedLink = result.querySelector(".ws-downloads a").href;
   trigger("edit", { message: { tab, index: Number(target.dataset.index), text: target.textContent } });
@@ -57,7 +57,7 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest(".ws-downloads a");
   if (!link || link.parentElement.querySelector("a").href !== outdatedLink) return;
   event.preventDefault();
-  const result = link.closest("[id$=-result]");
+  const result = link.closest(".ws-result");
   const outdated = link.href;
   const name = link.download;
   new MutationObserver((_, observer) => {

@@ -19,9 +19,9 @@ from whisper_spec.web.drafts import load_drafts
 from whisper_spec.web.endpoints import Endpoints
 from whisper_spec.web.events import Action, Events
 from whisper_spec.web.run_queue import RunQueue
+from whisper_spec.web.sessions import KEEP_SECONDS, SWEEP_SECONDS
 from whisper_spec.web.visit import Tab, Visit
 
-_KEEP_UPLOADS_SECONDS = 6 * 3600
 _TICK_SECONDS = 0.3
 _DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8, 12, 16)
 _MAX_API_CALLS = 16  # each holds one of Gradio's 40 threads while it waits
@@ -35,7 +35,7 @@ def build_page(
     queue = RunQueue()
     actions = Actions(engines, defaults, queue, max_upload_mb)
 
-    with gr.Blocks(title="whisper-spec", analytics_enabled=False, delete_cache=(600, _KEEP_UPLOADS_SECONDS)) as page:
+    with gr.Blocks(title="whisper-spec", analytics_enabled=False, delete_cache=(SWEEP_SECONDS, KEEP_SECONDS)) as page:
         gr.Markdown(
             "# whisper-spec\nA small model proposes tokens and the big one checks them: its own transcript, sooner."
         )
@@ -50,7 +50,7 @@ def build_page(
 
         events = Events(controls, queue)
         events.on(page.load)
-        page.unload(events.leave)
+        page.unload(events.disconnect)
         events.on(controls.timer.tick, trigger_mode="once")
         _connect_source(events, controls, actions)
         _connect_script(events, actions, max_upload_mb)
@@ -124,7 +124,11 @@ def _tabs(drafts: list[str], defaults: DecodeOptions) -> tuple[dict[Tab, TabCont
                 own_inputs[tab] = [
                     gr.Textbox(label="Script", placeholder=hint, lines=3, max_lines=8, max_length=300_000)
                 ]
-            tabs[tab] = TabControls(start, stop, _html(f"{tab}-status"), _html(f"{tab}-result"))
+            status = _html(f"{tab}-status")
+            with gr.Column(elem_id=f"{tab}-result", elem_classes="ws-result", min_width=0):
+                result = _html(f"{tab}-text")
+                downloads = _html(f"{tab}-downloads")
+            tabs[tab] = TabControls(start, stop, status, result, downloads)
     return tabs, own_inputs
 
 
@@ -152,6 +156,7 @@ def _connect_source(events: Events, controls: Controls, actions: Actions) -> Non
     events.on_choice(controls.upload, partial(actions.choose, is_take=False))
     events.on_choice(controls.recorder, partial(actions.choose, is_take=True))
     events.on(controls.recorder.start_recording, Visit.start_recording)
+    events.empty_on(controls.recorder.start_recording, controls.upload)
 
 
 def _connect_script(events: Events, actions: Actions, max_upload_mb: int) -> None:

@@ -38,9 +38,9 @@ class Run:
     message: str = ""  # how far it is, then how it went
     share_done: float | None = None
     warnings: list[str] = field(default_factory=list)
-    segments: list[Segment] = field(default_factory=list)  # so far
+    segments: list[Segment] = field(default_factory=list)  # so far, and never corrected
     partial_text: str = ""
-    transcript: Transcript | None = None
+    transcript: Transcript | None = None  # once it is done, with any corrections
     download_stem: str = ""
     comparison: "Comparison | None" = None
     ended: Event = field(default_factory=Event)
@@ -66,6 +66,13 @@ class Run:
                 self.message = message
                 self.state = state
         self.ended.set()
+
+    def finish(self, transcript: Transcript, download_stem: str, message: str) -> None:
+        self.segments = transcript.segments
+        self.partial_text = ""
+        self.transcript = transcript
+        self.download_stem = download_stem
+        self.end(State.DONE, message)
 
     def stop(self) -> None:
         self.end(State.STOPPED, "Stopped.")

@@ -58,7 +58,6 @@ class Visit:
         """Whatever was made of the audio before goes with it."""
         self.source = source
         self.refusal = ""
-        self.is_recording = False
         for tab in self.runs.keys() - {Tab.LIVE}:
             self.runs.pop(tab).stop()
 
@@ -67,7 +66,7 @@ class Visit:
         self.refusal = reason
 
     def refuse_microphone(self, reason: str) -> None:
-        self.is_recording = False
+        self.end_recording()
         if self.busy_tab is Tab.LIVE:
             self.runs[Tab.LIVE].end(State.FAILED, reason)
             self._close_feed()
@@ -77,6 +76,9 @@ class Visit:
     def start_recording(self) -> None:
         self.choose(None)
         self.is_recording = True
+
+    def end_recording(self) -> None:
+        self.is_recording = False
 
     def start(self, tab: Tab, run: Run) -> None:
         self.refusal = ""
@@ -95,7 +97,8 @@ class Visit:
         if not run or not run.transcript or index not in range(len(run.transcript.segments)):
             return
         segments = list(run.transcript.segments)
-        segments[index] = with_text(segments[index], " ".join(text.split()))
+        # From the model's line, so that words that are deleted and typed again get their times back.
+        segments[index] = with_text(run.segments[index], " ".join(text.split()))
         run.transcript = run.transcript.with_segments(segments)
         self._downloads.pop(tab, None)
 
