@@ -51,3 +51,11 @@ def test_a_sweep_is_plotted_and_a_drafts_name_stays_text(released):
 def test_a_wide_table_is_split_with_its_labels():
     rows = [["", "a", "b", "c"], ["both", "1", "2", "3"], ["last only", "", "", "4"]]
     assert in_blocks(rows, 2) == [[["", "a", "b"], ["both", "1", "2"]], [["", "c"], ["both", "3"], ["last only", "4"]]]
+
+
+def test_one_file_of_a_language_is_not_files(released):
+    for _, run in summary.columns(released):
+        (scores,) = run["by_language"].values()
+        run["by_language"] = {"de": scores | {"scored_files": 1}, "en": scores}
+    labels = [row[0].strip() for row in table(released)]
+    assert "de WER, 1 file" in labels and "en WER, 2 files" in labels

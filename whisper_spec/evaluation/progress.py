@@ -10,6 +10,8 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import Progress
 
+from whisper_spec.evaluation.summary import counted
+
 _LOG_EVERY_SECONDS = 30.0
 
 Advance = Callable[[], None]
@@ -57,7 +59,7 @@ def _log(n_files: int) -> Iterator[Advance]:
         while not stopped.wait(_LOG_EVERY_SECONDS):
             log_position()
 
-    _write(f"Evaluating {n_files} files.")
+    _write(f"Evaluating {counted(n_files, 'file')}.")
     thread = threading.Thread(target=log_until_stopped, daemon=True)
     thread.start()
     try:

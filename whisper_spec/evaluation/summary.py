@@ -40,8 +40,8 @@ def heading(report: Report) -> str:
         parts.append(f"{backend} back end")
     if padding := settings.get("padding"):
         parts.append(f"padding {padding}")
-    parts.append(_counted(settings["threads"], "thread"))
-    parts.append(_counted(report["plain"]["files"], "file"))
+    parts.append(counted(settings["threads"], "thread"))
+    parts.append(counted(report["plain"]["files"], "file"))
     if settings.get("repeats", 1) > 1:
         parts.append(f"{settings['repeats']} repeats")
     if memory_bytes := report["peak_memory_bytes"]:
@@ -49,7 +49,7 @@ def heading(report: Report) -> str:
     return ", ".join(parts)
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from whisper_spec.evaluation.summary import Report, columns
+from whisper_spec.evaluation.summary import Report, columns, counted
 
 Table = list[list[str]]
 Measure = tuple[str, Callable[[Report], str]]  # a row's label, and its cell for a run
@@ -65,9 +65,9 @@ def _accuracy_measures(by_language: Report) -> list[Measure]:
     measures: list[Measure] = [(f"{pooled_unit} (95% interval)", _error_rate)]
     if len(by_language) > 1:
         for language, scores in by_language.items():
-            label = f"  {language} {units[language]}, {scores['scored_files']} files"
+            label = f"  {language} {units[language]}, {counted(scores['scored_files'], 'file')}"
             measures.append((label, partial(_language_error_rate, language)))
-    measures.append(("  substituted/deleted/inserted", _error_counts))
+    measures.append(("  substituted / deleted / inserted", _error_counts))
     return measures
 
 
