@@ -5,7 +5,7 @@ from whisper_spec.backends.network.layers import Decoder
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.server.service import Service
-from whisper_spec.web.actions import Actions
+from whisper_spec.web.drafts import load_drafts
 
 
 def start_server(model_options):
@@ -16,7 +16,7 @@ def start_server(model_options):
 
 def start_demo(model_options):
     engine = Engine.load(model_options, DecodeOptions())
-    Actions(engine, DecodeOptions()).warm_up()
+    load_drafts(engine, DecodeOptions(), ())
     return engine
 
 

@@ -375,7 +375,7 @@ def test_a_pasted_script_is_aligned(page, tmp_path):
     upload(page, SAMPLES / "hello.wav")
     run(page, "align", until="failed")
     script = sample_text("hello.wav").upper()
-    page.get_by_label("Script").fill(script)
+    page.get_by_label("Script").fill(f"1\n00:00:09,000 --> 00:00:12,000\n{script}\n")
     run(page, "align")
     assert shown_text(page, "align").split() == script.split()
     name, text = download(page, "json", "align")

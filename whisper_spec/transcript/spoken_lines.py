@@ -64,7 +64,12 @@ def read_spoken_lines(path: Path) -> list[Line]:
             return segments
         if "format_version" in stored:  # ours, in which a segment's text is what counts
             return [Line(segment.text, speaker=segment.speaker) for segment in Transcript.load(path).segments]
-    elif text.startswith("WEBVTT") or _CUE_TIMES.search(text):
+    return spoken_lines(text)
+
+
+def spoken_lines(text: str) -> list[Line]:
+    """Without the times, markup and labels of whichever format the text is in."""
+    if text.startswith("WEBVTT") or _CUE_TIMES.search(text):
         text = _cue_text(text)
     elif text.startswith(_TSV_HEADER):
         text = _TSV_CELL.sub(_cell_text, text)

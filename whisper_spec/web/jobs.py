@@ -12,6 +12,7 @@ from whisper_spec.errors import AudioError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.recording import Recording
+from whisper_spec.transcript.spoken_lines import joined_lines, spoken_lines
 from whisper_spec.transcript.typed_list import list_entries
 from whisper_spec.web.downloads import download_stem
 from whisper_spec.web.run import Run
@@ -49,6 +50,7 @@ def transcribe(engine: Engine, path: Path, options: DecodeOptions, run: Run) -> 
 
 def align(engine: Engine, path: Path, script: str, options: DecodeOptions, run: Run) -> None:
     options = replace(options, task="transcribe")  # a script is in the language that is spoken
+    script = joined_lines(spoken_lines(script), "\n")  # old subtitles may be pasted whole
     on_progress = partial(report_progress, run, f"Aligning {path.name}")
     transcript = run_alignment(engine, path, script, options, on_progress=on_progress)
     summary = f"{path.name}: the script is timed against {transcript.duration:.1f} s of audio."
