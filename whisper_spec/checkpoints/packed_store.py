@@ -26,7 +26,7 @@ from whisper_spec.system.atomic import atomic_file, write_text
 
 Prepared = Mapping[str, Mapping[str, Any]]  # weights ready to load, by layer and then by name
 
-LAYOUT_VERSION = 3  # raise it with any change to how weights are quantised, laid out, named or checked
+LAYOUT_VERSION = 4  # raise it with any change to how weights are quantised, laid out, named or checked
 
 _KEY_DIGITS = 24
 _ALIGNMENT = 64

@@ -92,11 +92,12 @@ def test_feed_forward_gives_the_bits_of_its_two_products(kernels, rows):
     assert torch.equal(kernels.feed_forward(x, widen, narrow), apart)
 
 
-def test_a_sketched_output_layer_gives_its_best_logits_exactly_and_the_rest_roughly(instruction_set):
+@pytest.mark.parametrize("width", [96, 128])  # with VNNI, only a multiple of 64 has the direct product
+def test_a_sketched_output_layer_gives_its_best_logits_exactly_and_the_rest_roughly(instruction_set, width):
     kernels = binding.Kernels(instruction_set, 2)
-    weight = torch.randn(6001, 96) * 0.2 + torch.randn(96)
-    layer = Linear(pack_linear(weight, None), 6001, torch.stack([torch.rand(96) + 0.5, torch.randn(96) * 0.1]))
-    states = (torch.randn(3, 96) + 5 * (weight[[5, 2000, 4000]] - weight.mean(0))).numpy()
+    weight = torch.randn(6001, width) * 0.2 + torch.randn(width)
+    layer = Linear(pack_linear(weight, None), 6001, torch.stack([torch.rand(width) + 0.5, torch.randn(width) * 0.1]))
+    states = (torch.randn(3, width) + 5 * (weight[[5, 2000, 4000]] - weight.mean(0))).numpy()
     exact, rough = kernels.linear(states, layer), SketchedOutput(kernels, layer, prepare_sketch(layer))(states)
     assert rough.argmax(1).tolist() == [5, 2000, 4000]
     assert (rough.max(1) == exact.max(1)).all() and (rough[:, -1501:] == exact[:, -1501:]).all()

@@ -3,6 +3,8 @@
 On whisper-tiny, the full layer's choice is the sketch's first for 86% of tokens, and among its first 32 for 99.8%.
 """
 
+import math
+
 import numpy as np
 
 from whisper_spec.backends.kernels.binding import DEPTH, PANEL, Floats, Kernels, Linear
@@ -32,7 +34,8 @@ def prepare_sketch(layer: Linear) -> Prepared:
         steps = scaled.std(axis=1).clip(1e-30)
         levels = np.floor(scaled / steps[:, None]).clip(-2, 1).astype(np.int8) + 2
         all_bits.append(_four_to_a_byte(_tiled(levels)))
-        all_columns.append(np.stack([steps / 2, (2 * levels - 3).sum(axis=1), own @ shift]))
+        # A normed row sums to zero, so it makes no difference that the levels are not centred.
+        all_columns.append(np.stack([steps, levels.sum(axis=1), own @ shift]))
     columns = np.concatenate(all_columns, axis=1).astype(np.float32)
     columns[2] += biases
     return {"sketch": {"bits": np.concatenate(all_bits), "columns": columns, "common": common.astype(np.float32)}}
@@ -46,23 +49,26 @@ class SketchedOutput:
         self._kernels = kernels
         self._layer = layer
         self._sketch = Linear((arrays["bits"], arrays["columns"]), layer.outputs, plain_norm)
-        self._common_gain = arrays["common"] * norm[0]
+        common_gain = arrays["common"] * norm[0]
+        self._common_gain = common_gain - common_gain.mean()  # which spares centring the states
         self._common_shift = float(arrays["common"] @ norm[1])
         self._n_text = max(layer.outputs - _N_SPECIAL, 1)
-        self._special_panels = np.arange(self._n_text // PANEL, len(arrays["bits"]))
+        self._is_special_panel = np.arange(len(arrays["bits"])) >= self._n_text // PANEL
 
     def __call__(self, states: Floats) -> Floats:
         """states: (positions, width). Returns (positions, vocab)."""
         logits = self._kernels.linear(states, self._sketch)
-        centred = states - states.mean(axis=1, keepdims=True)
-        spreads = np.sqrt((centred * centred).mean(axis=1) + 1e-5)
-        logits += ((centred * self._common_gain).sum(axis=1) / spreads + self._common_shift)[:, None]
-
-        panels = [_candidates(row) // PANEL for row in logits[:, : self._n_text]]
-        self._kernels.linear_panels(
-            states, self._layer, np.unique(np.concatenate([*panels, self._special_panels])), logits
-        )
+        is_wanted = self._is_special_panel.copy()
+        for state, own in zip(states, logits, strict=True):
+            own += self._common_logit(state)
+            is_wanted[_candidates(own[: self._n_text]) // PANEL] = True
+        self._kernels.linear_panels(states, self._layer, np.flatnonzero(is_wanted), logits)
         return logits
+
+    def _common_logit(self, state: Floats) -> float:
+        mean = float(state.sum()) / len(state)
+        variance = float(state @ state) / len(state) - mean**2
+        return float(state @ self._common_gain) / math.sqrt(max(variance, 0) + 1e-5) + self._common_shift
 
 
 def _candidates(logits: Floats) -> np.ndarray:

@@ -4,7 +4,9 @@
  *   dot_bytes(panel, bytes, blocks, rows, sums)
  *       sums[rows][PANEL] = unsigned bytes[blocks][rows][DEPTH] times one panel of weights
  *   dot_shorts(packed, columns, shorts, depth, rows, sums)
- *       sums[rows][columns] = shorts[rows][depth] times packed keys or values, rows <= QUERY_ROWS */
+ *       sums[rows][columns] = shorts[rows][depth] times packed keys or values, rows <= QUERY_ROWS
+ *   dot_two_bits, if it defines HAS_DOT_TWO_BITS
+ *       dot_bytes for weights of two bits */
 #include "vector_math.h"
 
 #include "attention.h"

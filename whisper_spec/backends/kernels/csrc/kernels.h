@@ -62,7 +62,7 @@ typedef struct {
     int gelu;
     float *out;
     int64_t splits; /* tasks that share the panels of one block of rows */
-    int two_bits;   /* the weights are -3, -1, 1 or 3, four to a byte */
+    int two_bits;   /* the weights are 0 to 3, and each quarter of a panel takes two bits of every byte */
     const int64_t *panels; /* the only ones to compute, or NULL for all */
     int64_t n_panels;
 } LinearJob;

@@ -48,19 +48,27 @@ static inline void finish_panel(const LinearJob *job, const int32_t *sums, int64
     }
 }
 
-/* Each quarter of the panel takes two bits of every byte. */
+/* For instruction sets and widths that have no direct product. */
 static const int8_t *widen_panel(const int8_t *restrict bits, int64_t quarter, int8_t *restrict panel) {
     for (int64_t line = 0; line < quarter; line += 64) {
-        fetch_line_to_l2((uintptr_t)(bits + line) + FETCH_AHEAD);
-        for (int64_t i = line; i < line + 64; i++) {
-            const uint8_t byte = (uint8_t)bits[i];
-            panel[i] = (int8_t)((byte << 1 & 6) - 3);
-            panel[i + quarter] = (int8_t)((byte >> 1 & 6) - 3);
-            panel[i + 2 * quarter] = (int8_t)((byte >> 3 & 6) - 3);
-            panel[i + 3 * quarter] = (int8_t)((byte >> 5 & 6) - 3);
-        }
+        fetch_line((uintptr_t)(bits + line) + 4096);
+        for (int64_t i = line; i < line + 64; i++)
+            for (int part = 0; part < 4; part++) panel[i + part * quarter] = (int8_t)((uint8_t)bits[i] >> 2 * part & 3);
     }
     return panel;
+}
+
+static void dot_panel(const LinearJob *job, int64_t column, const uint8_t *bytes, int64_t rows, int8_t *widened,
+                      int32_t *sums) {
+    const int64_t padded = round_up(job->inputs, DEPTH), blocks = padded / DEPTH;
+    const int8_t *panel = job->weights + column * padded / (job->two_bits ? 4 : 1);
+#ifdef HAS_DOT_TWO_BITS
+    if (job->two_bits && blocks % 4 == 0) {
+        dot_two_bits(panel, bytes, blocks, rows, sums);
+        return;
+    }
+#endif
+    dot_bytes(job->two_bits ? widen_panel(panel, PANEL * padded / 4, widened) : panel, bytes, blocks, rows, sums);
 }
 
 /* Larger blocks (96 rows), prefetching the outputs and huge pages each measured no faster. */
@@ -83,9 +91,7 @@ static void linear_task(const void *opaque, int64_t index, char *scratch) {
     }
     for (int64_t p = panels * split / job->splits; p < panels * (split + 1) / job->splits; p++) {
         const int64_t column = (job->panels ? job->panels[p] : p) * PANEL, width = smaller(PANEL, job->outputs - column);
-        const int8_t *weights = job->two_bits ? widen_panel(job->weights + column * padded / 4, PANEL * padded / 4, widened)
-                                              : job->weights + column * padded;
-        dot_bytes(weights, bytes, padded / DEPTH, rows, sums);
+        dot_panel(job, column, bytes, rows, widened, sums);
         for (int64_t r = 0; r < rows; r++) {
             const int64_t at = (first + r) * job->outputs + column;
             const float *residual = job->residual ? job->residual + at : NULL;

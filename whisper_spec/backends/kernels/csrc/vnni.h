@@ -37,3 +37,29 @@ static void dot_bytes(const int8_t *panel, const uint8_t *bytes, int64_t blocks,
         WITH_CONSTANT_ROWS(rows - r, dot_bytes_tile, panel, bytes + r * DEPTH, blocks, rows * DEPTH, sums + r * PANEL,
                            ahead, pace)
 }
+
+#define HAS_DOT_TWO_BITS
+
+/* `dot_bytes` for two-bit weights, which are unpacked in registers. `blocks` is a multiple of four. */
+static void dot_two_bits(const int8_t *bits, const uint8_t *bytes, int64_t blocks, int64_t rows, int32_t *sums) {
+    typedef int32_t words __attribute__((vector_size(sizeof(vi))));
+    const int64_t quarter = blocks / 4;
+    for (int64_t r = 0; r < rows; r++) {
+        for (int output = 0; output < PANEL; output += LANES) {
+            vi parts[4] = {vi_zero(), vi_zero(), vi_zero(), vi_zero()};
+            for (int64_t b = 0; b < quarter; b++) {
+                for (int step = 0; step < 4; step++) {
+                    const int8_t *at = bits + b * PANEL * DEPTH + output / 16 * 256 + step * 64 + output % 16 * 4;
+                    const words packed = (words)load_ints(at);
+                    fetch_line_to_l2((uintptr_t)at + FETCH_AHEAD);
+                    for (int part = 0; part < 4; part++) {
+                        const vi x = broadcast_word(bytes + ((part * quarter + b) * rows + r) * DEPTH + 4 * step);
+                        parts[part] = add_quad_products(parts[part], x, (vi)(packed >> 2 * part & 0x03030303));
+                    }
+                }
+            }
+            store_ints(sums + r * PANEL + output,
+                       (vi)((words)parts[0] + (words)parts[1] + (words)parts[2] + (words)parts[3]));
+        }
+    }
+}
