@@ -33,7 +33,7 @@ class LanguageVote:
 
     def cast(self, window: Window) -> None:
         channel = window.audio.channel
-        if channel not in self.decided:
+        if not self._has_all_votes(channel):  # a resumed run may know the language, and not yet its share
             weight = vote_weight(window)
             shares = window.language_shares
             least = _MIN_SHARE * max(shares.values())
@@ -47,8 +47,7 @@ class LanguageVote:
         """For a window that an interrupted run had finished."""
         if finished.fixed_language:
             self.decided.setdefault(channel, finished.fixed_language)
-        if channel not in self.decided:
-            self._count(channel, finished.votes)
+        self._count(channel, finished.votes)
 
     def share_of(self, language: str | None) -> float | None:
         """Of all channels' votes. None if there were none."""
@@ -66,8 +65,11 @@ class LanguageVote:
         tally = self._votes[channel]
         for language, seconds in votes.items():
             tally[language] += seconds
-        if sum(tally.values()) >= _DECIDING_SECONDS:
-            self.decided[channel] = self._leader(channel)
+        if self._has_all_votes(channel):
+            self.decided.setdefault(channel, self._leader(channel))
+
+    def _has_all_votes(self, channel: int | None) -> bool:
+        return sum(self._votes[channel].values()) >= _DECIDING_SECONDS
 
     def _release(self) -> None:
         for window in self.waiting:
