@@ -57,9 +57,20 @@ def test_arrays_of_any_type_and_orientation_give_the_same_samples(convert):
 
 @pytest.mark.parametrize("rate", [22_050, 48_000])
 def test_an_array_at_another_rate_is_resampled_without_seams(rate):
+    def chord(own_rate):
+        times = np.arange(45 * own_rate) / own_rate
+        return sum(0.2 * np.sin(2 * np.pi * hertz * times) for hertz in (211, 1303, 3701)).astype(np.float32)
+
+    found, expected = read(chord(rate), sample_rate=rate)[0], chord(RATE)
+    assert len(found) == len(expected)
+    np.testing.assert_allclose(found[100:-100], expected[100:-100], atol=1e-4)  # the filter rings at either end
+
+
+@pytest.mark.parametrize("rate", [22_050, 48_000])
+def test_an_array_is_resampled_as_its_file_is(tmp_path, rate):
     audio = librosa.resample(sample("lighthouse.mp3"), orig_sr=RATE, target_sr=rate)
-    whole = librosa.resample(audio, orig_sr=rate, target_sr=RATE)
-    np.testing.assert_allclose(read(audio, sample_rate=rate)[0], whole, atol=1e-4)
+    soundfile.write(tmp_path / "a.wav", audio, rate, "FLOAT")
+    assert np.array_equal(read(audio, sample_rate=rate), read(tmp_path / "a.wav"))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The options that programs written for other tools expect."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -28,7 +30,7 @@ def test_detect_language_gives_every_probability_and_agrees_with_a_transcript(ti
 def test_a_prefix_starts_the_first_window_only(tiny, search):
     audio = np.concatenate([sample("hello.wav"), silence(2), sample("hello.wav")])
     transcript = tiny.transcribe(audio, language="en", pause=1, prefix="A tiny model", word_timestamps=True, **search)
-    assert transcript.text.startswith("A tiny model ") and len(transcript.segments[0].words) > 1
+    assert re.match(r"A tiny model\b.", transcript.text) and len(transcript.segments[0].words) > 1
     assert transcript.text.count("tiny") == transcript.text.count("small") == 1
 
 

@@ -42,7 +42,7 @@ def test_the_batch_shrinks_when_memory_runs_out(monkeypatch):
         if len(batch._rows) < n_rows and batch.size > 1:
             raise torch.OutOfMemoryError
 
-    def no_memory(*_):
+    def no_memory(*_, **__):
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(Batch, "step", short_of_memory)

@@ -3,8 +3,9 @@ import pytest
 
 from tests.support.speech import corpus, read, silence, words
 from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.options import DecodeOptions
 from whisper_spec.transcript.passages import Passage, Piece
-from whisper_spec.window import Window
+from whisper_spec.window import Request, Window
 
 
 @pytest.mark.slow
@@ -26,7 +27,7 @@ def test_a_doubted_passage_gives_way_only_to_much_more_text(heard_again, expecte
     def passage(text):
         return Passage(0, 1, [Piece([], text)], None)
 
-    window = Window(Excerpt(0, silence(2), None), None, None)
+    window = Window(Excerpt(0, silence(2), None), Request(DecodeOptions(), False, [], {}, []), None)
     window.passages = [passage(" No, said he.")]
     for half in (window.audio.part(0, 30), window.audio.part(30, 60)):
         window.add_child(half, doubts=window.passages[0])
