@@ -94,7 +94,7 @@ def alignment_accuracy(manifest: Path, model: str, threads: int | None, limit: i
             seconds[method] += perf_counter() - started
         counts["Whole"] += _count(own, results["align"], None)
         for condition, script, warning in _changed_scripts(own, _utterances(rows[index - 1])):
-            counts[condition] += _count(script, align_text(_text(script), results["transcribe"]), warning)
+            counts[condition] += _count(script, align_text(_text(script), results["transcribe"]).transcript, warning)
 
     _print_accuracy(counts)
     audio_seconds = sum(row["duration"] for row in rows[:limit])

@@ -52,29 +52,38 @@ def _measure(names: list[str], setup: Setup, clips: list[Clip], warm_up: Clip, c
     return results
 
 
-def _table(results: Results, clips: list[Clip], setup: Setup) -> str:
+def _table(results: Results, clips: list[Clip], setup: Setup, rounds: int) -> str:
+    """Seconds are the median round's. With several rounds, the ratio is their median and the range theirs."""
     # Only once the timing is over: the scorer brings transformers and torch with it.
+    import numpy as np
+
     from whisper_spec.checkpoints.files import read_json
     from whisper_spec.evaluation.scoring import Scorer, error_rate
+
+    def by_round(own: list[dict[str, Any]], key: str) -> np.ndarray:
+        """Returns (rounds, files)."""
+        return np.array([result[key] for result in own]).reshape(rounds, -1)
 
     spellings = read_json(Path(setup.model_folder, "normalizer.json"))
     scorer = Scorer("auto", spellings)
     lines = [
-        "| | Seconds | Time over the first row's (range by file) | Decoding, s | WER | Peak MiB |",
+        "| | Seconds | Time over the first row's (range) | Decoding, s | WER | Peak MiB |",
         "|---" * 6 + "|",
     ]
-    first = [result["seconds"] for result in next(iter(results.values()))]
+    first = by_round(next(iter(results.values())), "seconds")
     for name, own in results.items():
-        seconds = [result["seconds"] for result in own]
-        ratios = [a / b for a, b in zip(seconds, first, strict=True)]
+        seconds = by_round(own, "seconds")
+        round_ratios = seconds.sum(axis=1) / first.sum(axis=1)
+        ratios = round_ratios if rounds > 1 else seconds / first
         texts = [result["text"] for result in own]
         scores = [scorer(clip.text, text, setup.language) for clip, text in zip(clips, texts, strict=True)]
         decoding = ""
         if "decoding" in own[0]:
-            decoding = f"{sum(result['decoding'] for result in own):.1f}"
+            decoding = f"{np.median(by_round(own, 'decoding').sum(axis=1)):.1f}"
         peak_bytes = max(result["memory"] for result in own)
         lines.append(
-            f"| {name} | {sum(seconds):.1f} | {sum(seconds) / sum(first):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
+            f"| {name} | {np.median(seconds.sum(axis=1)):.1f} "
+            f"| {np.median(round_ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f}) "
             f"| {decoding} | {error_rate(scores):.2%} | {peak_bytes / 2**20:,.0f} |"
         )
     return "\n".join(lines)
@@ -140,7 +149,7 @@ def benchmark(
     audio_seconds = sum(clip.seconds for clip in clips)
     audio = f"{len(prepared.clips)} files x {rounds} rounds, {audio_seconds:.0f} s of audio"
     print(f"{workload}: {model}, {audio}, {setup.threads} threads of {processor()}, {versions()}\n")
-    print(_table(results, clips, setup))
+    print(_table(results, clips, setup, rounds))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
-"""WER with the padding's table against WER with full padding, on clean, noisy and faint speech.
+"""WER with the padding's table or sample against WER with full padding, on clean, noisy and faint speech.
 
 Run it from the checkout: python -m apps.padding_accuracy --help
 """
 
 import json
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from time import process_time
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -19,23 +21,26 @@ from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.source import open_audio
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.checkpoints.files import read_json
-from whisper_spec.evaluation.scoring import Scorer
+from whisper_spec.evaluation.scoring import Scorer, bootstrap_interval
 
 _NOISE_DECIBELS = -10
 _FAINT_DECIBELS = -26  # a peak of about 0.03: any fainter, and the pipeline would amplify it
 _SILENCE_SECONDS = 2  # after each recording, in which no text may appear
 _LATE_SECONDS = 0.2
-_RESAMPLES = 2000
+_SHORT_SECONDS = 6
 
 
-@dataclass(frozen=True)
-class Pair:
-    """One recording with both paddings. Each array is for full, and then for the table."""
+class Recording(NamedTuple):
+    name: str
+    groups: list[str]  # that it counts in
+    row: dict[str, Any]  # of its manifest
+    samples: Samples
 
-    length: int  # of the reference
-    errors: np.ndarray
-    late_segments: np.ndarray  # that start after the speech has ended
+
+class Result(NamedTuple):
+    text: str
+    n_late_segments: int  # that start after the speech has ended
+    seconds: float  # of processor time
 
 
 def _degraded(speech: Samples, condition: str) -> Samples:
@@ -48,62 +53,104 @@ def _degraded(speech: Samples, condition: str) -> Samples:
     return samples
 
 
-def _recordings(manifests: tuple[Path, ...], degraded_every: int) -> Iterator[tuple[list[str], dict, Samples]]:
-    """Each with the groups that it counts in. Of every so many, one is also heard in noise and another faintly."""
-    for manifest in manifests:
-        for index, line in enumerate(manifest.read_bytes().splitlines()):
-            row = json.loads(line)
-            with open_audio(manifest.parent / row["audio"]) as reader:
-                speech = read_mono(reader.blocks())
-            yield [manifest.parent.name, f"language {row['language']}"], row, _degraded(speech, "clean")
-            for condition, turn in (("noisy", 0), ("faint", 1)):
-                if (index - turn) % degraded_every == 0 and len(speech) <= 30 * SAMPLE_RATE:
-                    yield [condition], row, _degraded(speech, condition)
+def _recordings(manifest: Path, limit: int | None, max_seconds: float, degraded_every: int) -> Iterator[Recording]:
+    rows = [row for row in map(json.loads, manifest.read_bytes().splitlines()) if row["duration"] <= max_seconds]
+    is_english = all(row["language"] == "en" for row in rows)
+    n_rows = min(limit, len(rows)) if limit and is_english else len(rows)
+    for index in range(n_rows):
+        row = rows[index * len(rows) // n_rows]
+        with open_audio(manifest.parent / row["audio"]) as reader:
+            speech = read_mono(reader.blocks())
+        name = f"{manifest.parent.name}/{row['audio']}"
+        groups = [manifest.parent.name, f"language {row['language']}"]
+        if 1 < row["duration"] < _SHORT_SECONDS:
+            groups.append(f"sentences under {_SHORT_SECONDS} s")
+        yield Recording(name, groups, row, _degraded(speech, "clean"))
+        for condition, turn in (("noisy", 0), ("faint", 1)):
+            if degraded_every and (index - turn) % degraded_every == 0 and 1 < row["duration"] <= 30:
+                yield Recording(f"{name} {condition}", [condition], row, _degraded(speech, condition))
 
 
-def _table_row(name: str, pairs: list[Pair]) -> str:
-    lengths = np.array([pair.length for pair in pairs])
-    errors = np.stack([pair.errors for pair in pairs])
-    full, table = 100 * errors.sum(axis=0) / lengths.sum()
-    resamples = np.random.default_rng(0).integers(len(pairs), size=(_RESAMPLES, len(pairs)))
-    differences = 100 * (errors[:, 1] - errors[:, 0])[resamples].sum(axis=1) / lengths[resamples].sum(axis=1)
-    low, high = np.percentile(differences, [2.5, 97.5])
-    late_full, late_table = np.stack([pair.late_segments for pair in pairs]).sum(axis=0)
-    difference = f"{table - full:+.2f} ({low:+.2f} to {high:+.2f})"
-    return f"| {name} | {len(pairs)} | {full:.2f} | {table:.2f} | {difference} | {late_full}, {late_table} |"
+def _results(transcriber: Any, recordings: list[Recording], padding: str, kept: Path | None) -> list[Result]:
+    known = json.loads(kept.read_bytes()) if kept and kept.is_file() else {}
+    if any(recording.name not in known for recording in recordings):
+        transcriber.transcribe(recordings[0].samples[: 2 * SAMPLE_RATE], padding=padding)  # it measures the padding
+    for name, _, row, samples in recordings:
+        if name in known:
+            continue
+        language = row["language"] if row["duration"] <= 1 else None  # one word does not tell its language
+        started = process_time()
+        transcript = transcriber.transcribe(samples, padding=padding, language=language)
+        speech_end = len(samples) / SAMPLE_RATE - _SILENCE_SECONDS
+        n_late = sum(segment.start > speech_end - _LATE_SECONDS for segment in transcript.segments)
+        known[name] = (transcript.text, n_late, process_time() - started)
+        if kept:
+            kept.write_text(json.dumps(known))
+    return [Result(*known[recording.name]) for recording in recordings]
+
+
+def _n_marks(text: str) -> int:
+    return sum(character.isupper() or unicodedata.category(character).startswith("P") for character in text)
+
+
+def _table_row(name: str, triples: list[tuple[Recording, Result, Result]], scorer: Scorer) -> str:
+    recordings, full, other = zip(*triples, strict=True)
+    errors, marks, late, seconds = [], [], [], []
+    for results in (full, other):
+        pairs = zip(recordings, results, strict=True)
+        scores = [scorer(each.row["text"], result.text, each.row["language"]) for each, result in pairs]
+        errors.append(np.array([score.errors for score in scores]))
+        marks.append(sum(_n_marks(result.text) for result in results))
+        late.append(sum(result.n_late_segments for result in results))
+        seconds.append(sum(result.seconds for result in results))
+
+    lengths = [score.length for score in scores]
+    full_wer, other_wer = (100 * own.sum() / sum(lengths) for own in errors)
+    low, high = (100 * bound for bound in bootstrap_interval((errors[1] - errors[0]).tolist(), lengths))
+    n_same = sum(a.text == b.text for a, b in zip(full, other, strict=True))
+    cells = [name, len(triples), f"{full_wer:.2f}", f"{other_wer - full_wer:+.2f} ({low:+.2f} to {high:+.2f})", n_same]
+    cells += ["{}, {}".format(*marks), "{}, {}".format(*late), "{:.0f}, {:.0f}".format(*seconds)]
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 @click.command()
 @click.argument("manifests", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--model", default="small", show_default=True)
+@click.option("--paddings", default="table,sampled", show_default=True, help="Each is compared with full.")
 @click.option("--threads", type=int)
+@click.option("--limit", type=int, help="Files of each English set, evenly spread. By default, all.")
+@click.option("--max-seconds", default=np.inf, help="Only shorter files.")
 @click.option("--degraded-every", default=4, show_default=True, help="Of so many short clips, one is noisy, one faint.")
-def padding_accuracy(manifests: tuple[Path, ...], model: str, threads: int | None, degraded_every: int) -> None:
-    """MANIFESTS are JSON Lines with audio, text and language. The language is detected, as by default."""
+@click.option("--keep", type=Path, metavar="FOLDER", help="Keep the transcripts here, and reuse those that are there.")
+def padding_accuracy(
+    manifests: tuple[Path, ...],
+    model: str,
+    paddings: str,
+    threads: int | None,
+    limit: int | None,
+    max_seconds: float,
+    degraded_every: int,
+    keep: Path | None,
+) -> None:
+    """MANIFESTS are JSON Lines with audio, text, language and duration. The language is detected, as by default."""
     warnings.simplefilter("ignore", whisper_spec.WhisperSpecWarning)
-    scorer = Scorer("auto", read_json(Checkpoint(parse_model_name(model)).folder / "normalizer.json"))
+    scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings)
     transcriber = whisper_spec.Transcriber(model, None, device="cpu", threads=threads)
-    recordings = list(_recordings(manifests, degraded_every))
-    audios = [samples for _, _, samples in recordings]
-    runs = [list(transcriber.transcribe_many(audios, padding=padding)) for padding in ("full", "table")]
+    recordings = [each for path in manifests for each in _recordings(path, limit, max_seconds, degraded_every)]
+    runs = {}
+    for padding in ("full", *paddings.split(",")):
+        kept = keep / f"{Path(model).name}.{padding}.json" if keep else None
+        runs[padding] = _results(transcriber, recordings, padding, kept)
 
-    groups: dict[str, list[Pair]] = defaultdict(list)
-    for (names, row, samples), *results in zip(recordings, *runs, strict=True):
-        speech_end = len(samples) / SAMPLE_RATE - _SILENCE_SECONDS
-        errors, late_segments = [], []
-        for transcript in results:
-            if isinstance(transcript, Exception):
-                raise transcript
-            score = scorer(row["text"], transcript.text, row["language"])
-            errors.append(score.errors)
-            late_segments.append(sum(segment.start > speech_end - _LATE_SECONDS for segment in transcript.segments))
-        for name in (*names, "pooled"):
-            groups[name].append(Pair(score.length, np.array(errors), np.array(late_segments)))
-
-    print(f"| {model} | Recordings | Full | Table | Difference (95% interval) | Segments after the speech |")
-    print("|---" * 6 + "|")
-    for name in sorted(groups, key=lambda name: name == "pooled"):
-        print(_table_row(name, groups[name]))
+    for padding in paddings.split(","):
+        groups = defaultdict(list)
+        for triple in zip(recordings, runs["full"], runs[padding], strict=True):
+            for name in (*triple[0].groups, "pooled"):
+                groups[name].append(triple)
+        print(f"\n| {model}: full, {padding} | Files | Full's WER | Difference (95% interval) | Same text ", end="")
+        print("| Punctuation and capitals | Segments after the speech | Seconds |\n" + "|---" * 8 + "|")
+        for name in sorted(groups, key=lambda name: name == "pooled"):
+            print(_table_row(name, groups[name], scorer))
 
 
 if __name__ == "__main__":

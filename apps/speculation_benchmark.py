@@ -71,7 +71,7 @@ def benchmark(
 
     model_options, options = split_options(given)
     items = load_items(data)
-    paths = [item.audio for item in items if only in (None, item.language) and has_length(item.audio)]
+    paths = [item.audio for item in items if only in (None, item.language) and item.audio and has_length(item.audio)]
     paths = paths[:: max(len(paths) // (limit or len(paths)), 1)][:limit]
     if together > 1 and set(modes.split(",")) & set(_TEXT_MODES):
         raise click.UsageError("A transcript drafts for one file. Leave out --together.")

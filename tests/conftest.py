@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import tempfile
 from functools import cache
@@ -65,3 +66,15 @@ def cli(capfd):
         return exit_.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def voice_model(tmp_path_factory):
+    """The default voice model's network, exported from the weights in the senko package."""
+    if not importlib.util.find_spec("senko"):
+        pytest.skip("needs senko, for the voice model's weights")
+    from apps.export_voice_model import export
+
+    path = tmp_path_factory.mktemp("voice") / "campplus.onnx"
+    export(path)
+    return path

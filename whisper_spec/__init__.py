@@ -7,10 +7,12 @@ from whisper_spec.system.collector import collector_paused
 
 if TYPE_CHECKING:
     from whisper_spec.cache.rollback import RollbackCache
+    from whisper_spec.distillation.labels import read_labels
     from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
+    from whisper_spec.evaluation.job import evaluate
     from whisper_spec.generation.generate import speculative_generate
     from whisper_spec.pipeline.live_session import LiveSession
-    from whisper_spec.speculation.proposers import Draft
+    from whisper_spec.speculation.user_draft import Draft
     from whisper_spec.transcriber import Transcriber, transcribe
     from whisper_spec.transcript.live_update import LiveUpdate
     from whisper_spec.transcript.segments import Segment, Word
@@ -27,13 +29,15 @@ __all__ = [
     "WhisperSpecError",
     "WhisperSpecWarning",
     "Word",
+    "evaluate",
+    "read_labels",
     "speculative_generate",
     "transcribe",
 ]
 
 # Imported on first use, so that `whisper-spec --help` does not wait for torch.
 _HOMES = {
-    "Draft": "speculation.proposers",
+    "Draft": "speculation.user_draft",
     "LiveSession": "pipeline.live_session",
     "LiveUpdate": "transcript.live_update",
     "RollbackCache": "cache.rollback",
@@ -43,6 +47,8 @@ _HOMES = {
     "WhisperSpecError": "errors",
     "WhisperSpecWarning": "errors",
     "Word": "transcript",
+    "evaluate": "evaluation.job",
+    "read_labels": "distillation.labels",
     "speculative_generate": "generation.generate",
     "transcribe": "transcriber",
 }

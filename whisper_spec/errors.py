@@ -1,5 +1,7 @@
 """What we raise and warn about. Every message is one line that names the cause and the way out."""
 
+import traceback
+
 
 class WhisperSpecError(Exception):
     """The base of every error that bad input raises."""
@@ -34,6 +36,26 @@ class KernelsUnavailableError(UnsupportedError):
 
 class FileError(WhisperSpecError):
     """A file other than audio or a model cannot be read or written."""
+
+
+class DraftError(ModelError):
+    """A user's own draft raised `cause`. Its traceback follows our one line, so that it reaches every interface."""
+
+    window: object = None  # the one that it was drafting, if any
+
+    @classmethod
+    def of(cls, subject: str, cause: BaseException) -> "DraftError":
+        own_frames = cause.__traceback__
+        while own_frames and own_frames.tb_next and _is_ours(own_frames.tb_frame.f_globals.get("__name__", "")):
+            own_frames = own_frames.tb_next
+        details = "".join(traceback.format_exception(type(cause), cause, own_frames)).rstrip()
+        error = cls(f"{subject} raised {type(cause).__name__}: {first_line(cause)}.\n{details}")
+        error.__cause__ = cause
+        return error
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] in ("whisper_spec", "contextlib", "importlib")
 
 
 class WhisperSpecWarning(UserWarning):

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 
 from whisper_spec.errors import OptionError
 
@@ -42,8 +43,15 @@ _OTHER_NAMES = {
 }
 CODES = {code: code for code in NAMES} | {name: code for code, name in NAMES.items()} | _OTHER_NAMES
 
+WRITTEN_RIGHT_TO_LEFT = frozenset({"ar", "fa", "he", "ps", "sd", "ur", "yi"})
 WRITTEN_WITHOUT_SPACES = frozenset({"zh", "ja", "th", "lo", "my", "yue", "km", "bo"})
 UNSPACED_LETTER = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
+_SPOKEN_SYMBOLS = frozenset("%‰&@+=×÷±°§％＆＠＋＝")
+
+
+def is_spoken(character: str) -> bool:
+    """Whether it takes time to say, as letters, digits, currency signs and % do, and punctuation does not."""
+    return character.isalnum() or character in _SPOKEN_SYMBOLS or unicodedata.category(character) == "Sc"
 
 
 def is_unspaced(text: str) -> bool:

@@ -13,12 +13,16 @@ from typing import Any, Self
 
 from whisper_spec.errors import OptionError
 from whisper_spec.languages import language_codes
+from whisper_spec.times import parse_seconds
 
 StrPath = str | os.PathLike[str]
 Pairs = tuple[tuple[str, str], ...]
 Spellings = StrPath | Mapping[str, str] | Iterable[tuple[str, str]]  # wrong and right ones
 
 LIVE_PAUSE_SECONDS = 0.5
+CUE_FORMATS = ("srt", "vtt")
+SPEAKER_COUNTS = ("num_speakers", "min_speakers", "max_speakers")
+SPEAKER_OPTIONS = frozenset({"diarize", *SPEAKER_COUNTS, "speaker_turns", "speaker_model"})
 _MAX_OFFSET_SECONDS = 1e8
 
 # Options of faster-whisper, openai-whisper and transformers.
@@ -37,7 +41,6 @@ _PEERS_NAMES = {
     "model_size_or_path": "model",
     "num_beams": "beam_size",
     "prompt": "initial_prompt",
-    "repetition_penalty": "compression_ratio_threshold, by which a window that repeats itself is decoded again",
     "return_timestamps": "timestamps",
     "sample_len": "max_new_tokens",
     "speech_pad_ms": "speech_pad, in seconds",
@@ -57,7 +60,7 @@ class Spec:
     high: float = math.inf
     nullable: bool = False
     metavar: str | None = None
-    method: str | None = None  # any object that has it is taken too
+    methods: tuple[str, ...] = ()  # any object that has one of these is taken too
     from_python: Callable[[str, Any], Any] | None = None  # checks a value that is neither text nor a path
     many: bool = False  # several numbers are taken too, in a list or with commas, and kept as a tuple
 
@@ -77,7 +80,7 @@ class Spec:
             return text
 
     def _checked_one(self, name: str, value: Any) -> Any:
-        if self.method and hasattr(value, self.method):
+        if any(hasattr(value, method) for method in self.methods):
             if isinstance(value, type):
                 raise OptionError(f"{name} is the class {value.__name__}. Give an instance: {value.__name__}().")
             return value
@@ -97,7 +100,7 @@ class Spec:
         if self.kind is bool and not isinstance(value, bool):
             raise OptionError(f"{name} must be True or False, not {value!r}.")
         if self.kind is str and not isinstance(value, str | os.PathLike):
-            or_object = f", or an object with a {self.method} method" if self.method else ""
+            or_object = f", or an object with a {' method or a '.join(self.methods)} method" if self.methods else ""
             raise OptionError(f"{name} must be text{or_object}, not {value!r}.")
         return value
 
@@ -126,6 +129,11 @@ def _pairs(name: str, value: Any) -> Pairs | None:
             case _:
                 raise OptionError(f"{name} takes a file, or pairs of a wrong and a right spelling, not {item!r}.")
     return tuple(pairs) or None
+
+
+def _names(given: str | Sequence[str] | None) -> list[str]:
+    """Someone who is left unnamed has an empty name."""
+    return [name.strip() for name in (given.split(",") if isinstance(given, str) else given or ())]
 
 
 def _seconds(name: str, value: Any) -> float:
@@ -169,10 +177,10 @@ class ModelOptions(_Options):
     draft: Any = _option(  # a name, None, or a `Draft`
         "auto",
         str,
-        "The model that proposes tokens, or none for plain decoding.",
+        "What proposes tokens: a model, your own FILE.py:NAME or package.module:NAME, or none for plain decoding.",
         nullable=True,
         metavar="NAME",
-        method="propose",
+        methods=("propose", "for_window"),
     )
     device: str = _option("auto", str, "auto, cpu, cuda, cuda:N or mps.", metavar="NAME")
     precision: str = _option(
@@ -181,11 +189,14 @@ class ModelOptions(_Options):
         "auto is int8 on a CPU and float16 on CUDA.",
         choices=("auto", "int8", "float32", "float16", "bfloat16"),
     )
-    threads: int | None = _option(None, int, "CPU threads. By default, one a usable core.", low=1, high=1024)
+    threads: int | None = _option(None, int, "CPU threads. By default, one for each usable core.", low=1, high=1024)
     model_dir: StrPath | None = _option(
         None, str, "Keep named models in this folder, not in the Hugging Face cache.", metavar="FOLDER"
     )
     backend: str = _option("auto", str, "What runs the network: auto, kernels, torch or transformers.", metavar="NAME")
+    speaker_model: StrPath | None = _option(
+        None, str, "The voice model for --diarize: an ONNX file, or a hub id. By default CAM++.", metavar="NAME"
+    )
 
     @property
     def model_folder(self) -> Path | None:
@@ -196,6 +207,12 @@ class ModelOptions(_Options):
 class Suppression:
     tokens: frozenset[int] = frozenset([-1])  # which stands for the model's own list
     blank: bool = True
+    repetition_penalty: float = 1.0
+    no_repeat_ngram_size: int = 0
+
+    @property
+    def penalises_repeats(self) -> bool:
+        return self.repetition_penalty != 1 or self.no_repeat_ngram_size > 0
 
 
 @dataclass(frozen=True)
@@ -203,7 +220,9 @@ class DecodeOptions(_Options):
     language: str | None = _option(
         None, str, "de, German or de-DE; de,en limits detection to those. By default, detected.", metavar="LANGUAGE"
     )
-    task: str = _option("transcribe", str, "translate gives English.", choices=("transcribe", "translate"))
+    task: str = _option(
+        "transcribe", str, "translate writes English, whatever is spoken.", choices=("transcribe", "translate")
+    )
     multilingual: bool = _option(False, bool, "Follow changes of language within a recording.")
     timestamps: bool = _option(True, bool, "Let the model time its segments. Without, a window is one segment.")
     word_timestamps: bool = _option(False, bool, "Time each word. On by default for subtitles and paragraphs.")
@@ -222,20 +241,27 @@ class DecodeOptions(_Options):
     vad_threshold: float = _option(0.5, float, "The probability above which a sound is speech.", low=0, high=1)
 
     temperature: float | Sequence[float] = _option(
-        0.0, float, "Where the fallback ladder starts, or all of it: 0,0.4,0.8. 0 is greedy.", low=0, high=2, many=True
+        0.0,
+        float,
+        "The first temperature to try, with fallback going up from it, or all to try: 0,0.4,0.8. 0 is greedy.",
+        low=0,
+        high=2,
+        many=True,
     )
     seed: int = _option(0, int, "Makes sampling repeatable.", low=0)
-    fallback: bool = _option(True, bool, "Decode a doubtful window again at higher temperatures.")
+    fallback: bool = _option(
+        True, bool, "If a window fails one of the next two thresholds, decode it again at higher temperatures."
+    )
     compression_ratio_threshold: float | None = _option(
-        2.4, float, "Text that compresses better than this is doubtful.", low=0, nullable=True
+        2.4, float, "A window whose text compresses better than this is decoded again.", low=0, nullable=True
     )
     logprob_threshold: float | None = _option(
-        -1.0, float, "A mean log-probability under this is doubtful.", nullable=True
+        -1.0, float, "A window with a mean log-probability under this is decoded again.", nullable=True
     )
     no_speech_threshold: float | None = _option(
         0.6,
         float,
-        "An improbable window with a no-speech probability over this is silence.",
+        "A window under the log-probability threshold counts as silence if its no-speech probability is over this.",
         low=0,
         high=1,
         nullable=True,
@@ -252,7 +278,9 @@ class DecodeOptions(_Options):
         metavar="FILE",
         from_python=_texts,
     )
-    draft_window: int | None = _option(None, int, "The draft sees the prompt and this many recent tokens.", low=1)
+    draft_window: int | None = _option(
+        None, int, "Let the draft see only the prompt and this many recent tokens.", low=1
+    )
     batch_size: int | None = _option(
         None, int, "Windows decoded together. By default 4 on a CPU, else 16.", low=1, high=256
     )
@@ -262,14 +290,20 @@ class DecodeOptions(_Options):
     padding: str = _option(
         "auto",
         str,
-        "table encodes only the sound, and full all 30 s. auto is table in int8, for models where WER is no worse.",
-        choices=("auto", "table", "full"),
+        "How much of Whisper's 30 s is encoded: all of it (full), only the sound (table), or the sound and a sample of "
+        "the rest (sampled). In int8, auto is table for tiny, base and small, and sampled for medium and turbo. "
+        "Otherwise it is full.",
+        choices=("auto", "table", "full", "sampled"),
     )
     pause: float | None = _option(
         None, float, "Seconds of silence that always end a window. By default 0.5 if live.", low=0.1, high=30
     )
     patience: float | None = _option(
-        None, float, "Beam search ends once this many times its width have ended. By default 1.", low=0.1, high=10
+        None,
+        float,
+        "Beam search stops once this many times beam_size sequences have ended. By default 1.",
+        low=0.1,
+        high=10,
     )
     length_penalty: float | None = _option(
         None, float, "Google NMT's alpha, for ranking beams or samples. By default, their mean score.", low=0, high=1
@@ -285,12 +319,32 @@ class DecodeOptions(_Options):
     )
     suppress_blank: bool = _option(True, bool, "A window's text may not start with a bare space, or be empty.")
     max_new_tokens: int | None = _option(None, int, "Cut each window's text off here, with a warning.", low=1)
-    min_speech: float = _option(0.15, float, "Seconds of speech that a window needs.", low=0, high=10)
-    max_speech: float = _option(30.0, float, "Seconds in a window, at most.", low=5, high=30)
+    min_speech: float = _option(0.15, float, "Skip sounds with less speech than this, in seconds.", low=0, high=10)
+    max_speech: float = _option(30.0, float, "The longest window, in seconds.", low=5, high=30)
     min_silence: float | None = _option(
-        None, float, "Seconds of silence that are left out. By default 3.", low=0.1, high=30
+        None, float, "Skip silences at least this long. By default 3 s, or 1.3 s with split channels.", low=0.1, high=30
     )
     speech_pad: float = _option(0.6, float, "Seconds kept on either side of speech.", low=0, high=3)
+
+    diarize: bool = _option(False, bool, "Tell the voices apart, and give each word its speaker. Turns word times on.")
+    num_speakers: int | None = _option(None, int, "How many people speak. By default, found.", low=1, high=100)
+    min_speakers: int | None = _option(None, int, "At least this many people speak.", low=1, high=100)
+    max_speakers: int | None = _option(None, int, "At most this many people speak.", low=1, high=100)
+    speaker_turns: StrPath | None = _option(
+        None, str, "Take who speaks when from another diariser, in place of --diarize.", metavar="FILE.rttm"
+    )
+
+    repetition_penalty: float = _option(
+        1.0, float, "Over 1, a token that a window has already written is less likely.", low=0.1, high=10
+    )
+    no_repeat_ngram_size: int = _option(0, int, "No run of this many tokens comes twice in a window. 0 is off.", low=0)
+    hallucination_silence_threshold: float | None = _option(
+        None,
+        float,
+        "Leave out odd text that has pauses of over this many seconds around it. Turns word times on.",
+        low=0,
+        nullable=True,
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.clip_timestamps, list | tuple):
@@ -309,9 +363,46 @@ class DecodeOptions(_Options):
         if any("\ud800" <= character <= "\udfff" for character in f"{self.initial_prompt}{self.prefix}"):
             raise OptionError("The initial prompt or the prefix is not valid text. Give it in UTF-8.")
         _ = self.languages, self.clips
+        self._check_speakers()
+
+    def _check_speakers(self) -> None:
+        sources = [name for name in ("diarize", "speaker_turns", "split_channels") if getattr(self, name)]
+        if len(sources) > 1:
+            first, second, *_ = (name.replace("_", "-") for name in sources)
+            raise OptionError(f"--{first} and --{second} each say who speaks. Give one of them.")
+        for name in SPEAKER_COUNTS:
+            if getattr(self, name) and not self.diarize:
+                raise OptionError(f"--{name.replace('_', '-')} is for telling voices apart. Add --diarize.")
+        fewest, most = self.speaker_range
+        if fewest > most:
+            raise OptionError(
+                "No number of speakers fits --num-speakers, --min-speakers and --max-speakers. Change one."
+            )
+
+    @property
+    def speaker_range(self) -> tuple[int, float]:
+        fewest = max(self.num_speakers or 1, self.min_speakers or 1)
+        return fewest, min(self.num_speakers or math.inf, self.max_speakers or math.inf)
+
+    @property
+    def labels_speakers(self) -> bool:
+        return self.diarize or bool(self.speaker_turns)
+
+    def without_speakers(self) -> Self:
+        return self.changed({"diarize": False, "speaker_turns": None, **dict.fromkeys(SPEAKER_COUNTS)})
+
+    def refuse_speakers(self, subject: str) -> None:
+        """For what gives text before the recording has ended."""
+        if self.labels_speakers:
+            name = "diarize" if self.diarize else "speaker_turns"
+            raise OptionError(
+                f"{subject} cannot use {name}: speakers are labelled once the whole recording has been heard. "
+                "Leave it out, or transcribe the finished file."
+            )
 
     def for_live(self) -> Self:
         """Raises for what only a file has."""
+        self.refuse_speakers("Live input")
         for name in ("split_channels", "audio_track", "clip_timestamps"):
             if getattr(self, name) != getattr(DecodeOptions, name):
                 raise OptionError(f"{name} is for files. Leave it out for live input.")
@@ -326,7 +417,7 @@ class DecodeOptions(_Options):
     @property
     def suppression(self) -> "Suppression":
         tokens = self.suppress_tokens if isinstance(self.suppress_tokens, Sequence) else [self.suppress_tokens]
-        return Suppression(frozenset(tokens), self.suppress_blank)
+        return Suppression(frozenset(tokens), self.suppress_blank, self.repetition_penalty, self.no_repeat_ngram_size)
 
     @property
     def n_beams(self) -> int:
@@ -378,16 +469,23 @@ class SubtitleOptions(_Options):
     offset: str | float | None = _option(
         None, str, "Added to every time: seconds or h:mm:ss, with - for earlier.", metavar="TIME", from_python=_seconds
     )
+    speaker_names: str | Sequence[str] | None = _option(
+        None, str, "In the order in which they first speak, such as Host,Guest.", metavar="NAME,...", from_python=_texts
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _ = self.offset_seconds
+        if self.channel_names and self.speaker_names:
+            raise OptionError("--channel-names and --speaker-names each name the speakers. Give one of them.")
 
     @property
-    def names(self) -> list[str]:
-        """By channel. One that is left unnamed has an empty name."""
-        given = self.channel_names or []
-        return [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    def names_by_channel(self) -> list[str]:
+        return _names(self.channel_names)
+
+    @property
+    def names_by_first_turn(self) -> list[str]:
+        return _names(self.speaker_names)
 
     @property
     def offset_seconds(self) -> float:
@@ -401,11 +499,37 @@ class SubtitleOptions(_Options):
         return -seconds if text.startswith("-") else seconds
 
     def has_paragraphs(self, output_format: str) -> bool:
-        return output_format == "md" or (output_format == "txt" and (self.paragraphs or self.time_marks))
+        return output_format in ("md", "html") or (output_format == "txt" and (self.paragraphs or self.time_marks))
 
     def needs_word_times(self, formats: Iterable[str]) -> bool:
         """Segments' own times often hide the pauses between them."""
-        return any(name in ("srt", "vtt") or self.has_paragraphs(name) for name in formats)
+        return any(name in (*CUE_FORMATS, "rttm") or self.has_paragraphs(name) for name in formats)
+
+
+@dataclass(frozen=True)
+class EvalOptions(_Options):
+    repeats: int = _option(1, int, "Time each file this often, for an interval on the speed-up.", low=1)
+    limit: int | None = _option(None, int, "Take this many files, at random by --seed.", low=1)
+    normalizer: str = _option(
+        "auto",
+        str,
+        "How text is normalised for WER. auto goes by language.",
+        choices=("auto", "english", "basic", "none"),
+    )
+    baseline: str | None = _option(
+        None,
+        str,
+        "Also run that library's own decoding: greedy, or assisted for a text model.",
+        choices=("transformers",),
+    )
+    compare_padding: bool = _option(
+        False,
+        bool,
+        "Also run plain decoding with full padding. If --padding is full, with the model's table or sample.",
+    )
+    json: StrPath | None = _option(None, str, "Write the report here.", metavar="FILE")
+    html: StrPath | None = _option(None, str, "Write it as one page, with plots.", metavar="FILE")
+    trace: StrPath | None = _option(None, str, "Write a line of JSON for each round of decoding here.", metavar="FILE")
 
 
 @dataclass(frozen=True)
@@ -413,20 +537,16 @@ class DistillOptions(_Options):
     kind: str = _option(
         "auto",
         str,
-        "tiny tunes tiny. distil is the model's encoder with two of its decoder layers. both keeps the faster. "
-        "auto is tiny, and both from two hours of speech.",
-        choices=("auto", "tiny", "distil", "both"),
+        "tiny tunes a small Whisper: tiny, or the one that --draft names. distil is the model's encoder with two of "
+        "its decoder layers. both keeps the faster. auto is tiny, and with no --draft, both from two hours of speech. "
+        "labels trains nothing, and keeps the labels for whisper_spec.read_labels.",
+        choices=("auto", "tiny", "distil", "both", "labels"),
     )
     epochs: int = _option(2, int, "Passes over the recordings.", low=1)
+    learning_rate: float | None = _option(
+        None, float, "At its peak. By default 3e-5 for tiny and 3e-4 for distil.", low=1e-9, high=1
+    )
     keep_work: bool = _option(False, bool, "Keep the labels, to train again without labelling again.")
-
-
-def parse_seconds(text: str) -> float:
-    """From seconds, m:ss or h:mm:ss. Raises ValueError for anything else."""
-    parts = text.split(":")
-    if len(parts) > 3 or any(part.strip().startswith("-") for part in parts):
-        raise ValueError(f"{text!r} is not a time")
-    return sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))
 
 
 def split_options(given: Mapping[str, Any]) -> tuple[ModelOptions, DecodeOptions]:

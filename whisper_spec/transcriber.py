@@ -11,7 +11,7 @@ from whisper_spec.options import StrPath, split_options
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.live_session import LiveSession
 from whisper_spec.pipeline.recording import Update
-from whisper_spec.speculation.proposers import Draft
+from whisper_spec.speculation.user_draft import UserDraft
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
 
@@ -28,7 +28,7 @@ class Transcriber:
     def __init__(
         self,
         model: StrPath = "auto",
-        draft: StrPath | Draft | None = "auto",
+        draft: StrPath | UserDraft | None = "auto",
         speculate: str = "auto",
         device: str = "auto",
         precision: str = "auto",
@@ -65,7 +65,9 @@ class Transcriber:
 
     def stream(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> Iterator[Segment]:
         """Each segment as soon as it is final. Leaving the loop stops the work."""
-        return _segments(self._engine.run([audio], self._defaults.changed(options), sample_rate, eager=True))
+        chosen = self._defaults.changed(options)
+        chosen.refuse_speakers("stream")
+        return _segments(self._engine.run([audio], chosen, sample_rate, eager=True))
 
     def transcribe_many(
         self, audios: Iterable[Audio], *, sample_rate: int | None = None, **options: Any
@@ -80,7 +82,8 @@ class Transcriber:
     def align(self, audio: Audio, text: str, *, sample_rate: int | None = None, **options: Any) -> Transcript:
         """Times `text` against the recording: one `Word` for each of its words, as it is written. Speech that the
         text lacks, and text that is not spoken, are in the transcript's `warnings`."""
-        return run_alignment(self._engine, audio, text, self._defaults.changed(options), sample_rate)
+        transcript, _ = run_alignment(self._engine, audio, text, self._defaults.changed(options), sample_rate)
+        return transcript
 
     def detect_language(self, audio: Audio, *, sample_rate: int | None = None, **options: Any) -> dict[str, float]:
         """Every language's probability by its code, likeliest first, from the first half minute of speech."""

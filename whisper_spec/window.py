@@ -1,7 +1,8 @@
-"""The one object that travels the pipeline, from the cutter to the assembler."""
+"""The one object that travels the pipeline, from the cutter to the assembler, and what each stage adds to it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from whisper_spec.audio.excerpt import Excerpt
@@ -9,13 +10,12 @@ from whisper_spec.backends.interface import Array
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
-from whisper_spec.transcript.passages import Passage, Scores, compression_ratio
+from whisper_spec.transcript.decoded import DecodedSegment
 from whisper_spec.transcript.replacements import Replacements
+from whisper_spec.transcript.rttm import TurnsFile
 from whisper_spec.transcript.stats import Stats
 
-_MUCH_MORE = 1.5  # a second take doubles the text
-
-# A window's input to the encoder of the target or of a draft, time first, and whole or of some length.
+# Gives a window's input features for the encoder of a target or a draft, time first. A length of None means all.
 Features = Callable[[Checkpoint, int | None], Array]
 
 
@@ -24,13 +24,14 @@ class Request:
     """What a window is to be decoded with."""
 
     options: DecodeOptions
-    padding_table: bool  # see `BatchShape`
+    padding: str  # see `BatchShape`
     context: list[int]  # the initial prompt and the glossary
     draft_inputs: dict[type, Any]  # what each kind of draft has prepared
     later_context: list[int]  # for windows after the first
     replacements: Replacements = field(default_factory=Replacements)
-    keeps_encodings: bool = False  # for a caller that takes them from the trace
-    prompt_warning: str | None = None  # of what did not fit in the context
+    keeps_encodings: bool = False  # for a caller that reads them from the trace, as `distill` does
+    prompt_warning: str | None = None  # says what did not fit in the context
+    turns_file: TurnsFile | None = None
 
     def after_first_window(self) -> "Request":
         return replace(self.without_prefix(), context=self.later_context)
@@ -39,42 +40,68 @@ class Request:
         return replace(self, options=replace(self.options, prefix=None)) if self.options.prefix else self
 
 
+class Purpose(Enum):
+    TRANSCRIPT = auto()
+    SINGLE_PASS = auto()  # the transcript of one greedy pass, whatever that gives, as in transformers
+    PARTIAL = auto()  # a single pass over a live utterance so far, which a longer window will replace
+    LANGUAGE_VOTE = auto()  # it is encoded to detect the language of live input, and never decoded
+
+
 class Encoding(NamedTuple):
-    """What the target made of a window's sound, before any text."""
+    """The encoder's result."""
 
     features: Features
     states: Array  # (frames, width)
 
 
+class Detection(NamedTuple):
+    """What the decoder makes of the sound before it writes any text."""
+
+    language_shares: dict[str, float]  # empty until the window is encoded
+    no_speech_prob: float | None = None  # None where it took no pass, because only one language was possible
+
+    @property
+    def likeliest_language(self) -> str:
+        return max(self.language_shares, key=self.language_shares.__getitem__)
+
+
+class Vote(NamedTuple):
+    """A window's part in choosing the language of its channel."""
+
+    seconds_by_language: dict[str, float]
+    is_decided: bool = False  # the window's language also holds for the rest of its channel
+
+
+@dataclass
+class Result:
+    """What decoding gives."""
+
+    segments: list[DecodedSegment] = field(default_factory=list)
+    children: list["Window"] = field(default_factory=list)  # parts of the audio that are to be decoded again
+    warnings: list[str] = field(default_factory=list)
+    attempts: list[Row] = field(default_factory=list)
+    kept: Row | None = None  # the attempt that gave the segments
+    has_times: bool = False  # if not, a segment has the window's own bounds
+    after_children: list[Callable[[], None]] = field(default_factory=list)  # called once they are all decoded
+
+
 @dataclass(eq=False)
 class Window:
-    # From the source.
     audio: Excerpt
     request: Request
-    stats: Stats  # its recording's
+    stats: Stats  # those of its recording
+    purpose: Purpose = Purpose.TRANSCRIPT
     settled_seconds: float = 0.0  # no later window of the recording starts before this
-    is_verbatim: bool = False  # it gets one greedy pass and no safeguard, as in transformers
-    depth: int = 0  # a child decodes again some part of its parent's audio
-    doubts: Passage | None = None  # its parent's, which it and its siblings replace only if they hear much more
-    previous_tokens: list[int] = field(default_factory=list)  # the text before it, where that is shown
-    is_partial: bool = False  # a live utterance so far, which a longer window will replace
-    hypothesis: str = ""  # the text of the partial window before it
-
-    # From the encoder and the first pass of the decoder.
-    encoding: Encoding | None = None  # let go once the drafts have had it
-    no_speech_prob: float = 0.0
-    is_probe_due: bool = False  # `no_speech_prob` is left to the first attempt
-    language_shares: dict[str, float] = field(default_factory=dict)
+    depth: int = 0  # 1 for a child, 2 for a child's child
+    previous_tokens: list[int] = field(default_factory=list)  # the text before it, with condition_on_previous_text
+    hypothesis: str = ""  # in live input, the last partial text of this utterance
     language: str | None = None  # None until it is decided
-    votes: dict[str, float] = field(default_factory=dict)  # for its channel's language, in seconds
-    is_language_final: bool = False  # for the rest of its channel too
 
-    # From decoding.
-    attempts: list[Row] = field(default_factory=list)
-    kept: Row | None = None  # the attempt that gave the passages
-    passages: list[Passage] = field(default_factory=list)
-    children: list["Window"] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    # One result for each stage.
+    encoding: Encoding | None = None  # freed once the drafts have used it
+    detection: Detection = field(default_factory=lambda: Detection({}))
+    vote: Vote = field(default_factory=lambda: Vote({}))
+    result: Result = field(default_factory=Result)
     decoded: bool = False
 
     @property
@@ -82,51 +109,39 @@ class Window:
         return self.request.options
 
     @property
+    def is_single_pass(self) -> bool:
+        return self.purpose in (Purpose.SINGLE_PASS, Purpose.PARTIAL)
+
+    @property
     def done(self) -> bool:
-        return self.decoded and all(child.done for child in self.children)
+        return self.decoded and all(child.done for child in self.result.children)
 
-    def add_child(self, audio: Excerpt, language: str | None = None, doubts: Passage | None = None) -> None:
-        replaces_opening = not self.passages or doubts is self.passages[0]
-        takes_prefix = replaces_opening and not any(child.options.prefix for child in self.children)
-        request = self.request if takes_prefix else self.request.without_prefix()
-        child = Window(audio, request, self.stats, depth=self.depth + 1, previous_tokens=self.previous_tokens)
-        child.language = language or self.language
-        child.doubts = doubts
-        self.children.append(child)
+    def finish(self, result: Result) -> None:
+        self.result = result
+        self.decoded = True
 
-    def settle_doubts(self) -> None:
-        """Once it is done: keeps each doubted passage, or else the children that heard it again."""
-        for child in self.children:
-            child.settle_doubts()
-        for passage in {child.doubts for child in self.children if child.doubts}:
-            doubters = [child for child in self.children if child.doubts is passage]
-            heard = [own.text for child in doubters for each in child.with_descendants() for own in each.passages]
-            if len("".join(heard)) >= _MUCH_MORE * len(passage.text):
-                self.passages.remove(passage)
-            else:
-                self.children = [child for child in self.children if child not in doubters]
-        self.children.sort(key=lambda child: child.audio.first_sample)
+    def start_over(self) -> None:
+        """Forgets what a batch that failed had made of it."""
+        self.encoding = None
+        self.result = Result()
+        self.decoded = False
+
+    def child(self, audio: Excerpt, opens_text: bool = False) -> "Window":
+        """A window that decodes part of this one again. Only the one whose text comes first gets the prefix."""
+        request = self.request if opens_text else self.request.without_prefix()
+        child = Window(audio, request, self.stats, depth=self.depth + 1, language=self.language)
+        child.previous_tokens = self.previous_tokens
+        return child
+
+    def split(self, parts: list[Excerpt]) -> Result:
+        """The result of a window that has no text of its own, and is decoded in these parts."""
+        return Result(children=[self.child(part, opens_text=index == 0) for index, part in enumerate(parts)])
 
     def with_descendants(self) -> Iterator["Window"]:
         yield self
-        for child in self.children:
+        for child in self.result.children:
             yield from child.with_descendants()
 
-    def start_over(self) -> None:
-        """After its batch has failed."""
-        self.encoding = None
-        self.kept = None
-        self.decoded = False
-        for results in (self.attempts, self.passages, self.children, self.warnings):
-            results.clear()
-
-    def scores(self, attempt: Row, text: str) -> Scores:
-        return Scores(
-            seek=round(self.audio.start_seconds * 100),
-            language=str(self.language),
-            channel=self.audio.channel,
-            temperature=attempt.temperature,
-            avg_logprob=sum(attempt.logprobs) / max(len(attempt.logprobs), 1),
-            compression_ratio=compression_ratio(text),
-            no_speech_prob=self.no_speech_prob,
-        )
+    def all_segments(self) -> list[DecodedSegment]:
+        """Its own and its descendants', in no order."""
+        return [segment for window in self.with_descendants() for segment in window.result.segments]

@@ -40,7 +40,7 @@ def spans(words):
 
 def aligned(text, transcript):
     """Checks what holds for every result."""
-    result = align_text(text, transcript)
+    result = align_text(text, transcript).transcript
     words = words_of(result)
     assert "".join(result.text.split()) == "".join(text.split())
     times = [0, *(time for span in spans(words) for time in span), transcript.duration]
@@ -149,7 +149,7 @@ def test_a_sentence_that_is_repeated_for_minutes_keeps_its_count():
 def test_a_script_of_something_else_is_all_unspoken(text, transcript):
     result = aligned(text, transcript)
     assert not any(word.probability for word in words_of(result))
-    assert len(result.warnings) == 1 + bool(transcript.segments)
+    assert len(result.warnings) == 2 + bool(transcript.segments) and "does not match" in result.warnings[0]
 
 
 def test_punctuation_alone_is_a_word_of_its_sentence_with_no_length():
@@ -226,11 +226,11 @@ def test_the_work_grows_with_the_length_and_not_its_square(monkeypatch):
 def test_subtitles_leave_unspoken_text_out(output_format):
     transcript = heard(FIRST, SECOND)
     result = aligned(f"{FIRST} {FOREIGN} {SECOND}", transcript)
-    with pytest.warns(WhisperSpecWarning, match="leaves out the text that was not heard"):
+    with pytest.warns(WhisperSpecWarning, match="Text that was not heard has no times"):
         assert result.render(output_format) == transcript.render(output_format)
     assert FOREIGN in result.render("md")
 
 
 def test_a_change_of_speaker_ends_a_segment():
-    result = align_text("Well I\nno wait", heard("Well I no wait"), ["Ann"] * 5 + ["Bob"] * 6)
+    result = align_text("Well I\nno wait", heard("Well I no wait"), ["Ann"] * 5 + ["Bob"] * 6).transcript
     assert result.render("txt") == "Ann: Well I\nBob: no wait\n"

@@ -101,3 +101,14 @@ def test_bad_input_gets_one_line_before_any_model_loads(cli, tmp_path, audio, te
 def test_a_file_gives_every_word_and_no_markup(tmp_path, name, contents, expected):
     (tmp_path / name).write_text(contents)
     assert read_spoken_text(tmp_path / name, "\n") == expected
+
+
+def test_the_script_of_another_recording_is_refused_by_the_command_and_told_by_the_api(cli, tiny, tmp_path):
+    other = SAMPLES / "weather.txt"
+    status, _, err = cli("align", SAMPLES / "hello.wav", other, "--model", "tiny", "--output-file", tmp_path / "a.srt")
+    assert status == 1 and "does not match the recording" in err and len(err.splitlines()) == 1
+    assert not (tmp_path / "a.srt").exists()
+    with pytest.warns(WhisperSpecWarning):
+        assert "does not match" in tiny.align(SAMPLES / "hello.wav", sample_text("weather.flac")).warnings[0]
+        whole_book = sample_text("lighthouse.mp3") * 3 + sample_text("hello.wav")
+        assert "does not match" not in tiny.align(SAMPLES / "hello.wav", whole_book).warnings[0]

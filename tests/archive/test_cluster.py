@@ -31,11 +31,11 @@ def kill_a_busy_worker():
 
 
 @pytest.mark.slow
-def test_a_cluster_that_loses_a_worker_writes_each_file_once_as_one_process_does(cli, tmp_path, two_nodes):
+def test_a_cluster_that_loses_a_worker_writes_each_file_once_as_one_process_does(cli, tmp_path, two_nodes, voice_model):
     archive = copy_clips(tmp_path / "in", ["a.wav", "b.wav", "x/c.wav", "x/d.wav"])
     write_talk(archive / "y/talk.wav", 2), write_talk(archive / "z/talk.wav", 2)
     (archive / "bad.mp3").write_text("not a song")
-    flags = ["--model", "tiny", "-f", "all", "--device", "cpu"]
+    flags = ["--model", "tiny", "-f", "all", "--device", "cpu", "--diarize", "--speaker-model", voice_model]
     assert cli("transcribe", archive, "-o", tmp_path / "alone", *flags)[0] == 1
 
     command = [*PROGRAM, "transcribe", "in", "-o", "out", "--overwrite", *flags, "--ray", two_nodes]

@@ -2,26 +2,14 @@ import json
 import random
 import subprocess
 import time
-from itertools import count
 from pathlib import Path
 
 import pytest
 
-from tests.support.jobs import PROGRAM, copy_clips, outputs, write_talk
+from tests.support.jobs import PROGRAM, copy_clips, interrupt_after, outputs, write_talk
 from whisper_spec.archive.journal import FileJournal
 
 ALL = ("--model", "tiny", "-f", "all")
-
-
-def interrupt_after(monkeypatch, owner, name, n_calls):
-    original, calls = getattr(owner, name), count(1)
-
-    def interrupted(*arguments):
-        original(*arguments)
-        if next(calls) == n_calls:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(owner, name, interrupted)
 
 
 @pytest.mark.parametrize(("channels", "flags"), [(1, ["--condition-on-previous-text"]), (2, ["--split-channels"])])

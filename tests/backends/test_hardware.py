@@ -1,10 +1,12 @@
 import errno
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from tests.support.speech import SAMPLES, sample
 from whisper_spec import Transcriber, WhisperSpecWarning
+from whisper_spec.backends import hardware
 from whisper_spec.backends.hardware import choose_device
 from whisper_spec.backends.network.loading import NetworkBackend
 from whisper_spec.errors import AudioError, ModelError, OptionError
@@ -86,3 +88,18 @@ def test_mps_needs_torch_2_13(monkeypatch):
     assert choose_device("cpu", "auto").type == "cpu"
     with pytest.raises(OptionError, match=r"MPS needs torch 2\.13"):
         choose_device("mps", "auto")
+
+
+@pytest.mark.parametrize(("n_performance_cores", "expected"), [(4, 4), (0, 10)])
+def test_apple_silicon_gets_a_thread_for_each_performance_core(monkeypatch, n_performance_cores, expected):
+    def sysctlbyname(name, count, *_):
+        assert name == b"hw.perflevel0.physicalcpu"
+        count._obj.value = n_performance_cores
+
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delattr("os.sched_getaffinity", raising=False)
+    monkeypatch.setattr("pathlib.Path.read_text", lambda _: "max 100000")
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("ctypes.CDLL", lambda _: SimpleNamespace(sysctlbyname=sysctlbyname))
+    monkeypatch.setattr(hardware, "_torch_threads", lambda: 10)
+    assert hardware.default_threads() == expected

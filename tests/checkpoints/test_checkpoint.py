@@ -41,7 +41,7 @@ def test_a_folder_in_another_layout_gives_the_same_tokens(tmp_path, tiny, change
     folder = copy_checkpoint("tiny", tmp_path / "model")
     change(folder)
     assert tokens(Transcriber(folder, None, device="cpu").transcribe(sample("hello.wav"))) == tokens(
-        tiny.transcribe(sample("hello.wav"))
+        tiny.transcribe(sample("hello.wav"), padding="full")  # which is what a folder gets
     )
 
 
@@ -59,8 +59,7 @@ def truncate(folder):
 @pytest.mark.parametrize(
     ("damage", "advice"),
     [
-        (drop("tokenizer.json", "vocab.json"), "no tokeniser. Copy tokenizer.json"),
-        (as_adapter, "only an adapter. Merge"),
+        (as_adapter, "an adapter, but has no"),
         (drop("model.safetensors"), "no model.safetensors"),
         (lambda folder: (shard(folder), drop("model-00002-of-00002.safetensors")(folder)), "shards"),
         (truncate, "Cannot read .*model.safetensors"),
@@ -128,11 +127,19 @@ def test_without_the_kernels_it_runs_in_float32_and_says_why(monkeypatch):
         Transcriber("tiny", None, precision="int8")
 
 
+def test_a_build_that_lacked_pythons_headers_says_so(monkeypatch, tmp_path):
+    monkeypatch.setattr(binding, "INSTRUCTION_SETS", ())
+    monkeypatch.setattr("sysconfig.get_path", lambda _: str(tmp_path))
+    with pytest.raises(WhisperSpecError, match="Python's headers are missing") as refusal:
+        Transcriber("tiny", None, precision="int8")
+    assert "compiler" not in str(refusal.value)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("instruction_set", binding.INSTRUCTION_SETS[1:])
 def test_every_instruction_set_hears_the_same_words(monkeypatch, instruction_set):
     monkeypatch.setenv("WHISPER_SPEC_KERNELS", instruction_set)
-    found = Transcriber("tiny", None, device="cpu").transcribe(sample("hello.wav"))
+    found = Transcriber("tiny", None, device="cpu", padding="full").transcribe(sample("hello.wav"))
     assert words(found.text) == words(sample_text("hello.wav"))
 
 

@@ -1,78 +1,15 @@
 """`name@revision`, against a hub of the tests' own, through the hub's real client."""
 
-import hashlib
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import pytest
-from huggingface_hub import constants
 
+from tests.support.hub import NEW, OLD, content
 from whisper_spec.archive.plan import Plan
 from whisper_spec.checkpoints.catalog import parse_model_name, stock_name_in
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions
-
-OLD, NEW = "a" * 40, "b" * 40
-COMMITS = {"main": NEW, "v1": OLD, "refs/pr/1": OLD, OLD: OLD, NEW: NEW}
-FILES = ("config.json", "tokenizer.json", "model.safetensors")
-
-
-def content(commit):
-    return json.dumps({"model_type": "whisper", "made_at": commit}).encode()
-
-
-class Hub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.n_requests += 1
-        path = unquote(urlsplit(self.path).path).partition("/openai/whisper-tiny")[2]
-        kind, _, revision = (path or "/revision/main").lstrip("/").partition("/")
-        if kind == "resolve":
-            revision = revision.rpartition("/")[0]
-        commit = COMMITS.get(revision)
-        if commit is None:
-            return self.answer(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
-
-        body = content(commit)
-        digest = hashlib.sha1(body).hexdigest()
-        if kind == "revision":
-            siblings = [{"rfilename": name} for name in FILES]
-            body = json.dumps({"id": "openai/whisper-tiny", "sha": commit, "siblings": siblings}).encode()
-        elif kind == "tree":
-            entries = [{"type": "file", "path": name, "size": len(body), "oid": digest} for name in FILES]
-            body = json.dumps(entries).encode()
-        self.answer(200, body, {"X-Repo-Commit": commit, "ETag": digest})
-
-    do_HEAD = do_GET
-
-    def answer(self, status, body, headers):
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": str(len(body))}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.n_requests = 0
-        url = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(constants, "ENDPOINT", url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize(

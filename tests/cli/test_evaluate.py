@@ -79,7 +79,7 @@ def test_a_difference_is_caught_and_shown_with_its_logit_gap(cli, folder, monkey
     def accept_a_wrong_token(row, proposal, choices):
         if proposal and not row.generated:
             proposal, choices = [], [choices[0]._replace(token=choices[0].token + 1)]
-        accept(row, proposal, choices)
+        return accept(row, proposal, choices)
 
     monkeypatch.setattr(loop, "accept", accept_a_wrong_token)
     status, out, report = evaluate(cli, folder, "--model", "tiny", "--draft", "tiny", "--precision", precision)
@@ -102,7 +102,9 @@ def test_failed_rows_keep_their_references_in_the_right_units(cli, folder):
     assert (report["plain"]["deletions"], report["plain"]["cer"]) == (5 + 1 + 1, 1)  # "one two three" is "123"
 
 
-@pytest.mark.parametrize(("given", "plain", "other"), [("auto", "table", "full"), ("full", "full", "table")])
+@pytest.mark.parametrize(
+    ("given", "plain", "other"), [("auto", "table", "full"), ("full", "full", "table"), ("sampled", "sampled", "full")]
+)
 @pytest.mark.slow
 def test_both_paddings_are_shown_with_their_error_rates(cli, folder, given, plain, other):
     (folder / "hello.txt").write_text(sample_text("hello.wav").replace("small", "tall"))
@@ -113,6 +115,8 @@ def test_both_paddings_are_shown_with_their_error_rates(cli, folder, given, plai
     assert report["plain"]["wer"] == run["wer"] == 1 / 17
     (rates,) = (line for line in out.splitlines() if line.lstrip("│ ").startswith("WER"))
     assert rates.count("5.88%") == 2
+    is_same = run["by_file"][0]["text"] == report["plain"]["by_file"][0]["text"]  # a comma depends on the processor
+    assert run["same_text"] == is_same and "Same text" in out
     for shown in (out, (folder / "page.html").read_text(encoding="utf-8")):
         assert f"padding {plain}" in shown and f"padding {other}" in shown
 

@@ -327,3 +327,22 @@ def test_a_missing_device_library_or_extra_is_named(cli, sounddevice, monkeypatc
     (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
     monkeypatch.syspath_prepend(tmp_path)
     assert "libportaudio2" in cli("listen", "--list-mics")[2]
+
+
+def test_a_portaudio_error_is_one_line_wherever_it_comes(cli, sounddevice, monkeypatch, tmp_path):
+    def fail(*_):
+        raise sounddevice.PortAudioError("Unanticipated host error")
+
+    monkeypatch.setattr(FakeInputStream, "close", fail)
+    status, out, err = cli(*LISTEN, "--mic", "default")
+    assert (status, words(out)) == (1, ["yes"]) and "stopped giving sound" in err
+
+    sounddevice.query_devices = fail
+    status, _, err = cli("listen", "--list-mics")
+    assert (status, err.count("\n")) == (1, 1) and "Unanticipated host error" in err
+
+    del sys.modules["sounddevice"]
+    (tmp_path / "sounddevice.py").write_text("class PortAudioError(Exception): ...\nraise PortAudioError('no server')")
+    monkeypatch.syspath_prepend(tmp_path)
+    status, _, err = cli("listen", "--mic", "default")
+    assert (status, err.count("\n")) == (1, 1) and "no server" in err

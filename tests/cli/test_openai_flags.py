@@ -88,7 +88,7 @@ def test_fp16_false_is_float32_unless_a_precision_is_named(run, flags, precision
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("hallucination_silence_threshold", 2), ("prepend_punctuations", "-"), ("append_punctuations", "")],
+    [("prepend_punctuations", "-"), ("append_punctuations", "")],
 )
 def test_a_flag_that_cannot_be_honoured_is_named_in_a_warning(run, name, value):
     status, err, _ = run(**{name: value})

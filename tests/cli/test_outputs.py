@@ -66,3 +66,10 @@ def test_a_failed_input_leaves_the_earlier_output_file(cli):
     Path("ep.srt").write_text("earlier")
     assert cli("transcribe", "absent.wav", "--output-file", "ep.srt")[0] == 1
     assert Path("ep.srt").read_text() == "earlier"
+
+
+def test_a_name_that_promises_another_format_gets_a_warning(cli):
+    stored = SAMPLES.parent / "tests" / "stored" / "transcript-1.json"
+    status, _, err = cli("convert", stored, "--output-file", "x.docx", "-f", "txt")
+    assert status == 0 and "expects .docx" in err and "Name it x.txt" in err
+    assert cli("convert", stored, "--output-file", "notes-2026.12", "-f", "txt") == (0, "", "")

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 from tests.support.speech import RATE, SAMPLES, sample, sample_text, silence, wer
-from whisper_spec import WhisperSpecError
+from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.compat import faster_whisper as ours
 from whisper_spec.compat.faster_whisper.loading import model_name, placement
 
@@ -52,6 +52,7 @@ def text_of(segments):
         ("utils", "available_models"),
         ("utils", "format_timestamp"),
         ("vad", "VadOptions"),
+        ("vad", "get_speech_timestamps"),
     ],
 )
 def test_arguments_have_the_same_names_order_and_defaults(module, name):
@@ -72,7 +73,8 @@ def test_every_exported_name_and_model_is_here():
     assert set(theirs.__all__) <= set(ours.__all__)
     assert set(theirs.available_models()) <= set(ours.available_models())
     for name, hub_id in theirs.utils._MODELS.items():
-        assert model_name(hub_id) == {"large": "large-v3", "turbo": "large-v3-turbo"}.get(name, name)
+        assert model_name(name) == hub_id
+        assert parse_model_name(hub_id).hub_id == parse_model_name(name).hub_id
 
 
 def test_each_example_in_its_readme_runs_with_another_import(capsys):
@@ -154,12 +156,9 @@ def test_the_vads_parameters_do_not_count_while_it_is_off(model):
 @pytest.mark.parametrize(
     "arguments",
     [
-        {"repetition_penalty": 1.2},
-        {"no_repeat_ngram_size": 3},
         {"length_penalty": 0.5},
         {"prompt_reset_on_temperature": 0.2},
         {"max_initial_timestamp": 5},
-        {"hallucination_silence_threshold": 2, "word_timestamps": True},
         {"append_punctuations": ".", "word_timestamps": True},
     ],
     ids=lambda arguments: next(iter(arguments)),
@@ -167,12 +166,6 @@ def test_the_vads_parameters_do_not_count_while_it_is_off(model):
 def test_what_would_change_the_result_and_cannot_be_met_raises_by_name(model, arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         model.transcribe(HELLO, **arguments)
-
-
-def test_a_converted_folder_is_refused_with_the_way_out(tmp_path):
-    (tmp_path / "model.bin").touch()
-    with pytest.raises(WhisperSpecError, match="converted from"):
-        ours.WhisperModel(str(tmp_path))
 
 
 def test_compute_types_become_precisions():

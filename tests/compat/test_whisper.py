@@ -62,7 +62,7 @@ def test_pad_or_trim_gives_one_window():
 
 
 def test_the_calls_on_a_spectrogram_say_what_to_use(model):
-    for call in (whisper.decode, whisper.log_mel_spectrogram, model.detect_language):
+    for call in (whisper.decode, model.decode):
         with pytest.raises(NotImplementedError, match=r"model\.transcribe\(audio\)"):
             call(np.zeros((80, 3000)))
 

@@ -98,6 +98,28 @@ def test_training_that_does_harm_leaves_the_draft_that_it_started_from(cli, reco
     assert all(torch.equal(written[name], stock[name]) for name in stock)
 
 
+@pytest.mark.slow
+def test_a_rerun_keeps_the_better_draft(cli, recordings, tmp_path, monkeypatch):
+    folder = tmp_path / "draft"
+    arguments = ("distill", recordings, "-o", folder, "--keep-work", *FLAGS)
+
+    def run_without_training():
+        with monkeypatch.context() as patch:
+            patch.setattr(Training, "run", lambda *_: {})
+            return cli(*arguments)
+
+    run_without_training()
+    assert not read_note(folder).is_trained
+    cli(*arguments)
+    assert read_note(folder).is_trained
+    weights = (folder / "model.safetensors").read_bytes()
+
+    status, output, _ = run_without_training()
+    assert status == 0 and "Kept the earlier draft" in output
+    assert read_note(folder).is_trained and (folder / "model.safetensors").read_bytes() == weights
+    assert not read_note(folder / "runner-up").is_trained
+
+
 def test_too_little_speech_is_refused(cli, tmp_path):
     status, _, errors = cli("distill", SAMPLES / "hello.wav", "-o", tmp_path / "draft", *FLAGS)
     assert status == 1
@@ -128,8 +150,41 @@ def test_a_folder_takes_one_run_at_a_time(cli, recordings, tmp_path):
     assert "Another distill" in errors
 
 
-@pytest.mark.parametrize("arguments", [["-"], [""], ["absent"], [SAMPLES, "--epochs", 0], [SAMPLES, "--kind", "huge"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-"],
+        [""],
+        ["absent"],
+        [SAMPLES, "--epochs", 0],
+        [SAMPLES, "--kind", "huge"],
+        [SAMPLES, "--kind", "labels", "--epochs", 7],
+    ],
+)
 def test_bad_arguments_get_one_line_and_write_nothing(cli, tmp_path, arguments):
     status, _, errors = cli("distill", *arguments, "-o", tmp_path / "draft")
     assert (status, errors.count("\n")) == (2, 1)
     assert not (tmp_path / "draft").exists()
+
+
+@pytest.mark.slow
+def test_labels_are_read_from_python_and_are_only_those_of_the_last_run(cli, tmp_path, tiny):
+    with pytest.raises(whisper_spec.WhisperSpecError, match="holds no labels"):
+        whisper_spec.read_labels(tmp_path)
+    for clip in ("yes.wav", "hello.wav"):
+        assert cli("distill", SAMPLES / clip, "--model", "tiny", "--kind", "labels", "-o", tmp_path)[0] == 0
+    (window,) = whisper_spec.read_labels(tmp_path)
+    assert tiny.detokenize(window.tokens.tolist()).strip() == tiny.transcribe(SAMPLES / "hello.wav").text
+    assert (window.recording, window.start_seconds, len(window.prompt)) == (str(SAMPLES / "hello.wav"), 0, 3)
+    assert window.hidden_states.shape == (len(window.tokens), 384) and window.encoder_states.shape[1] == 384
+    assert (window.top_tokens == window.tokens[:, None]).any(axis=1).all() and len(window.samples) > 16_000
+
+
+@pytest.mark.slow
+def test_the_student_and_its_learning_rate_can_be_chosen(cli, recordings, tmp_path, monkeypatch):
+    rates = []
+    monkeypatch.setattr(Training, "run", lambda training, *_: rates.append(training._learning_rate) or {})
+    flags = ["--model", "small", "--draft", "base", "--learning-rate", "1e-4", "--device", "cpu", "--language", "en"]
+    status, out, _ = cli("distill", recordings, *flags, "-o", tmp_path / "draft")
+    assert (status, rates, read_note(tmp_path / "draft").kind) == (0, [1e-4], "base") and "base, before" in out
+    assert load_file(tmp_path / "draft/model.safetensors")["model.decoder.embed_tokens.weight"].shape[1] == 512

@@ -6,7 +6,7 @@ import pytest
 import whisper_spec
 from tests.support.checkpoints import copy_checkpoint, edit_json
 from tests.support.speech import ROOT, SAMPLES
-from whisper_spec.checkpoints.draft_note import NOTE_NAME
+from whisper_spec.checkpoints.files import DRAFT_NOTE
 from whisper_spec.errors import ModelError, WhisperSpecWarning
 
 
@@ -25,12 +25,12 @@ def test_a_stored_draft_still_drafts(draft):
 
 
 def test_a_draft_for_another_target_gets_a_warning(draft):
-    edit_json(draft / NOTE_NAME, target="openai/whisper-medium")
+    edit_json(draft / DRAFT_NOTE, target="openai/whisper-medium")
     with pytest.warns(WhisperSpecWarning, match="trained for openai/whisper-medium, not base"):
         whisper_spec.Transcriber("base", draft, device="cpu")
 
 
 def test_a_later_format_is_refused(draft):
-    edit_json(draft / NOTE_NAME, format_version=2)
+    edit_json(draft / DRAFT_NOTE, format_version=2)
     with pytest.raises(ModelError, match="later release"):
         whisper_spec.Transcriber("base", draft, device="cpu")

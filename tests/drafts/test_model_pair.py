@@ -1,5 +1,4 @@
-import shutil
-
+import httpx
 import pytest
 
 from tests.support.checkpoints import copy_checkpoint, distil_layout, edit_json, large_v3_layout, original
@@ -84,7 +83,8 @@ def test_the_real_distil_small_drafts_for_small_en():
         (1280, 32, 80, True, True, ["distil-large-v2", "tiny"]),
         (768, 12, 80, False, True, ["distil-small.en", "tiny.en"]),
         (768, 12, 80, True, True, ["tiny"]),
-        (1280, 4, 128, True, True, []),
+        (1280, 4, 128, True, True, ["tiny"]),
+        (1280, 2, 128, True, True, []),
         (384, 4, 80, True, True, []),
     ],
 )
@@ -133,16 +133,21 @@ def test_a_draft_that_cannot_be_had_gives_way_to_the_next(monkeypatch, tmp_path)
 
 @pytest.mark.slow
 def test_models_download_fills_a_folder_that_works_with_no_network(cli, tmp_path, monkeypatch):
-    def snapshot_download(hub_id, revision, allow_patterns, local_dir):
-        return shutil.copytree(original(hub_id), local_dir, copy_function=lambda a, b: shutil.os.symlink(a, b))
+    sources = {f"openai/whisper-{name}": original(name) for name in ("small", "tiny")}
 
-    original("small"), original("tiny")
-    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    def hf_hub_download(hub_id, filename, local_dir, **_):
+        if not (sources[hub_id] / filename).is_file():
+            request = httpx.Request("HEAD", "http://localhost")
+            raise httpx.HTTPStatusError("absent", request=request, response=httpx.Response(404))
+        local_dir.mkdir(exist_ok=True)
+        (local_dir / filename).symlink_to(sources[hub_id] / filename)
+        return local_dir / filename
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", hf_hub_download)
     assert "small*" not in cli("models", "--model-dir", tmp_path)[1]
     assert cli("models", "download", "small", "--model-dir", tmp_path)[0] == 0
     listing = cli("models", "--model-dir", tmp_path)[1]
     assert "small*" in listing and "tiny*" in listing and "base*" not in listing
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", None)
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
     assert Transcriber("tiny", None, model_dir=tmp_path).transcribe(sample("hello.wav")).text

@@ -3,9 +3,8 @@ import pytest
 from tests.support.speech import SAMPLES, sample, without_stats
 from tests.support.spoken_text import read_spoken_text
 from whisper_spec import Transcriber
-from whisper_spec.drafts.known_text import read_draft_lines
 from whisper_spec.drafts.model import ModelDrafts
-from whisper_spec.drafts.text import TextDrafts, TextIndex
+from whisper_spec.drafts.text import TextDrafts, TextIndex, read_draft_lines
 from whisper_spec.options import DecodeOptions
 
 

@@ -1,5 +1,6 @@
 """A user's own `Draft`, through the public API."""
 
+import sys
 from itertools import count, pairwise
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import torch
 
 from tests.support.speech import sample, tokens, without_stats
-from whisper_spec import Draft, Transcriber, WhisperSpecError
+from whisper_spec import Draft, Transcriber, WhisperSpecError, WhisperSpecWarning
 
 PROMPT = [50_258, 50_259, 50_359]  # start of transcript, English, transcribe
 END_OF_TEXT, FIRST_TIMESTAMP, VOCAB_SIZE = 50_257, 50_364, 51_865
@@ -94,11 +95,9 @@ def emptying(tokens, limit):
     [
         pytest.param(lambda *_: None, 0, id="None"),
         pytest.param(lambda *_: [], 0, id="nothing"),
-        pytest.param(lambda *_: "text", 0, id="text"),
         pytest.param(lambda *_: [13, -1, 13], 1, id="negative"),
         pytest.param(lambda *_: [13, VOCAB_SIZE, 13], 1, id="past the vocabulary"),
         pytest.param(lambda *_: [13, 2**70], 1, id="huge"),
-        pytest.param(lambda *_: [13, 1.5, None], 1, id="not integers"),
         pytest.param(lambda *_: [END_OF_TEXT, 13], 2, id="early end"),
         pytest.param(lambda *_: [VOCAB_SIZE - 1, FIRST_TIMESTAMP, PROMPT[0]], 3, id="against the grammar"),
         pytest.param(lambda *_: count(), 4, id="endless"),
@@ -110,6 +109,22 @@ def test_a_bad_guess_changes_nothing(transcriber, draft, plain, guess, n_usable)
     drafted = transcriber.transcribe(sample("hello.wav"), draft_length=4)
     assert without_stats(drafted) == without_stats(plain)
     assert drafted.stats.drafted == n_usable * len(draft.calls) and draft.calls
+
+
+@pytest.mark.parametrize(("guess", "n_usable"), [("text", 0), ([13, 1.5, None], 1), ([[13, 13]], 0)])
+def test_a_guess_that_is_no_integer_is_named_once(draft, plain, guess, n_usable):
+    transcriber = Transcriber("tiny", draft, device="cpu", language="en", vad=False, fallback=False)
+    draft.guess = lambda *_: guess
+    with pytest.warns(WhisperSpecWarning, match="flat list of integers") as caught:
+        drafted = transcriber.transcribe(sample("hello.wav"), draft_length=4)
+    assert without_stats(drafted) == without_stats(plain) and len(caught) == 1
+    assert drafted.stats.drafted == n_usable * len(draft.calls)
+
+
+def test_a_draft_that_exits_fails_the_recording(transcriber, draft):
+    draft.guess = lambda *_: sys.exit(0)
+    with pytest.raises(WhisperSpecError, match="SystemExit"):
+        transcriber.transcribe(sample("hello.wav"))
 
 
 def test_sampling_is_the_same_with_it_and_without(transcriber, draft, answer):

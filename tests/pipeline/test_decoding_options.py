@@ -56,14 +56,14 @@ def test_max_new_tokens_cuts_a_window_off_and_says_so(tiny):
 
 def test_a_list_of_temperatures_is_the_whole_ladder(tiny):
     (window,) = traced(tiny, sample("yes.wav"), temperature=[0, 0.3, 0.5], logprob_threshold=0.0)
-    assert [attempt.temperature for attempt in window.attempts] == [0, 0.3, 0.5]
+    assert [attempt.temperature for attempt in window.result.attempts] == [0, 0.3, 0.5]
     assert DecodeOptions(temperature="0, 0.3").temperatures == [0, 0.3]
     assert DecodeOptions(temperature="0.8").temperatures == [0.8, 1.0]
 
 
 def test_the_initial_prompt_can_be_kept_to_the_first_window(tiny):
     windows = traced(tiny, sample("lighthouse.mp3"), initial_prompt="A story.", carry_initial_prompt=False)
-    assert windows[0].attempts[0].prompt_length > 3 == windows[-1].attempts[0].prompt_length
+    assert windows[0].result.attempts[0].prompt_length > 3 == windows[-1].result.attempts[0].prompt_length
 
 
 def test_the_vads_durations_shape_the_windows(tiny):
@@ -87,3 +87,11 @@ def test_the_vads_durations_shape_the_windows(tiny):
 def test_a_wrong_option_is_named(tiny, options, message):
     with pytest.raises(WhisperSpecError, match=message):
         tiny.transcribe(sample("yes.wav"), **options)
+
+
+def test_a_prefix_does_not_count_in_a_windows_score(tiny):
+    prefix = "The committee met on Tuesday to discuss the budget for the coming year and"
+    (window,) = traced(tiny, sample("hello.wav"), prefix=prefix, fallback=False, timestamps=False)
+    n_prefix_tokens = len(tiny._engine.models.family.tokenize(f" {prefix}"))
+    own = window.result.kept.logprobs[n_prefix_tokens:]
+    assert window.result.segments[0].scores.avg_logprob == pytest.approx(sum(own) / len(own))

@@ -48,6 +48,37 @@ def test_the_batch_shrinks_when_memory_runs_out(monkeypatch):
     monkeypatch.setattr(Batch, "step", short_of_memory)
     with pytest.warns(WhisperSpecWarning, match="batch of [12]"):
         assert [transcript.segments for transcript in tiny.transcribe_many(clips)] == expected
-    monkeypatch.setattr(Encoder, "__call__", no_memory)
+    monkeypatch.setattr(Encoder, "with_table", no_memory)
     with pytest.raises(WhisperSpecError, match="ran out on one window"):
         tiny.transcribe(clips[0], batch_size=1)
+
+
+def test_a_batch_that_was_halved_stays_so_in_later_calls(monkeypatch):
+    tiny, step, sizes = Transcriber("tiny", None, device="cpu"), Batch.step, []
+
+    def short_of_memory(batch):
+        sizes.append(batch.size)
+        if batch.size > 2:
+            raise torch.OutOfMemoryError
+        step(batch)
+
+    monkeypatch.setattr(Batch, "step", short_of_memory)
+    with pytest.warns(WhisperSpecWarning, match="batch of 2"):
+        tiny.transcribe(SAMPLES / "yes.wav")
+    sizes.clear()
+    tiny.transcribe(SAMPLES / "yes.wav", suppress_blank=False)  # which needs another batch
+    assert set(sizes) == {2}
+
+
+def test_torch_allocates_rows_only_as_windows_need_them():
+    tiny = Transcriber("tiny", None, device="cpu", precision="float32", batch_size=16, language="en", padding="table")
+
+    def n_allocated():
+        (batch,) = tiny._engine._idle_batches.values()
+        cache = batch._target.decoder.cache
+        return {len(memory.keys_values) for memory in cache.memories} | {len(own.keys) for own in cache.self_layers}
+
+    alone = tiny.transcribe(SAMPLES / "hello.wav").text
+    assert n_allocated() == {1}
+    assert [transcript.text for transcript in tiny.transcribe_many([SAMPLES / "hello.wav"] * 3)] == [alone] * 3
+    assert n_allocated() == {4}

@@ -123,6 +123,29 @@ def test_speech_with_no_pause_and_long_silence_hold_no_more_than_a_window(tiny):
     assert not session._recording.assembler.segments
 
 
+def search_all(source):
+    while source.can_search:
+        source.search_next_chunk()
+
+
+def test_a_stream_far_ahead_of_the_model_waits_behind_a_speaker(tiny):
+    engine, options = tiny._engine, tiny._defaults.changed({"language": "en", "batch_size": 2})
+    scheduler = Scheduler(engine.new_batch(options))
+    flood, speaker = (engine.open_live(engine.prepare(options.for_live()), None) for _ in range(2))
+    utterance = np.concatenate([sample("yes.wav"), silence(1)])
+    flood.source.feed(np.tile(utterance, 60))
+    speaker.source.feed(np.tile(utterance, 5))
+    for recording in (flood, speaker):
+        scheduler.add(recording)
+        search_all(recording.source)
+    assert flood.source.searched_seconds < flood.source.duration / 2
+    finals = []
+    while len(finals) < 5:
+        assert scheduler.step()
+        finals += speaker.take_updates()
+    assert flood.stats.windows <= 1
+
+
 def test_live_input_goes_before_files_on_a_shared_scheduler(tiny):
     engine, options = tiny._engine, tiny._defaults.changed({"language": "en", "batch_size": 2})
     scheduler = Scheduler(engine.new_batch(options))
@@ -133,7 +156,8 @@ def test_live_input_goes_before_files_on_a_shared_scheduler(tiny):
     for _ in range(3):
         scheduler.step()
     live.source.feed(np.concatenate([sample("yes.wav"), silence(1)]))
-    while not any(getattr(event, "text", None) for event in live.take_events()):
+    search_all(live.source)
+    while not any(update.text for update in live.take_updates()):
         assert scheduler.step()
     assert file.stats.windows == 1 and not file.assembler.segments
 
@@ -145,9 +169,11 @@ def test_live_input_that_never_lets_up_does_not_starve_a_file(tiny):
     file = engine.open(sample("yes.wav"), engine.prepare(options), Reading())
     scheduler.add(file)
     scheduler.add(live)
-    live.source.feed(np.tile(np.concatenate([sample("yes.wav"), sample("yes.wav"), silence(1)]), 20))
     while not file.assembler.segments:
-        assert scheduler.step()
+        while live.source.waiting_seconds < 20:
+            live.source.feed(np.concatenate([sample("yes.wav"), sample("yes.wav"), silence(1)]))
+            search_all(live.source)
+        assert live.is_live and scheduler.step()
     assert 8 <= live.stats.windows < 16
 
 
@@ -174,3 +200,11 @@ def test_a_bad_chunk_is_named_and_the_session_goes_on(tiny, chunk, message):
 def test_options_that_cannot_work_live_are_refused(tiny, options):
     with pytest.raises(WhisperSpecError):
         tiny.live(**options)
+
+
+@pytest.mark.filterwarnings("ignore::whisper_spec.WhisperSpecWarning")
+def test_a_session_keeps_only_its_last_hundred_warnings(tiny):
+    session = tiny.live()
+    for number in range(250):
+        session._recording.warnings.extend([f"number {number}."])
+    assert len(session.warnings) == 100 and "number 249." in session.warnings[-1]

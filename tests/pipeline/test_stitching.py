@@ -2,19 +2,21 @@ import random
 
 import pytest
 
-from whisper_spec.families.whisper.passages import split_passages
+from tests.support.speech import silence
+from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.families.whisper.segments import split_segments
 from whisper_spec.pipeline.stitching import stitch
-from whisper_spec.transcript.passages import Passage, Piece
+from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
 
 
-def passage(start, end, text):
-    return Passage(start, end, [Piece([], f" {word}") for word in text.split()], None)
+def segment(start, end, text):
+    return DecodedSegment(start, end, [DecodedWord([], f" {word}") for word in text.split()], None)
 
 
 def joined(before, after):
-    passages = stitch([passage(26, 30, before)], [passage(27, 33, after)], 27, 30)
-    assert passages[0].end <= passages[-1].start or len(passages) == 1
-    return "".join(p.text for p in passages).strip()
+    segments = stitch([segment(26, 30, before)], [segment(27, 33, after)], 27, 30)
+    assert segments[0].end <= segments[-1].start or len(segments) == 1
+    return "".join(p.text for p in segments).strip()
 
 
 def test_words_cut_at_either_edge_give_way_to_their_whole_twins():
@@ -40,7 +42,7 @@ def test_a_timestamp_inside_a_character_breaks_no_character(whisper):
     text, time = vocabulary.encode("幽霊じゃない"), vocabulary.first_timestamp
     assert "\ufffd" in vocabulary.decode(text[:1])
     tokens = [time, text[0], time + 10, time + 10, *text[1:], time + 50]
-    (whole,) = split_passages(tokens, vocabulary, 5.0, None)
+    (whole,) = split_segments(tokens, vocabulary, Excerpt(80_000, silence(2), None), None)
     assert (whole.text, whole.start, whole.end, whole.tokens) == ("幽霊じゃない", 5.0, 6.0, tokens)
 
 

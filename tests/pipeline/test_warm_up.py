@@ -5,7 +5,7 @@ from whisper_spec.backends.network.layers import Decoder
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.server.service import Service
-from whisper_spec.web.drafts import load_drafts
+from whisper_spec.web.comparison import load_drafts
 
 
 def start_server(model_options):

@@ -216,6 +216,6 @@ def test_a_misspelt_variable_is_named_without_its_value(cli, monkeypatch):
 
 
 def test_a_wrong_value_in_the_environment_is_named(cli, monkeypatch):
-    monkeypatch.setenv("WHISPER_SPEC_PORT", "tcp://127.0.0.1:8000")
+    monkeypatch.setenv("WHISPER_SPEC_PORT", "eighty")
     status, _, err = cli("serve")
     assert status == 2 and "WHISPER_SPEC_PORT" in err

@@ -6,6 +6,7 @@ import json
 import signal
 import socket
 
+import numpy as np
 import pytest
 import soundfile
 from openai.types.beta.realtime import RealtimeServerEvent as BetaServerEvent
@@ -16,7 +17,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from tests.server.serving import KEY, metric, pieces, serving, speech, wait_for_metric, wyoming_port
-from tests.support.speech import SAMPLES
+from tests.support.speech import SAMPLES, words
 from whisper_spec.server.admission import check_origin
 from whisper_spec.server.errors import ApiError
 
@@ -96,21 +97,18 @@ def test_a_committed_buffer_is_one_item_with_deltas_at_its_pauses(session, tiny)
     )
     append(session, audio)
     events = read_until(session, "delta")  # before the commit
-    update(session, transcription={"language": "de"})
-    events += read_until(session, "error")
-    assert events[-1].error.code == "input_audio_buffer_not_empty"
     session.input_audio_buffer.commit()
     *more, completed = read_until(session, "completed")
 
     deltas = [event.delta for event in events + more if kind(event) == "delta"]
     assert len(deltas) > 1 and "".join(deltas) == completed.transcript == offline.text
+    assert [language.code for language in completed.languages] == ["en"]
     assert completed.usage.seconds == pytest.approx(len(audio) / RATE, abs=0.001)
     assert offline.text != tiny.transcribe(audio, sample_rate=RATE, pause=0.5, language="en").text
 
 
-def test_silence_duration_sets_the_pause_and_the_clock_runs_on_through_an_update(session, tiny):
+def test_silence_duration_sets_the_pause_and_the_clock_runs_on_through_an_update(session):
     audio = speech("yes.wav", "yes.wav", rate=RATE)
-    offline = tiny.transcribe(audio, sample_rate=RATE, pause=2, language="en")
     append(session, bytes(2 * 3 * RATE))
     update(
         session, turn_detection={"type": "server_vad", "silence_duration_ms": 2000}, transcription={"language": "en"}
@@ -119,7 +117,78 @@ def test_silence_duration_sets_the_pause_and_the_clock_runs_on_through_an_update
     session.input_audio_buffer.commit()
     _, started, stopped, *_, completed = read_until(session, "completed")
     assert 3800 < started.audio_start_ms < stopped.audio_end_ms - 1500
-    assert completed.transcript == offline.text
+    assert words(completed.transcript) == ["yes", "yes"]
+
+
+@pytest.mark.parametrize(("eagerness", "joins_words"), [("high", False), ("low", True)])
+def test_the_eagerness_of_semantic_vad_is_the_pause(session, eagerness, joins_words):
+    word = speech("yes.wav", rate=RATE)
+    first, last = np.flatnonzero(abs(word) > 1000)[[0, -1]]
+    word = bytes(word[first:last])
+    update(session, turn_detection={"type": "semantic_vad", "eagerness": eagerness}, transcription={"language": "en"})
+    append(session, bytes(RATE) + word + bytes(2 * int(0.8 * RATE)) + word + bytes(4 * RATE))
+    stopped = read_until(session, "speech_stopped")[-1]
+    second_word_ms = 1000 * (0.5 + len(word) / 2 / RATE + 0.8)
+    assert (stopped.audio_end_ms > second_word_ms) is joins_words
+
+
+def test_settings_that_only_tune_quality_are_named_in_a_warning(session):
+    update(session, noise_reduction={"type": "near_field"}, transcription={"delay": "low", "language": "de"})
+    (updated,) = read_until(session, "updated")
+    assert updated.session.audio.input.transcription.language == "de"
+    assert "noise_reduction, transcription.delay" in updated.warnings[0]
+
+
+@pytest.mark.parametrize("turn_detection", [None, {"type": "server_vad"}])
+def test_a_change_in_mid_utterance_applies_from_the_next(session, turn_detection):
+    english, german = bytes(speech("yes.wav", rate=RATE)), bytes(speech("german.flac", rate=RATE))
+    middle = RATE + len(english) // 2
+    update(session, turn_detection=turn_detection, transcription={"language": "en"})
+    append(session, english[:middle])
+    update(session, transcription={"language": "de"})
+    append(session, english[middle:] + german)
+    session.input_audio_buffer.commit()
+    done = [
+        event for event in read_until(session, "completed", 2 if turn_detection else 1) if kind(event) == "completed"
+    ]
+    assert [language.code for event in done for language in event.languages] == ["en", "de"]
+    assert done[0].transcript.startswith("Yes")
+
+
+@pytest.mark.parametrize("in_url", [True, False])
+def test_gpt_live_transcribe_starts_without_turn_detection(live_server, in_url):
+    with live_server.client.realtime.connect(model="gpt-live-transcribe" if in_url else "whisper-1") as connection:
+        (created,) = read_until(connection, "created")
+        update(connection, transcription={"model": "gpt-live-transcribe"})
+        (updated,) = read_until(connection, "updated")
+    assert (created.session.audio.input.turn_detection is None) == in_url
+    assert updated.session.audio.input.turn_detection is None
+
+
+def test_a_sender_that_outruns_the_model_is_slowed_down_and_loses_nothing(session, tiny):
+    audio = speech(*["hello.wav", "weather.flac"] * 6, rate=RATE)
+    assert len(audio) > 2 * 40 * RATE  # the server's limit
+    update(session, turn_detection=None, transcription={"language": "en"})
+    append(session, audio)
+    session.input_audio_buffer.commit()
+    completed = read_until(session, "completed")[-1]
+    assert completed.transcript == tiny.transcribe(audio, sample_rate=RATE, pause=0.5, language="en").text
+
+
+def test_a_speaker_and_an_upload_are_answered_while_a_flood_is_still_being_searched(session, live_server):
+    noise = np.random.default_rng(0).choice(np.array([0xFE, 0x7E, 0xFD, 0x7D], np.uint8), 180 * 8000)
+    with open_session(live_server.client) as flood:
+        update(flood, format={"type": "audio/pcmu"}, turn_detection=None)
+        append(flood, noise, size=len(noise))
+        wait_for_metric(live_server.client, "active_streams", 1)
+        seconds_before = metric(live_server.client, "audio_seconds_total")
+        flood.input_audio_buffer.commit()
+        update(session, turn_detection=None, transcription={"language": "en"})
+        append(session, speech("yes.wav", rate=RATE))
+        session.input_audio_buffer.commit()
+        assert read_until(session, "completed")[-1].transcript
+        assert live_server.client.audio.transcriptions.create(model="whisper-1", file=SAMPLES / "yes.wav").text
+        assert metric(live_server.client, "audio_seconds_total") < seconds_before + 180  # counted at a stream's end
 
 
 @pytest.mark.parametrize("turn_detection", [None, {"type": "server_vad", "silence_duration_ms": 2000}])
@@ -168,12 +237,11 @@ def test_the_beta_client_sends_g711(live_server, tiny, name, law):
 @pytest.mark.parametrize(
     ("audio_input", "named"),
     [
-        ({"noise_reduction": {"type": "near_field"}}, "noise_reduction"),
+        ({"noise_reduction": {"type": "strong"}}, "noise_reduction"),
         ({"format": {"type": "audio/pcm", "rate": 16000}}, "format.rate"),
-        ({"turn_detection": {"type": "semantic_vad"}}, "turn_detection.type"),
+        ({"turn_detection": {"type": "client_vad"}}, "turn_detection.type"),
         ({"turn_detection": {"silence_duration_ms": 5}}, "silence_duration_ms"),
-        ({"turn_detection": {"prefix_padding_ms": 900}}, "prefix_padding_ms"),
-        ({"transcription": {"delay": "low"}}, "delay"),
+        ({"turn_detection": {"idle_timeout_ms": 6000}}, "idle_timeout_ms"),
         ({"transcription": {"language": "Klingon"}}, "Klingon"),
         ({"transcription": {"model": "gpt-4o-transcribe-diarize"}}, "diarize"),
         ({"transcription": "en"}, "transcription"),
@@ -205,12 +273,9 @@ def test_a_bad_event_gets_an_error_that_quotes_its_id(session, event, param):
     assert (refusal.error.param, refusal.error.event_id) == (param, "mine")
 
 
-def test_too_much_audio_is_refused_and_too_large_a_message_ends_the_session(session):
+def test_too_large_a_message_ends_the_session(session):
     session.send_raw("not JSON")
     assert read_until(session, "error")[0].error.code == "invalid_event"
-    update(session, format={"type": "audio/pcmu"})
-    append(session, bytes(41 * 8000), size=2**20)
-    assert read_until(session, "error")[-1].error.code == "audio_buffer_full"
     with pytest.raises(ConnectionClosed):
         append(session, bytes(2**21), size=2**21)
         session.recv()

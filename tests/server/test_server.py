@@ -117,7 +117,7 @@ def test_models_health_and_the_key(client):
         ({"model": "base"}, 404, "model"),
         ({"language": "Klingon"}, 400, "language"),
         ({"temperature": 7}, 400, "temperature"),
-        ({"response_format": "diarized_json"}, 400, "response_format"),
+        ({"response_format": "docx"}, 400, "response_format"),
         ({"timestamp_granularities": ["word"]}, 400, "timestamp_granularities"),
         ({"response_format": "srt", "stream": True}, 400, "stream"),
     ],
@@ -224,3 +224,11 @@ def test_a_moonshine_checkpoint_is_served_with_its_draft(tmp_path):
 def test_a_port_in_use_is_one_line(client, cli):
     status, _, err = cli("serve", "--port", client.base_url.port)
     assert (status, len(err.splitlines())) == (2, 1) and "--port" in err
+
+
+@pytest.mark.slow
+def test_a_server_that_samples_by_default_has_room_for_its_beams(tiny):
+    weather = SAMPLES / "weather.flac"
+    with serving("--beam-size", 24, "--temperature", 0.2) as (_, client):
+        found = client.audio.transcriptions.create(file=weather, model="whisper-1", temperature=0)
+    assert found.text == tiny.transcribe(weather, beam_size=24).text

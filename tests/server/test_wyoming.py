@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.client import AsyncTcpClient
 from wyoming.error import Error
+from wyoming.event import read_event, write_event
 from wyoming.info import Describe, Info
 
 from tests.server.serving import metric, pieces, speech, wait_for_metric
@@ -87,7 +89,6 @@ def test_pcm_of_any_width_is_mixed_down_wherever_it_is_split(encoding, audio):
         (request(bytes(9000), transcript_names="Anna"), "transcript_names"),
         (request(bytes(9000), width=5), "width"),
         (request(bytes(9000), rate=0), "hertz"),
-        (request(bytes(41 * 32_000), size=2**21), "40 s"),
         ([AudioStart(16_000, 2, 1), AudioChunk(8000, 2, 1, bytes(2)), AudioStop()], "must stay"),
         ([AudioStop()], "audio-start"),
     ],
@@ -112,6 +113,28 @@ def test_what_cannot_be_read_gets_an_error_and_ends_the_connection(live_server, 
         assert code in connection.makefile().read()
 
 
+def send(connection, messages):
+    with connection.makefile("wb") as file:
+        for message in messages:
+            write_event(message.event(), file)
+
+
+def test_a_client_that_half_closes_gets_its_text(live_server, tiny):
+    audio = speech("hello.wav", rate=16_000)
+    with socket.create_connection(("127.0.0.1", live_server.wyoming_port)) as connection:
+        send(connection, request(audio))
+        connection.shutdown(socket.SHUT_WR)
+        *_, transcript, _ = iter(partial(read_event, connection.makefile("rb")), None)
+    assert transcript.data["text"] == tiny.transcribe(audio, pause=0.5, language="en").text
+
+
+def test_a_client_that_ignores_an_error_is_not_left_waiting(live_server):
+    with socket.create_connection(("127.0.0.1", live_server.wyoming_port), timeout=60) as connection:
+        send(connection, request(bytes(9000), language="Klingon"))
+        events = list(iter(partial(read_event, connection.makefile("rb")), None))
+    assert [event.type for event in events] == ["error"]
+
+
 def test_the_protocols_share_the_limit_on_sessions_and_a_drop_frees_the_stream(live_server):
     client = live_server.client
     with client.realtime.connect(model="whisper-1"):
@@ -130,6 +153,17 @@ def test_wyoming_stays_on_loopback_when_the_host_is_open(cli, monkeypatch):
     cli("serve", "--host", "0.0.0.0", "--wyoming-port", 10300)
     cli("serve", "--wyoming-host", "0.0.0.0", "--wyoming-port", 10300)
     assert calls == [(("0.0.0.0", 8000), ("127.0.0.1", 10300)), (("127.0.0.1", 8000), ("0.0.0.0", 10300))]
+
+
+def test_the_variables_that_kubernetes_sets_for_our_service_are_passed_over(cli, monkeypatch):
+    calls = []
+    monkeypatch.setattr("whisper_spec.server.process.run_server", lambda *arguments: calls.append(arguments[:2]))
+    for name in ("PORT", "WYOMING_PORT", "PORT_8000_TCP"):
+        monkeypatch.setenv(f"WHISPER_SPEC_{name}", "tcp://10.96.0.7:8000")
+    for name in ("SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_HTTP", "PORT_8000_TCP_PORT"):
+        monkeypatch.setenv(f"WHISPER_SPEC_{name}", "8000")
+    assert cli("serve") == (0, "", "")
+    assert calls == [(("127.0.0.1", 8000), None)]
 
 
 @pytest.mark.parametrize(

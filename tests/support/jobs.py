@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from itertools import count
 
 import numpy as np
 import soundfile
@@ -40,3 +41,14 @@ def outputs(folder):
         else path.read_bytes()
         for path in output_files(folder)
     }
+
+
+def interrupt_after(monkeypatch, owner, name, n_calls):
+    original, calls = getattr(owner, name), count(1)
+
+    def interrupted(*arguments):
+        original(*arguments)
+        if next(calls) == n_calls:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(owner, name, interrupted)

@@ -31,3 +31,30 @@ def under(sound, speech, decibels):
     """The speech, with the sound that much louder."""
     louder = sound[: len(speech)] * speech.std() / sound.std() * 10 ** (decibels / 20)
     return ((speech + louder) / 4).astype(np.float32)
+
+
+def room_tone(seconds):
+    return hiss(seconds) / 100
+
+
+def chime():
+    decay = np.exp(-3 * np.arange(RATE) / RATE)
+    return (0.2 * sum(tone(880 * k, 1) * decay**k / k for k in (1, 2.76, 5.4))).astype(np.float32)
+
+
+def click():
+    return (10 * hiss(0.05) * np.exp(-300 * np.arange(800) / RATE)).astype(np.float32)
+
+
+def whispered(speech):
+    """Noise, shaped frame by frame like the speech's smoothed spectrum."""
+    taper = np.hanning(513)[:-1]
+    noise = np.random.default_rng(0).normal(size=len(speech))
+    result = np.zeros(len(speech))
+    for start in range(0, len(speech) - 512, 128):
+        frame = slice(start, start + 512)
+        cepstrum = np.fft.irfft(np.log(np.abs(np.fft.rfft(speech[frame] * taper)) + 1e-6))
+        cepstrum[30:-29] = 0
+        envelope = np.exp(np.fft.rfft(cepstrum).real)
+        result[frame] += np.fft.irfft(np.fft.rfft(noise[frame] * taper) * envelope) * taper
+    return (0.006 * result / result.std()).astype(np.float32)

@@ -46,6 +46,14 @@ def corpus(name):
     return [row | {"audio": DATA / name / row["audio"]} for row in rows]
 
 
+def edge_case(name):
+    """A file of the `edges` set. Skips the test where that is absent."""
+    path = DATA / "edges" / name
+    if not path.is_file():
+        pytest.skip("needs the edges set under WHISPER_SPEC_DATA")
+    return path
+
+
 def words(text):
     return re.findall(r"\w+", text.lower())
 

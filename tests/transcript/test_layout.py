@@ -74,7 +74,7 @@ def test_names_are_kept_in_the_json(tmp_path):
 
 
 def test_names_without_channels_are_not_dropped_in_silence(cli):
-    with pytest.warns(WhisperSpecWarning, match="no channels to name"):
+    with pytest.warns(WhisperSpecWarning, match="has no channels"):
         transcript_of(spoken("Hello.")).render("srt", channel_names="Host")
     status, _, err = cli("transcribe", "a.wav", "--channel-names", "Host")
     assert status == 2 and "--split-channels" in err
@@ -123,11 +123,12 @@ def redone(before, after):
     ("layout", "affected"),
     [
         ({"offset": "0"}, set()),
-        ({"offset": 5}, {"srt", "vtt", "tsv", "json"}),
+        ({"offset": 5}, {"srt", "vtt", "tsv", "json", "html", "rttm"}),
         ({"offset": -5}, set(FORMATS)),
         ({"channel_names": ("Host", "Guest")}, set(FORMATS)),
+        ({"speaker_names": "Host,Guest"}, set(FORMATS)),
         ({"paragraphs": True}, {"txt"}),
-        ({"paragraph_pause": 3}, {"md"}),
+        ({"paragraph_pause": 3}, {"md", "html"}),
         ({"time_marks": True}, {"txt", "md"}),
     ],
 )

@@ -52,7 +52,7 @@ def replaced_by_file(folder, contents):
     return HEARD.replaced(folder / "list.csv").text
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:These spellings")
 @pytest.mark.parametrize(
     "contents",
     [
@@ -71,7 +71,14 @@ def replaced_by_file(folder, contents):
         "jon,John\nopen ai -> OpenAI\nhash -> #",
         "jon\0,John\nopen\tai,OpenAI",
         "sep=;\ncorrect;heard\nJohn;jon\nOpenAI;open ai",
-        "# Names, 2026\n- “jon” -> ‘John’\nopen ai, OpenAI\njon = John\nHale, J -> Hale, K",
+        "# Names, 2026\n- “jon” -> ‘John’\nopen ai, OpenAI\njon = John\n'Hale, J' -> Hale, K",
+        '{"jon": "John",\n "open ai": "OpenAI"}',
+        '\ufeff[["jon", "John"], ["open ai", "OpenAI"]]',
+        "[music] -> x\njon -> John\nopen ai -> OpenAI",
+        "too,to\njon,John\nopen ai,OpenAI",
+        "auto correct = autocorrect\njon = John\nopen ai = OpenAI\n10,000 -> 10000",
+        "right -> write\njon -> John\nopen ai -> OpenAI",
+        "jon\tJohn\nopen ai\tOpenAI\nHale, J\tHale",
         'jon,John\nopen ai,OpenAI\nE=mc2,E=mc²\n"a -> b",c',
     ],
 )
@@ -105,6 +112,19 @@ def test_a_first_line_that_is_no_pair_is_named_as_a_title(tmp_path):
         ("jon,John\nJON,Joan", "line 2: .* contradicts line 1"),
         ("1,5;15", "line 1: .* can be divided"),
         ("Names, 2026\n\njon -> John", "line 1: .* may be a title"),
+        ("jon -> John\nsmall -> tiny,", "line 2: .* has a stray ','"),
+        ("jon,John;\nsmall,tiny;", "line 1: .* has a stray ';'"),
+        ("small, smol -> tiny", "line 1: .* several wrong spellings"),
+        ("jon = John\na = b\nsmall; smol = tiny", "line 3: .* several wrong spellings"),
+        ("jon,John\nsmall, smol = tiny", "line 2: .* can be divided"),
+        ("Correct,Whisper output\nJohn,jon", "line 1: .* may be a header"),
+        ("What it wrote;Correct version\njon;John", "line 1: .* may be a header"),
+        ('{"jon": "John",\n "small": "big",}', "not a JSON list.* line 2"),
+        ("{'jon': 'John'}", "not a JSON list"),
+        ('{"jon": "John", "jon": "Joan"}', "two spellings"),
+        ('{"John": ["jon", "jhon"]}', "not a JSON list"),
+        ('["jon", "John"]', "not a JSON list"),
+        ('[{"wrong": "jon", "right": "John"}]', "not a JSON list"),
     ],
 )
 def test_an_ambiguous_line_is_named(tmp_path, contents, cause):
@@ -153,3 +173,16 @@ def test_replacements_reach_files_streams_and_live_input(tiny):
     updates = [*session.feed(samples[: 2 * RATE]), *session.feed(samples[2 * RATE :]), *session.finish()]
     assert "".join(update.text for update in updates if update.final) == expected.text
     assert not any(phrase in update.text for update in updates)
+
+
+def test_pairs_that_never_matched_get_one_warning_for_a_whole_file(tiny):
+    pairs = {"small": "little", "Xyzzy": "a", "Plugh": "b"}
+    text = tiny.transcribe(SAMPLES / "hello.wav").text
+    for run in (
+        lambda: transcript_of(spoken(text)).replaced(pairs),
+        lambda: tiny.transcribe(SAMPLES / "hello.wav", replace=pairs),
+        lambda: tiny.align(SAMPLES / "hello.wav", text, replace=pairs),
+    ):
+        with pytest.warns(WhisperSpecWarning, match=r"never matched: 'Xyzzy', 'Plugh'\.") as raised:
+            assert "little" in run().text
+        assert len(raised) == 1

@@ -210,3 +210,26 @@ def test_text_that_looks_like_markup_survives_ffmpeg_and_drafts_as_spoken(tmp_pa
 def test_a_lone_angle_bracket_in_a_cue_does_not_take_the_text_up_to_the_next_tag(tmp_path):
     (tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nwe <3 the <i>sea</i>")
     assert read_spoken_text(tmp_path / "a.srt") == "we <3 the sea"
+
+
+@pytest.mark.parametrize("text", ["أرسلت ملف PDF أمس.", "שלחתי קובץ PDF אתמול.", "PDF أرسلت أمس."])
+@pytest.mark.parametrize("highlight", [False, True])
+def test_each_right_to_left_line_is_marked_so_in_subtitles_alone(tmp_path, text, highlight):
+    transcript = transcript_of(spoken(text))
+    for suffix in ("srt", "vtt"):
+        transcript.save(tmp_path / f"a.{suffix}", max_line_width=10, highlight_words=highlight)
+        blocks = (tmp_path / f"a.{suffix}").read_text(encoding="utf-8").split("\n\n")
+        lines = [line for block in blocks for line in block.partition("-->")[2].splitlines()[1:]]
+        assert lines and all(line[0] == "\u202b" and line[-1] == "\u202c" for line in lines)
+        assert read_spoken_text(tmp_path / f"a.{suffix}") == text
+    assert not any("\u202b" in transcript.render(suffix) for suffix in ("txt", "tsv", "json", "md"))
+
+
+def test_the_language_decides_the_direction_of_a_cue_that_is_mostly_latin():
+    def is_marked(text, language):
+        return "\u202b" in transcript_with(replace(segment_of(spoken(text)), language=language)).render("srt")
+
+    assert is_marked("أرسلت Microsoft PowerPoint.", "ar")
+    assert not is_marked("שלום means peace.", "en")
+    assert not is_marked("He said the word سلام to me.", "ar")
+    assert not is_marked("It was translated.", "ar")

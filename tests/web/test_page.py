@@ -1,11 +1,13 @@
-"""The real page, in a real browser and both themes, with a real model."""
+"""The real page, in a real browser, with a real model."""
 
+import json
 import os
 import re
 import sys
 import time
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 import soundfile
@@ -13,9 +15,26 @@ import srt
 
 import whisper_spec
 from tests.audio.test_stream import windows
-from tests.support.browser import PHONE, THEMES, assert_fits_the_width, chromium, colour, expect
+from tests.support.browser import PHONE, THEMES, assert_fits_the_width, colour, expect
+from tests.support.checkpoints import original
 from tests.support.media import write_media
 from tests.support.speech import RATE, SAMPLES, sample, sample_text, silence, wer, words
+from tests.web.driving import (
+    choose,
+    clear,
+    correct,
+    download,
+    lines,
+    open_tab,
+    played_from,
+    player_seconds,
+    run,
+    shown_text,
+    start_recording,
+    status,
+    upload,
+    wait_for,
+)
 from tests.web.hosting import running_demo
 from whisper_spec.transcript.stats import Stats
 
@@ -23,107 +42,7 @@ pytest.importorskip("gradio", reason="needs the demo extra")
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def server():
-    with running_demo("base", "tiny", "--offer-draft", "base", "--threads", "1") as process:
-        yield process
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(params=THEMES)
-def visit(request, server, browser):
-    """Opens the page as one more visitor."""
-    contexts = []
-
-    def open_page(permissions=("microphone",), **settings):
-        contexts.append(browser.new_context(color_scheme=request.param, permissions=permissions, **settings))
-        page = contexts[-1].new_page()
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.goto(server.url)
-        wait_for(page, "empty")
-        assert page.locator("body.dark").count() == (request.param == "dark")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-
-
-@pytest.fixture
-def page(visit):
-    return visit()
-
-
-@pytest.fixture(scope="module")
-def long_file(tmp_path_factory):
-    """Half an hour, so that a run is still going whenever a test looks."""
-    path = tmp_path_factory.mktemp("long") / "long.mp3"
-    path.write_bytes((SAMPLES / "lighthouse.mp3").read_bytes() * 42)
-    return path
-
-
-def status(page, tab="transcribe"):
-    return page.locator(f"#{tab}-status .ws-status")
-
-
-def wait_for(page, state, tab="transcribe"):
-    expect(status(page, tab)).to_have_attribute("data-state", state)
-
-
-def clear(page):
-    page.locator("#recording").get_by_label("Clear").click()
-    wait_for(page, "empty")
-
-
-def upload(page, path, then="ready"):
-    if page.locator("#recording").get_by_label("Clear").count():
-        clear(page)
-    page.locator("#recording input[type=file]").set_input_files(path)
-    expect(status(page)).to_contain_text(path.name)
-    wait_for(page, then)
-
-
-def open_tab(page, tab):
-    page.get_by_role("tab", name=tab.title()).click()
-
-
-def run(page, tab="transcribe", until="done"):
-    """The state before may be the one to wait for, so it is first wiped."""
-    open_tab(page, tab)
-    status(page, tab).evaluate("element => element.dataset.state = ''")
-    page.click(f"#{tab}")
-    wait_for(page, until, tab)
-
-
-def lines(page, tab="transcribe"):
-    return page.locator(f"#{tab}-result .ws-line span")
-
-
-def shown_text(page, tab="transcribe"):
-    return " ".join(lines(page, tab).all_inner_texts())
-
-
-def download(page, suffix, tab="transcribe"):
-    with page.expect_download() as started:
-        page.click(f"#{tab}-result a[download$='.{suffix}']")
-    return started.value.suggested_filename, started.value.path().read_text(encoding="utf-8")
-
-
-def player_seconds(page):
-    page.wait_for_function("document.getElementById('ws-player')?.duration > 0")
-    return page.evaluate("document.getElementById('ws-player').duration")
-
-
-def start_recording(page):
-    record = page.locator("#recorder .record-button")
-    if not record.is_visible():
-        page.get_by_text("Record from the microphone").click()
-    record.click()
+in_both_themes = pytest.mark.parametrize("theme", THEMES)
 
 
 def cpu_seconds(process):
@@ -138,13 +57,13 @@ def test_a_result_plays_is_corrected_and_goes_with_its_file(page):
     expect(status(page)).to_contain_text("42.2 s of audio")
     assert wer(sample_text("lighthouse.mp3"), shown_text(page)) < 0.06
 
-    last = page.locator(".ws-line button").last
+    last = page.locator(".ws-line button[data-start]").last
     last.click()
     page.wait_for_function(f"document.getElementById('ws-player').currentTime >= {last.get_attribute('data-start')}")
 
     corrected = lines(page).first.inner_text().replace("lighthouse", "<b>beacon</b>")
     assert "beacon" in corrected
-    lines(page).first.fill(corrected)
+    correct(page, 0, corrected, then=None)
     name, subtitles = download(page, "srt")
     assert name == "lighthouse.mp3.srt"
     assert wer(shown_text(page), " ".join(cue.content for cue in srt.parse(subtitles))) < 0.03 and "beacon" in subtitles
@@ -157,7 +76,9 @@ def test_a_result_plays_is_corrected_and_goes_with_its_file(page):
     expect(page.locator(".ws-line, .ws-downloads")).to_have_count(0)
 
     page.get_by_label("translate").check()
+    expect(page.locator("#transcribe")).to_have_text("Translate")
     run(page)
+    expect(status(page)).to_contain_text("A translation into English, from German.")
     assert download(page, "srt")[0] == "german.flac.translation.srt"
     clear(page)
     expect(page.locator(".ws-line, .ws-downloads, #ws-player")).to_have_count(0)
@@ -173,12 +94,12 @@ def test_corrections_survive_typing_on_emptying_and_a_lost_connection(page):
     subtitles = download(page, "srt", "align")[1]
 
     page.evaluate("window.stop()")  # drops the connection by which Gradio knows that the page is open
-    lines(page, "align").last.fill("")
-    lines(page, "align").first.fill("")
+    correct(page, 1, "", "align")
+    correct(page, 0, "", "align", then=None)
     page.keyboard.type(first, delay=40)  # the answer to the other line's correction comes meanwhile
     assert download(page, "txt", "align")[1].strip() == first
 
-    lines(page, "align").last.fill(second)
+    correct(page, 1, second, "align")
     assert download(page, "srt", "align")[1] == subtitles
 
 
@@ -192,9 +113,13 @@ def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_fi
     wait_for(page, "stopped")
     so_far = shown_text(page)
 
+    expect(page.locator("#ws-player")).to_have_attribute("src", re.compile("playable"))
     page.wait_for_timeout(4000)
     expect(status(page)).to_have_text("Stopped.")
     assert shown_text(page) == so_far and "lighthouse" in so_far
+    correct(page, 0, "The start.")
+    assert words(download(page, "txt")[1]) == words(shown_text(page))
+    assert "ended early" in download(page, "json")[1]
     if sys.platform == "linux":  # neither this run nor a second one goes on
         before = cpu_seconds(server)
         time.sleep(1)
@@ -316,8 +241,7 @@ def test_compare_shows_the_transcript_once_and_the_chosen_draft(page, tmp_path):
     upload(page, tmp_path / "unbroken.wav")
     run(page)
     open_tab(page, "compare")
-    page.get_by_label("Draft length").click()
-    page.get_by_role("option", name="3", exact=True).click()
+    choose(page, "Draft length", "3")
     run(page, "compare")
     expect(page.locator("#compare-result")).to_contain_text("✓ identical")
     assert words(page.locator(".ws-tokens").inner_text()) == words(shown_text(page))
@@ -327,8 +251,7 @@ def test_compare_shows_the_transcript_once_and_the_chosen_draft(page, tmp_path):
     open_tab(page, "transcribe")
     upload(page, SAMPLES / "hello.wav")
     open_tab(page, "compare")
-    page.get_by_label("Draft", exact=True).click()
-    page.get_by_role("option", name="base").click()
+    choose(page, "Draft", "base")
     run(page, "compare")
     expect(page.locator("#compare-result")).to_contain_text("Drafted by base")
 
@@ -348,8 +271,9 @@ def test_compare_tells_its_progress_and_silence(page, long_file, tmp_path):
     expect(page.locator(".ws-figures")).to_have_count(0)
 
 
+@in_both_themes
 def test_a_loss_and_a_difference_do_not_look_like_a_win(page):
-    """The figures are made up: a test cannot count on a time, and int8 never differs."""
+    """The figures are made up: a test cannot count on a time."""
     from whisper_spec.web.comparison import Comparison
     from whisper_spec.web.comparison_view import comparison
 
@@ -357,7 +281,7 @@ def test_a_loss_and_a_difference_do_not_look_like_a_win(page):
 
     def show(drafted_seconds, difference):
         plain, drafted = (Stats(seconds=seconds, verify_seconds=seconds) for seconds in (2, drafted_seconds))
-        html = comparison(Comparison(plain, drafted, difference, []))
+        html = comparison(Comparison([plain], [drafted], difference, []))
         result.evaluate("(element, html) => element.innerHTML = html", html)
 
     open_tab(page, "compare")
@@ -384,6 +308,7 @@ def test_a_pasted_script_is_aligned(page, tmp_path):
     assert name == "hello.wav.aligned.json" and all(word.probability for word in timed)
 
 
+@in_both_themes
 def test_live_text_is_grey_until_it_is_final(page):
     run(page, "live", until="running")
     expect(status(page, "live")).to_contain_text(re.compile(r"Lag: \d+\.\d s"))
@@ -413,4 +338,188 @@ def test_on_a_phone_each_button_is_in_reach_and_nothing_is_too_wide(visit):
     for tab in ("transcribe", "compare"):
         run(page, tab)
         assert_fits_the_width(page)
-    expect(page.locator(".ws-positions")).to_be_visible()
+        expect(status(page, tab)).to_be_in_viewport(ratio=1)
+        expect(page.locator(f"#{tab}-result").locator(".ws-line, .ws-runs").first).to_be_in_viewport()
+    page.locator(".ws-positions").scroll_into_view_if_needed()
+    expect(page.locator("#ws-player")).to_be_in_viewport(ratio=1)
+    open_tab(page, "live")
+    expect(page.locator("#recording")).to_be_hidden()
+
+
+def test_each_comparison_keeps_a_row_and_shows_the_wrong_guesses(page):
+    upload(page, SAMPLES / "german.flac")
+    open_tab(page, "compare")
+    for length in ("1", "8"):
+        choose(page, "Draft length", length)
+        run(page, "compare")
+        expect(page.locator(".ws-runs tr").last).to_contain_text(f"tiny{length}")
+    rows = [row.split("\t") for row in page.locator(".ws-runs tr").all_inner_texts()[1:]]
+    assert [row[:2] for row in rows] == [["tiny", "1"], ["tiny", "8"]]
+    (_, few), (_, many) = (map(int, row[4].split(" of ")) for row in rows)
+    assert few < many
+    expect(page.locator(".ws-legend").first).to_contain_text("draft's encoder")
+    guess = page.locator(".ws-tokens .ws-corrected").first
+    assert guess.evaluate("e => getComputedStyle(e, '::before').content") == f'"{guess.get_attribute("data-guess")}"'
+
+    stale = page.get_by_text("The settings have changed")
+    expect(stale).to_have_count(0)
+    choose(page, "Draft length", "1")
+    expect(stale).to_be_visible()
+    expect(page.locator(".ws-stale")).to_have_count(0)
+    choose(page, "Language", "German")
+    expect(page.locator(".ws-stale")).to_have_text(["with another language"] * 2)
+    run(page, "compare")
+    expect(page.locator(".ws-tokens .ws-unasked").first).to_be_visible()
+    page.get_by_role("button", name="yes.wav").click()
+    expect(page.locator(".ws-runs")).to_have_count(0)
+
+
+CARELESS_DRAFT = """
+from whisper_spec.speculation import loop
+
+accept = loop.accept
+
+
+def accept_anything(row, proposal, choices):
+    return accept(row, proposal, [choices[0]._replace(token=proposal[0])] if proposal else choices)
+
+
+loop.accept = accept_anything
+
+
+class Careless:
+    def propose(self, tokens, limit):
+        return [3857] if len(tokens) == 6 else []
+"""
+
+
+def test_a_real_difference_is_shown(visit, tmp_path):
+    (tmp_path / "careless.py").write_text(CARELESS_DRAFT)
+    with running_demo("tiny", f"{tmp_path}/careless.py:Careless") as demo:
+        page = visit(url=demo.url)
+        upload(page, SAMPLES / "hello.wav")
+        run(page, "compare")
+        expect(page.locator(".ws-figures")).to_contain_text("✗ different")
+
+
+def test_a_click_plays_from_its_word_and_edits_nothing(page):
+    upload(page, SAMPLES / "hello.wav")
+    for tab in ("transcribe", "align"):
+        open_tab(page, tab)
+        if tab == "align":
+            page.get_by_label("Script").fill(sample_text("hello.wav"))
+        run(page, tab)
+        text = shown_text(page, tab)
+        (segment, *_) = json.loads(download(page, "json", tab)[1])["segments"]
+        for word in (segment["words"][6], segment["words"][3]):
+            shown = lines(page, tab).get_by_text(word["word"].strip(), exact=True).first
+            assert played_from(page, shown.click) == pytest.approx(word["start"], abs=0.1)
+        page.keyboard.press("Space")
+        assert page.evaluate("document.getElementById('ws-player').paused") and shown_text(page, tab) == text
+
+    correct(page, 0, text.replace("guesses", "tries"), "align")
+    retyped = lines(page, "align").locator("[data-start]", has_text="tries")
+    assert played_from(page, retyped.click) == pytest.approx(segment["words"][3]["start"], abs=0.1)
+
+
+def test_a_script_is_read_as_a_file_is_and_its_differences_are_in_place(page):
+    upload(page, SAMPLES / "interview.mp3")
+    open_tab(page, "align")
+    for script, cause in [
+        (sample_text("lighthouse.mp3"), "does not match the recording"),
+        ("[Script Info]\nTitle: Talk\n", "The script is SubStation Alpha"),
+        ('{"title": "Talk"}', "The script is not a JSON transcript"),
+    ]:
+        page.get_by_label("Script").fill(script)
+        run(page, "align", until="failed")
+        expect(status(page, "align")).to_contain_text(cause)
+        expect(page.locator(".ws-downloads")).to_have_count(0)
+
+    first, _, third, *others = sample_text("interview.mp3").splitlines()
+    unspoken = "Nobody ever mentions the seven purple elephants."
+    page.get_by_label("Script").fill(json.dumps({"text": " ".join([first, third, *others[:1], unspoken, *others[1:]])}))
+    run(page, "align")
+    rows = page.locator("#align-result .ws-lines > *").all_inner_texts()
+    gap = next(index for index, row in enumerate(rows) if "Not in the script" in row)
+    assert "baking" in rows[gap - 1] and "harbor" in rows[gap] and "hardest" in rows[gap + 1]
+    expect(page.locator(".ws-unheard")).to_have_text(unspoken.split())
+
+
+def test_speakers_are_named_by_typing_and_downloaded(visit, voice_model):
+    with running_demo("tiny", "none", "--speaker-model", voice_model) as demo:
+        page = visit(url=demo.url)
+        expect(page.get_by_text("not at hand")).to_have_count(0)
+        upload(page, SAMPLES / "interview.mp3")
+        page.get_by_label("Label speakers").check()
+        run(page)
+        page.locator("[data-speaker='1']").first.click()
+        page.keyboard.type("<i>Baker</i>")
+        name, html = download(page, "html")
+        assert name == "interview.mp3.html" and "&lt;i&gt;Baker&lt;/i&gt;</h2>" in html and "Speaker 2" not in html
+        for _ in range(2):
+            expect(page.locator("[data-speaker='1']").last).to_have_text("<i>Baker</i>")
+            page.reload()
+
+
+def test_without_the_voice_model_the_switch_says_so(visit, tmp_path, monkeypatch):
+    tiny = original("tiny")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with running_demo(tiny, "none", "--model-dir", tmp_path) as demo:
+        page = visit(url=demo.url)
+        expect(page.get_by_text("The voice model is not at hand")).to_be_visible()
+        upload(page, SAMPLES / "hello.wav")
+        page.get_by_label("Label speakers").check()
+        run(page, until="failed")
+        expect(status(page)).to_contain_text("Turn Label speakers off")
+
+
+def test_the_player_plays_what_was_transcribed_and_no_flag_is_named(page, tmp_path):
+    short, long = sample("yes.wav"), sample("hello.wav")
+    stale = bytearray((SAMPLES / "hello.wav").read_bytes())
+    stale[stale.index(b"data") + 4 : stale.index(b"data") + 8] = (64_000).to_bytes(4, "little")
+    (tmp_path / "stale.wav").write_bytes(stale)
+    tracks = write_media(tmp_path / "tracks.mkv", [[(0, long)], [(0, short)]], "flac")
+    for path in (tmp_path / "stale.wav", tracks):
+        upload(page, path)
+        run(page)
+        expect(page.locator("#ws-player")).to_have_attribute("src", re.compile("playable"))
+        assert player_seconds(page) == pytest.approx(len(long) / RATE, abs=0.1)
+    expect(status(page).locator(".ws-warning")).to_have_text("tracks.mkv: There are 2 audio tracks. Using track 0.")
+    upload(page, SAMPLES / "lighthouse.mp3")
+    run(page)
+    expect(page.locator("#ws-player")).to_have_attribute("src", re.compile("lighthouse"))
+
+
+def test_the_text_follows_new_lines_until_the_reader_scrolls_up(page, long_file):
+    def wait_for_more_lines():
+        expect(lines(page).nth(lines(page).count() + 3)).to_be_attached()
+
+    page.set_viewport_size({"width": 1000, "height": 600})
+    box = page.locator("#transcribe-text")
+    upload(page, long_file)
+    run(page, until="running")
+    expect(lines(page).nth(20)).to_be_attached()
+    assert box.evaluate("e => e.scrollTop > 0 && e.scrollTop + e.clientHeight >= e.scrollHeight - 8")
+    box.evaluate("e => e.scrollTop = 40")
+    wait_for_more_lines()
+    assert box.evaluate("e => e.scrollTop") == 40
+    page.click("#transcribe-stop")
+    wait_for(page, "stopped")
+
+
+def test_the_recorders_x_stops_a_take_and_keeps_it(page):
+    start_recording(page)
+    expect(status(page)).to_contain_text("Recording")
+    page.wait_for_timeout(1000)
+    page.locator("#recorder").get_by_label("Clear").click()
+    expect(status(page)).to_have_text("audio.wav is ready.")
+
+
+def test_with_no_urls_none_is_fetched(server):
+    from gradio_client import Client, exceptions
+
+    own_url = f"{server.url}favicon.ico"
+    assert "no URLs" in httpx.get(f"{server.url}gradio_api/file={own_url}").text
+    with pytest.raises(exceptions.AppError, match="no URLs"):
+        client = Client(server.url, verbose=False, analytics_enabled=False)
+        client.predict({"path": own_url, "meta": {"_type": "gradio.FileData"}}, api_name="/transcribe")

@@ -1,18 +1,48 @@
-"""How long the demo keeps a visit."""
+"""How long the demo keeps a visit, and its sound."""
 
+import numpy as np
 import pytest
 
 pytest.importorskip("gradio", reason="needs the demo extra")
 
 
 def test_a_visit_outlives_its_connection_and_goes_with_its_files_when_idle(tmp_path):
+    from whisper_spec.web.run_queue import RunQueue
     from whisper_spec.web.sessions import KEEP_SECONDS, Sessions
 
-    sessions = Sessions(tmp_path)
-    folder = sessions.open("page").visit.new_folder()
-    last_seen = sessions.open("page").last_seen
+    sessions = Sessions(tmp_path, RunQueue())
+    folder = sessions.open("key").visit.new_folder()
+    sessions.open("key").page("page")
+    last_seen = sessions.open("key").last_seen
     sessions.disconnect("page")
-    sessions.forget_idle(last_seen + KEEP_SECONDS - 1)
+    sessions.sweep(last_seen + KEEP_SECONDS - 1)
     assert folder.exists()
-    sessions.forget_idle(last_seen + KEEP_SECONDS + 1)
-    assert not folder.exists()
+    sessions.sweep(last_seen + KEEP_SECONDS + 1)
+    assert not folder.exists() and "restarted" in sessions.open("key").visit.notice
+
+
+def test_an_upload_that_has_expired_is_no_longer_shown(tmp_path):
+    from whisper_spec.web.run_queue import RunQueue
+    from whisper_spec.web.sessions import Sessions
+    from whisper_spec.web.visit import Source
+
+    sessions = Sessions(tmp_path, RunQueue())
+    sessions.open("key").visit.choose(Source(tmp_path / "gone.wav", is_take=False))
+    visit = sessions.open("key").visit
+    assert visit.source is None and "gone.wav has been deleted" in visit.notice
+
+
+def test_live_sound_keeps_its_place_through_repeats_and_a_reload():
+    from whisper_spec.web.live import MicrophoneFeed
+
+    def put(started_at, first_sample, values):
+        feed.put(np.array(values, "<i2").tobytes(), 2, started_at, first_sample)
+
+    warnings = []
+    feed = MicrophoneFeed(warnings.append)
+    put(100.0, 0, [1, 2])
+    put(100.0, 0, [1, 2, 3, 4])  # the answer to the first was lost
+    put(104.0, 0, [9, 10])
+    put(9e9, 0, [11])
+    assert np.concatenate([chunk.samples for chunk in feed.chunks()]).tolist() == [1, 2, 3, 4, 0, 0, 0, 0, 9, 10]
+    assert warnings == ["No sound arrived from 0:02 to 0:04, while the page was away.", "No sound arrived after 0:05."]

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from whisper_spec.alignment.letters import Spelled, spelling
 from whisper_spec.alignment.pairing import Kind, Pairing, pair_words
 from whisper_spec.alignment.script import Speakers, is_opening_mark, n_visible, script_words
 from whisper_spec.alignment.segmenting import Cluster, group_segments
 from whisper_spec.alignment.word_times import Placed, place_words
-from whisper_spec.audio.clock import clock
+from whisper_spec.times import moment
 from whisper_spec.transcript.boundaries import ends_sentence
 from whisper_spec.transcript.segments import Segment, Word
 from whisper_spec.transcript.transcript import Transcript
@@ -17,13 +18,28 @@ from whisper_spec.transcript.transcript import Transcript
 _BREAK_SECONDS = 0.5
 _MIN_SPEECH_SECONDS = 0.1  # words that take less were made up by the model
 _QUOTED_CHARACTERS = 40
+_MIN_MATCHED_SHARE = 0.2  # of the shorter of the two: a chapter may be given its whole book
 _NO_SPEECH = Segment(
     0, 0, 0.0, 0.0, "", [], temperature=0.0, avg_logprob=0.0, compression_ratio=0.0, no_speech_prob=1.0
 )
 
 
-def align_text(text: str, transcript: Transcript, speakers: Speakers = ()) -> Transcript:
-    """`transcript` has word times, and `text` a word. Warnings of where the two differ follow the transcript's own."""
+class Gap(NamedTuple):
+    """Speech that the script lacks."""
+
+    start: float
+    end: float
+    quoted: str
+
+
+class Alignment(NamedTuple):
+    transcript: Transcript
+    gaps: list[Gap]
+    mismatch: str | None  # a warning, if the script is of other speech
+
+
+def align_text(text: str, transcript: Transcript, speakers: Speakers = ()) -> Alignment:
+    """`transcript` needs word times, and `text` at least one word. Each place where they differ adds a warning."""
     heard_in = [(word, segment) for segment in transcript.segments for word in segment.words if spelling(word.word)]
     heard_words = [word for word, _ in heard_in]
     heard_breaks = [ends_sentence(a.word) or b.start - a.end >= _BREAK_SECONDS for a, b in pairwise(heard_words)]
@@ -46,8 +62,21 @@ def align_text(text: str, transcript: Transcript, speakers: Speakers = ()) -> Tr
     ):
         source = heard_in[place.heard_word][1] if heard_in else _NO_SPEECH
         timed.append(Cluster(list(_timed_words(cluster, place)), is_last, source, speaker))
-    differences = _differences(pairings, texts, placed, heard_words)
-    return replace(transcript, segments=group_segments(timed), warnings=[*transcript.warnings, *differences])
+    differences = list(_differences(pairings, texts, placed, heard_words))
+    mismatch = _mismatch(pairings, len(texts), len(heard_words))
+    warnings = [*transcript.warnings, *filter(None, [mismatch]), *(warning for warning, _ in differences)]
+    aligned = replace(transcript, segments=group_segments(timed), warnings=warnings)
+    return Alignment(aligned, [gap for _, gap in differences if gap], mismatch)
+
+
+def _mismatch(pairings: list[Pairing], n_written: int, n_heard: int) -> str | None:
+    n_matched = n_written - sum(len(written) for kind, written, _ in pairings if kind is Kind.UNSPOKEN)
+    if n_matched > _MIN_MATCHED_SHARE * min(n_written, n_heard):
+        return None
+    return (
+        f"The text does not match the recording: {n_matched} of its {n_written} words were heard. "
+        "Check that they belong together, and the language."
+    )
 
 
 def _with_marks(words: list[str]) -> list[list[str]]:
@@ -80,7 +109,7 @@ def _said_by(texts: list[str], speakers: Speakers) -> Iterator[str | None]:
 
 
 def _timed_words(cluster: list[str], place: Placed) -> Iterator[Word]:
-    """Marks take no time."""
+    """A word that is only punctuation gets a length of zero."""
     now = place.start
     for text in cluster:
         end = place.end if spelling(text) else now
@@ -88,15 +117,18 @@ def _timed_words(cluster: list[str], place: Placed) -> Iterator[Word]:
         now = end
 
 
-def _differences(pairings: list[Pairing], texts: list[str], placed: list[Placed], heard: list[Word]) -> Iterator[str]:
+def _differences(
+    pairings: list[Pairing], texts: list[str], placed: list[Placed], heard: list[Word]
+) -> Iterator[tuple[str, Gap | None]]:
+    """A warning for each."""
     for kind, written, said in pairings:
         if kind is Kind.UNSPOKEN:
             quoted = _quote(texts[written.start : written.stop])
-            yield f"Text at {clock(placed[written.start].start)} was not heard, and takes no time: {quoted}"
+            yield f"Text at {moment(placed[written.start].start)} was not heard, and takes no time: {quoted}", None
         elif kind is Kind.UNSCRIPTED and heard[said[-1]].end - heard[said.start].start >= _MIN_SPEECH_SECONDS:
             words = heard[said.start : said.stop]
-            quoted = _quote([word.word for word in words])
-            yield f"Speech from {clock(words[0].start)} to {clock(words[-1].end)} is not in the text: {quoted}"
+            gap = Gap(words[0].start, words[-1].end, _quote([word.word for word in words]))
+            yield f"Speech from {moment(gap.start)} to {moment(gap.end)} is not in the text: {gap.quoted}", gap
 
 
 def _quote(words: Sequence[str]) -> str:

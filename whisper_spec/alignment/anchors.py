@@ -15,7 +15,7 @@ _REPEATED = -1
 
 
 def match_letters(script: Stretch, heard: Stretch) -> Iterator[Match]:
-    """In order on both sides."""
+    """Returns matches whose positions rise in both texts."""
     anchor_length = _UNSPACED_ANCHOR_LETTERS if is_unspaced(script.letters) else _ANCHOR_LETTERS
     pending = [(script, heard)]
     while pending:
@@ -50,7 +50,7 @@ def _shared_runs(script: str, heard: str, length: int) -> list[Match]:
 
 
 def _longest_chain(matches: list[Match]) -> list[Match]:
-    """The most that are in order on the heard side too."""
+    """The longest subsequence of anchors whose positions also rise in the heard text."""
     tail_places: list[int] = []  # for each length of chain, the least heard place that one ends at
     tails: list[int] = []
     parents = []

@@ -26,7 +26,7 @@ _NEVER = -(2**29)
 
 @dataclass(frozen=True)
 class Stretch:
-    """Some of one side's letters."""
+    """A run of letters from the script, or from the heard text."""
 
     start: int
     letters: str
@@ -48,7 +48,7 @@ class Stretch:
 
 
 def best_matches(script: Stretch, heard: Stretch) -> list[Match]:
-    """In order. Time and memory go with the product of the two lengths."""
+    """Returns the matches in order. Time and memory go with the product of the two lengths."""
     if script.letters == heard.letters:
         return [(script.start + index, heard.start + index) for index in range(len(script))]
     gains = _gains(script.letters, heard.letters)

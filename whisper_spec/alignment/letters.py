@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from whisper_spec.languages import is_spoken
+
 _HIRAGANA_OF_KATAKANA = {code: code - 0x60 for code in range(0x30A1, 0x30F7)}
 _FIRST_SYLLABLE = "\u2e80"  # from here on a character is a syllable or more: kana, Han, Hangul
-_DIGIT = re.compile(r"\d")
-_DIGIT_LETTERS = 5  # "1845" is "eighteen forty-five"
+_DIGIT_OR_SYMBOL = re.compile(r"[\d\W]")
+_WRITTEN_OUT_LETTERS = 5  # "1845" is "eighteen forty-five", and "%" is "percent"
+_RULE = re.compile(r"(\W)\1{2,}")  # such as ===== under a heading
 
 
 def spelling(word: str) -> str:
-    """A digit is repeated, to take the room that it does when it is written out."""
-    decomposed = unicodedata.normalize("NFKD", word).casefold()
-    letters = "".join(filter(str.isalnum, decomposed)).translate(_HIRAGANA_OF_KATAKANA)
-    return _DIGIT.sub(lambda digit: digit[0] * _DIGIT_LETTERS, letters)
+    """A digit or a spoken symbol is repeated, to take the room that it does when it is written out."""
+    decomposed = unicodedata.normalize("NFKD", _RULE.sub("", word)).casefold()
+    letters = "".join(filter(is_spoken, decomposed)).translate(_HIRAGANA_OF_KATAKANA)
+    return _DIGIT_OR_SYMBOL.sub(lambda sign: sign[0] * _WRITTEN_OUT_LETTERS, letters)
 
 
 def letter_weight(letter: str) -> int:
@@ -57,5 +60,6 @@ class Spelled:
     def size(self, words: range) -> int:
         return self.sizes_before[words.stop] - self.sizes_before[words.start]
 
-    def size_without_digits(self, words: range) -> int:
-        return _spoken_size(_DIGIT.sub("", self.letters[self.offsets[words.start] : self.offsets[words.stop]]))
+    def size_of_letters(self, words: range) -> int:
+        letters = self.letters[self.offsets[words.start] : self.offsets[words.stop]]
+        return _spoken_size(_DIGIT_OR_SYMBOL.sub("", letters))

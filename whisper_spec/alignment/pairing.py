@@ -12,9 +12,9 @@ from whisper_spec.alignment.edit_path import Stretch
 from whisper_spec.alignment.letters import Spelled
 
 # Sizes are in letters, of which a word has four or five.
-_MAX_MISHEARD_SIZE = 40  # of the shorter side; more is another passage
+_MAX_MISHEARD_SIZE = 40  # if the shorter side is longer than this, the two are different passages
 _MAX_SLIP_SIZE = 20  # the few words that a model drops, or mishears at a passage's edge
-_MIN_PASSAGE_SIZE = 12  # less, in the midst of a sentence, is a filler or a stumble
+_MIN_PASSAGE_SIZE = 12  # shorter speech inside a sentence counts as a filler or a stumble
 
 
 class Kind(Enum):
@@ -23,7 +23,7 @@ class Kind(Enum):
     DROPPED = auto()  # nothing was heard, but they are few, and part of a sentence that was
     UNSPOKEN = auto()
     UNSCRIPTED = auto()  # a passage that was heard, and is not in the script
-    FILLER = auto()  # the same, too short to report
+    FILLER = auto()  # like UNSCRIPTED, but too short to report
 
 
 class Pairing(NamedTuple):
@@ -75,8 +75,8 @@ def _explain(script: Spelled, heard: Spelled, written: range, said: range) -> li
     if not written or not said:
         return _one_sided(script, heard, written, said)
     shorter, longer = sorted((script.size(written), heard.size(said)))
-    doubtful = min(script.size_without_digits(written), heard.size_without_digits(said))  # numbers are no evidence
-    is_all = len(written) == script.n_words and len(said) == heard.n_words  # then nothing vouches for the script
+    doubtful = min(script.size_of_letters(written), heard.size_of_letters(said))  # digits do not count
+    is_all = len(written) == script.n_words and len(said) == heard.n_words  # no word of the script was heard at all
     if doubtful <= (_MAX_SLIP_SIZE if is_all else _MAX_MISHEARD_SIZE) and longer <= 2 * shorter + _MIN_PASSAGE_SIZE:
         return [Pairing(Kind.MISHEARD, written, said)]
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from whisper_spec.alignment.aligner import align_text
+from whisper_spec.alignment.aligner import Gap, align_text
 from whisper_spec.alignment.script import Speakers, check_script, script_lines
 from whisper_spec.audio.source import Audio
+from whisper_spec.errors import FileError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.recording import Recording
@@ -21,7 +22,9 @@ def run_alignment(
     sample_rate: int | None = None,
     on_progress: Callable[[Recording], None] | None = None,
     speakers: Speakers = (),
-) -> Transcript:
+    must_match: bool = False,
+) -> tuple[Transcript, list[Gap]]:
+    """With `must_match`, a script of other speech is an error, and not only a warning."""
     check_script(text)
     as_the_model_writes = text.lower() if text.isupper() else text
     draft_text = options.draft_text or script_lines(as_the_model_writes)
@@ -33,6 +36,11 @@ def run_alignment(
         raise recording.error
 
     with timed(recording.stats, "alignment_seconds"):
-        transcript = align_text(text, recording.transcript(), speakers)
+        heard = recording.unlabelled_transcript(warns_of_unused_replacements=False)  # the script gets them below
+        transcript, gaps, mismatch = align_text(text, heard, speakers)
+    if mismatch and must_match:
+        raise FileError(mismatch)
     recording.warnings.extend(transcript.warnings)
-    return transcript.replaced(options.replace) if options.replace else transcript
+    if options.replace:
+        transcript = transcript.replaced(options.replace)
+    return recording.with_speakers(transcript), gaps

@@ -16,8 +16,8 @@ class Cluster(NamedTuple):
 
     words: list[Word]
     ends_sentence: bool
-    source: Segment  # the transcript's that it lies in
-    speaker: str | None  # the script's
+    source: Segment  # the segment of the transcript that the word lies in
+    speaker: str | None  # as the script labels it
 
 
 def group_segments(clusters: list[Cluster]) -> list[Segment]:

@@ -11,7 +11,7 @@ from whisper_spec.transcript.segments import Word
 
 INFERRED_PROBABILITY = 0.01  # of a word that was misheard or dropped: low, but 0 means unspoken
 _SECONDS_A_LETTER = 0.07
-_PAUSE_SECONDS = 0.3  # no word is laid across a longer one, where another can follow it
+_PAUSE_SECONDS = 0.3  # a word is not stretched over a longer pause if the next word can start after it
 
 Span = tuple[float, float]
 
@@ -22,7 +22,7 @@ class Placed(NamedTuple):
     start: float
     end: float
     probability: float
-    heard_word: int  # the index of one that it lies in or beside
+    heard_word: int  # the index of the heard word that it lies in or beside
 
 
 def place_words(pairings: list[Pairing], script: Spelled, heard: Spelled, words: Sequence[Word]) -> list[Placed]:

@@ -16,10 +16,11 @@ import ray
 import ray.data
 
 from whisper_spec.archive.plan import Input, Outcome, Plan
+from whisper_spec.drafts.reference import is_reference, with_absolute_path
 from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarning, first_line
 from whisper_spec.options import ModelOptions
 
-_CPU_THREADS = 4  # an actor's, unless told; more actors scale better than more threads
+_CPU_THREADS = 4  # for each actor, unless --threads is given; more actors scale better than more threads
 _MAX_GROUP_SIZE = 16  # files in a task at most, so that short ones share batches
 _RETRIES = 3
 _TELEMETRY_VARIABLE = "ORT_DISABLE_TELEMETRY"
@@ -52,7 +53,7 @@ class _Actor:
     def __init__(self, plan: Plan, environment: Mapping[str, str | None]) -> None:
         _set_environment(environment)
         os.environ.setdefault(_TELEMETRY_VARIABLE, "1")
-        warnings.simplefilter("ignore", WhisperSpecWarning)  # a recording's go back with its outcome
+        warnings.simplefilter("ignore", WhisperSpecWarning)  # they reach the user in each recording's outcome
         self._plan = plan
         self._worker: Any = None
 
@@ -66,7 +67,7 @@ class _Actor:
             inputs = pickle.loads(row["inputs"])
             outcomes = list(self._worker.run(inputs))
             return {"result": pickle.dumps(outcomes)}
-        except WhisperSpecError as error:  # the model's or an option's, so every task would meet it
+        except WhisperSpecError as error:  # a wrong model or option, which would fail every task alike
             return {"result": pickle.dumps(error)}
 
 
@@ -167,6 +168,9 @@ def _with_absolute_paths(plan: Plan) -> Plan:
             value = getattr(options, name)
             if not value or isinstance(value, tuple):
                 continue
+            if name == "draft" and is_reference(value):
+                changes[name] = with_absolute_path(value)
+                continue
             path = Path(value).expanduser()
             if path.exists() or name == "model_dir":  # anything else is a model's name
                 changes[name] = str(path.absolute())
@@ -175,8 +179,8 @@ def _with_absolute_paths(plan: Plan) -> Plan:
     return replace(
         plan,
         output_dir=plan.output_dir.absolute(),
-        model_options=absolute(plan.model_options, "model", "draft", "model_dir"),
-        options=absolute(plan.options, "glossary", "draft_text", "replace"),
+        model_options=absolute(plan.model_options, "model", "draft", "model_dir", "speaker_model"),
+        options=absolute(plan.options, "glossary", "draft_text", "replace", "speaker_turns"),
     )
 
 

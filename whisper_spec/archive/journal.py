@@ -2,29 +2,16 @@
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, replace
 from typing import Any
 
 from whisper_spec.archive.plan import FORMAT_VERSION
 from whisper_spec.archive.record import Record
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.pipeline.resuming import FinishedWindow
-from whisper_spec.transcript.passages import Passage, Piece, Scores, Timing
 
 
 def _key(audio: Excerpt) -> str:
     return f"{audio.first_sample}+{len(audio.samples)}:{audio.channel}"
-
-
-def _piece(stored: dict[str, Any]) -> Piece:
-    timing = Timing(*stored["timing"]) if stored["timing"] else None
-    return replace(Piece(**stored), timing=timing)
-
-
-def _passage(stored: dict[str, Any]) -> Passage:
-    pieces = [_piece(piece) for piece in stored["pieces"]]
-    scores = Scores(**stored["scores"])
-    return replace(Passage(**stored), pieces=pieces, scores=scores)
 
 
 class FileJournal:
@@ -54,13 +41,10 @@ class FileJournal:
 
     def find(self, audio: Excerpt) -> FinishedWindow | None:
         line = self._windows.pop(_key(audio), None)
-        if line is None:
-            return None
-        passages = [_passage(stored) for stored in line["passages"]]
-        return replace(FinishedWindow(**line), passages=passages)
+        return None if line is None else FinishedWindow.from_stored(line)
 
     def add(self, audio: Excerpt, finished: FinishedWindow) -> None:
-        line = json.dumps({"window": _key(audio), **asdict(finished)})
+        line = json.dumps({"window": _key(audio), **finished.as_stored()})
         self._write(f"\n{line}", "a")  # the break comes first, to end a torn line
 
     def _lines(self) -> list[dict[str, Any]]:

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
@@ -10,7 +12,10 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 from whisper_spec.checkpoints.catalog import ModelName, parse_model_name
-from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions
+from whisper_spec.checkpoints.conversion.adapter import base_name
+from whisper_spec.checkpoints.files import ADAPTER_WEIGHTS, weight_files
+from whisper_spec.errors import ModelError
+from whisper_spec.options import CUE_FORMATS, DecodeOptions, ModelOptions, StrPath, SubtitleOptions
 from whisper_spec.system.text_file import read_text
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.transcript import Transcript
@@ -50,13 +55,15 @@ class Plan:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """Those that can change what is decoded. A file counts by what is in it, not by where it is."""
+        """The options that can change what is decoded. A glossary is compared by its contents, not its path."""
         options, model = self.options, self.model_options.model
         return {
             **{name: value for name, value in vars(options).items() if name not in _SPEED_ONLY | {"replace"}},
             "language": ",".join(options.languages) or None,
             "initial_prompt": options.initial_prompt and str(options.initial_prompt),
             "glossary": _glossary_digest(options),
+            "speaker_turns": options.speaker_turns and _digest(read_text(Path(options.speaker_turns))),
+            "speaker_model": _voice_model_identity(self.model_options.speaker_model) if options.diarize else None,
             "prefix": options.prefix and str(options.prefix),
             "temperature": _as_in_json(options.temperature),
             "suppress_tokens": _as_in_json(options.suppress_tokens),
@@ -73,7 +80,7 @@ class Plan:
         return _digest(json.dumps(pairs)) if pairs else None
 
     def settings_for(self, suffix: str) -> dict[str, Any]:
-        """Those that can change an output of that format. With no format, those of a journal's windows."""
+        """The options that can change an output of that format, or with no format, a journal's windows."""
         if not suffix:
             return self.settings
         return self.settings | {"replace": self._replacements_digest} | _layout_settings(self.layout, suffix)
@@ -98,8 +105,14 @@ def _glossary_digest(options: DecodeOptions) -> str | None:
 
 def _layout_settings(layout: SubtitleOptions, suffix: str) -> dict[str, Any]:
     """An option that leaves this format as it is counts as at its default."""
-    settings: dict[str, Any] = {"channel_names": layout.names or None, "offset": layout.offset_seconds or None}
-    if suffix in ("srt", "vtt"):
+    settings: dict[str, Any] = {
+        "channel_names": layout.names_by_channel or None,
+        "speaker_names": layout.names_by_first_turn or None,
+        "offset": layout.offset_seconds or None,
+    }
+    if suffix == "html":
+        settings["paragraph_pause"] = layout.paragraph_pause
+    if suffix in CUE_FORMATS:
         settings |= {name: getattr(layout, name) for name in _CUE_OPTIONS}
     if suffix in ("txt", "md"):
         settings |= {"paragraphs": layout.has_paragraphs(suffix), "time_marks": layout.time_marks}
@@ -114,9 +127,28 @@ def _as_in_json(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _model_identity(name: ModelName) -> str | dict[str, list[int]]:
+def _size_and_time(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _voice_model_identity(name: StrPath | None) -> str | list[int] | None:
+    path = Path(name or "").expanduser()
+    if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name that is too long)
+        return _size_and_time(path)
+    return str(name) if name else None
+
+
+def _model_identity(name: ModelName) -> str | dict[str, Any]:
     """A folder goes by its files' sizes and times: a model that is trained further in place is another model."""
     if name.folder is None:
         return name.hub_reference
-    files = (path for path in name.folder.iterdir() if path.suffix in (".safetensors", ".bin", ".json"))
-    return {path.name: [path.stat().st_size, path.stat().st_mtime_ns] for path in files}
+    files = [name.folder]
+    if name.folder.is_dir():
+        files = [path for path in name.folder.iterdir() if path.suffix in (".safetensors", ".bin", ".json")]
+    identity: dict[str, Any] = {path.name: _size_and_time(path) for path in files}
+    if any(path.name in ADAPTER_WEIGHTS for path in weight_files(name.folder)):
+        with suppress(ModelError):  # loading the model gives the better message
+            base = parse_model_name(base_name(name.folder))
+            identity["base"] = [_size_and_time(path) for path in weight_files(base.folder)] if base.folder else None
+    return identity

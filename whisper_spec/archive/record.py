@@ -10,10 +10,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from whisper_spec.archive.plan import FORMAT_VERSION, Input, Plan
-from whisper_spec.errors import FileError, first_line
+from whisper_spec.archive.plan import FORMAT_VERSION, Input, Outcome, Plan
+from whisper_spec.audio.source import check_audio
+from whisper_spec.errors import AudioError, FileError, first_line
 from whisper_spec.system.atomic import atomic_file
-from whisper_spec.transcript.formats import render
+from whisper_spec.transcript.formats import render_file
 from whisper_spec.transcript.transcript import Transcript
 
 
@@ -33,7 +34,7 @@ class Record:
         self._path = plan.state_dir / self._key[:2] / f"{self._key}.json"
         self.journal_path = self._path.with_suffix(".windows.jsonl")
         self._stored = self._read()
-        self._stamp: list[int] | None = None  # a pipe has none, and is never done
+        self._stamp: list[int] | None = None  # None for a pipe, which is transcribed every time
         self._real_path: str | None = None
         with suppress(OSError, ValueError):  # reading it will say what is wrong
             if isinstance(given.source, str) and Path(given.source).is_file():
@@ -42,10 +43,12 @@ class Record:
                 self._real_path = os.path.realpath(given.source)
 
     def _read(self) -> dict[str, Any]:
-        with suppress(OSError, ValueError, KeyError, TypeError):  # with none, no output is ours to replace
+        with suppress(OSError, ValueError, KeyError, TypeError):  # without a record, no file may be replaced
             stored = json.loads(self._path.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
-                raise FileError(f"{self.plan.output_dir} was written by a newer whisper-spec. Upgrade to go on there.")
+                raise FileError(
+                    f"{self.plan.output_dir} was written by a newer whisper-spec. Upgrade to resume that job."
+                )
             return {name: dict(stored[name]) for name in ("input", "outputs", "replacing")}
         return {"input": {}, "outputs": {}, "replacing": {}}
 
@@ -147,7 +150,7 @@ class Record:
         replacing = self._stored["replacing"]
         contents = {}
         for suffix in self.missing_formats():
-            text = render(transcript, suffix, plan.layout)
+            text = render_file(transcript, suffix, plan.layout)
             contents[suffix] = text.encode(errors="replace")
 
         for suffix, data in contents.items():
@@ -177,3 +180,21 @@ class Record:
         stored = {"format_version": FORMAT_VERSION, "name": self.given.output_name.as_posix(), **self._stored}
         with atomic_file(self._path, self._key) as file:
             file.write(json.dumps(stored).encode())
+
+
+def skip_finished(plan: Plan, given: Input) -> Outcome | None:
+    """The outcome of an input that is done or unreadable. None if there is work to do."""
+    try:
+        record = Record(plan, given)
+        if record.missing_formats():
+            check_audio(given.source, track=plan.options.audio_track)
+            return None
+    except (AudioError, FileError) as error:
+        return Outcome(given, "failed", str(error))
+    with suppress(FileError):
+        if record.stamp_changed and record.try_lock():  # note its new times, or every run would read it whole
+            try:
+                record.mark_done()
+            finally:
+                record.unlock()
+    return Outcome(given, "already done")

@@ -12,12 +12,13 @@ Item = TypeVar("Item")
 class ReadAhead(Generic[Item]):
     """A generator's items, with up to `depth` of them made early.
 
-    Each gets a thread that ends with it, so that none is left waiting when a caller walks away.
+    Each item has its own short thread, so that none is left waiting when a caller walks away.
     An executor would refuse work once the program's main thread has ended."""
 
     def __init__(self, source: Generator[Item, None, None], depth: int) -> None:
         self._source, self._depth = source, depth
         self._pending: deque[Future[Item | None]] = deque()
+        self._source_is_closing = False
 
     def is_ready(self) -> bool:
         """Whether `take` would return at once. Needs a depth."""
@@ -33,10 +34,15 @@ class ReadAhead(Generic[Item]):
             self._fill()
         return item
 
-    def close(self) -> None:
-        wait(self._pending)
-        self._pending.clear()
-        self._source.close()
+    def close(self, waits: bool = True) -> None:
+        """Without `waits`, an item that is being made is left to finish, and its thread closes the source."""
+        pending, self._pending = self._pending, deque()
+        if pending and not waits:
+            pending[-1].add_done_callback(lambda _: self._source.close())
+            self._source_is_closing = True
+        elif not self._source_is_closing:
+            wait(pending)
+            self._source.close()
 
     def _fill(self) -> None:
         while len(self._pending) < self._depth:

@@ -104,7 +104,7 @@ class _Analysis(NamedTuple):
 
 
 def _analysed(blocks: Iterable[Samples]) -> Iterator[_Analysis]:
-    # One a channel for the whole stream: a new detector takes music for speech at first.
+    # Each channel keeps one detector for the whole stream, because a new detector takes music for speech at first.
     detectors: dict[int, SpeechDetector] = defaultdict(partial(SpeechDetector, _SPEECH_THRESHOLD))
     for block in blocks:
         if len(block) == 1:
@@ -118,7 +118,7 @@ def _analysed(blocks: Iterable[Samples]) -> Iterator[_Analysis]:
         speech = np.zeros(products.shape[:2], np.bool_)
         is_one_signal = len(sounding) == len(block) and np.abs(_correlations(covariance, sounding)).min() >= _ALIKE
         for channel in [] if is_one_signal else sounding:
-            speech[:, channel] = detectors[channel](frames[channel])
+            speech[:, channel] = detectors[channel](frames[channel]).speech
         yield _Analysis(block, products, speech)
 
 
@@ -156,7 +156,7 @@ def _weights(products: np.ndarray, speech: Flags) -> Samples:
 
 
 def _widened(speech: Flags) -> Flags:
-    """By the soft edges that the VAD misses."""
+    """Extends speech by a few frames on each side, for the soft edges that the VAD misses."""
     return sliding_window_view(np.pad(speech, _EDGE_FRAMES), 2 * _EDGE_FRAMES + 1).max(axis=1)
 
 

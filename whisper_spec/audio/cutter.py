@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from whisper_spec.audio.excerpt import Excerpt, choose_cut, to_frames
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
-from whisper_spec.audio.speech import FRAME, SpeechDetector, runs
+from whisper_spec.audio.speech import FRAME, Detection, SpeechDetector, runs
 
 _LOOKAHEAD = to_frames(1)
 _STEP_SAMPLES = 3 * FRAME  # about 0.1 s
+_ONSET_FRAMES = 3  # of a word, which Silero misses before it is sure
 _EARLIEST_CUT_SHARE = 0.6  # of the longest excerpt; later cuts save 1 window in 74, and fall in shorter pauses
 
 
 @dataclass(frozen=True)
 class Cutting:
     vad_threshold: float | None  # None without the VAD
-    pause_seconds: float  # one this long ends an excerpt
+    pause_seconds: float  # a pause this long ends an excerpt
     in_steps: bool = False  # it judges each step by the past alone, and cuts as soon as it can, as live input needs
     margin_seconds: float = 0.6  # kept around speech, for the soft sounds that the VAD misses
     min_speech_seconds: float = 0.15
@@ -30,11 +31,21 @@ class Cutter:
     """An excerpt is one unbroken stretch, so its times need no mapping."""
 
     def __init__(self, first_sample: int, channel: int | None, cutting: Cutting) -> None:
-        self.first_sample = first_sample  # of what is held; no later excerpt starts before it
+        self.first_sample = first_sample  # of the buffered audio; no later excerpt starts before it
         self._channel = channel
         self._in_steps = cutting.in_steps
         threshold = cutting.vad_threshold
         self._detector = None if threshold is None else SpeechDetector(threshold, cutting.in_steps)
+        self.configure(cutting)
+        self._samples = np.zeros(0, np.float32)
+        self._speech = np.zeros(0, np.bool_)
+        self._certain = np.zeros(0, np.bool_)
+        self._part_step = np.zeros(0, np.float32)
+
+    def configure(self, cutting: Cutting) -> None:
+        """Live input may change these between two utterances, but cannot turn the VAD on or off."""
+        if self._detector and cutting.vad_threshold is not None:
+            self._detector.set_threshold(cutting.vad_threshold)
         self._long_pause = to_frames(cutting.pause_seconds)
         self._lead = to_frames(cutting.margin_seconds)
         self._tail = min(self._lead, self._long_pause // 2)
@@ -42,9 +53,6 @@ class Cutter:
         self._min_speech = max(to_frames(cutting.min_speech_seconds), 1)
         self._max_samples = round(cutting.max_seconds * SAMPLE_RATE)
         self._max_frames = self._max_samples // FRAME
-        self._samples = np.zeros(0, np.float32)
-        self._speech = np.zeros(0, np.bool_)
-        self._part_step = np.zeros(0, np.float32)
 
     def feed(self, samples: Samples) -> Iterator[Excerpt]:
         for step in self._steps(samples) if self._in_steps else [samples]:
@@ -61,7 +69,7 @@ class Cutter:
 
     def unfinished(self) -> Excerpt | None:
         """When cutting in steps: the next excerpt so far, once it is sure to come."""
-        if self._speech.sum() < self._min_speech:
+        if not self._has_speech(len(self._speech)):
             return None
         return self._held().part(0, self._max_frames)
 
@@ -92,14 +100,15 @@ class Cutter:
             return
         new = self._samples[len(self._speech) * FRAME : n_frames * FRAME]
         frames = np.pad(new, (0, n_new * FRAME - len(new))).reshape(n_new, FRAME)
-        found = self._detector(frames) if self._detector else np.ones(n_new, np.bool_)
+        found = self._detector(frames) if self._detector else Detection(np.ones(n_new, bool), np.zeros(n_new, bool))
         n_before = len(self._speech)
-        self._speech = np.concatenate([self._speech, found])
+        self._speech = np.concatenate([self._speech, found.speech])
+        self._certain = np.concatenate([self._certain, found.certain])
         if self._detector and self._in_steps:  # a step is too short to be sure of a covered voice
             self._speech[max(n_before - self._detector.n_late_frames, 0) : n_before] = True
 
     def _cut(self, finishing: bool) -> Iterator[Excerpt]:
-        """Uses up some of what is held: leading silence, or one excerpt."""
+        """Removes leading silence, or one excerpt, from the buffered audio."""
         held = self._held()
         spans = runs(self._speech)
         if not spans:
@@ -113,13 +122,19 @@ class Cutter:
         if min(end * FRAME, len(self._samples)) > self._max_samples:
             earliest = round(_EARLIEST_CUT_SHARE * self._max_frames)
             end, resume = choose_cut(held.samples, held.speech, earliest, self._max_frames)
-        has_speech = self._detector is None or self._speech[:end].sum() >= self._min_speech
+        has_speech = self._detector is None or self._has_speech(end)
+        excerpt = replace(held.part(0, end), is_certain=bool(self._certain[:end].any()))
         self._drop(resume)
         if has_speech:
-            yield held.part(0, end)
+            yield excerpt
+
+    def _has_speech(self, end: int) -> bool:
+        """Whether the frames before `end` hold enough. Of a word such as "no", Silero may flag only two."""
+        n_missed = _ONSET_FRAMES if self._certain[:end].any() else 0
+        return bool(self._speech[:end].sum() + n_missed >= self._min_speech)
 
     def _first_long_pause(self, spans: list[tuple[int, int]], finishing: bool) -> int:
-        """The frame at which it starts, or the end of what is held."""
+        """The frame at which the pause starts, or the end of the buffered audio if there is none."""
         next_starts = [start for start, _ in spans[1:]] + [math.inf if finishing else len(self._speech)]
         for (_, end), next_start in zip(spans, next_starts, strict=True):
             if next_start - end >= self._long_pause:
@@ -130,3 +145,4 @@ class Cutter:
         self.first_sample += min(n_frames * FRAME, len(self._samples))
         self._samples = self._samples[n_frames * FRAME :]
         self._speech = self._speech[n_frames:]
+        self._certain = self._certain[n_frames:]

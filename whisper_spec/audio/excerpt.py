@@ -1,13 +1,14 @@
 """A stretch of one channel that the model hears at once, and where such a stretch is best cut."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from whisper_spec.audio.background import has_background
-from whisper_spec.audio.features import SAMPLE_RATE, Samples
+from whisper_spec.audio.features import SAMPLE_RATE, WINDOW_SAMPLES, Samples
 from whisper_spec.audio.speech import FRAME, Flags, runs
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
@@ -18,7 +19,11 @@ _LATENESS_PER_FRAME = 0.04  # a cut one second later is worth a pause 40 ms shor
 _QUIET_PEAK, _RAISED_PEAK = 0.03, 0.3
 _FAINT_SHARE = 0.04  # of the window's peak: 28 dB down
 _LEVEL_PAUSE_SECONDS, _MIN_RAISED_SECONDS = 0.15, 0.4
-_STRAY_SECONDS = 0.2  # of speech, which a timestamp may take from its neighbour
+_STRAY_SECONDS = 0.2  # an inexact timestamp may take this much speech from the next segment
+_LEAD_SECONDS = 0.2
+_SOUNDING_SHARE = 0.1  # of the loudest frame's level: 20 dB down
+_ONSET_SAMPLES = 80  # 5 ms
+_SOFT_ONSET_SHARE = 0.3  # of the loudest frame's level: 10 dB down
 OVERLAP = 110  # frames that two windows share where speech has no pause
 
 
@@ -44,7 +49,7 @@ def choose_cut(samples: Samples, speech: Flags | None, earliest: int, latest: in
     if not pauses:
         return latest, latest - min(OVERLAP, latest // 2)
     start, end, _ = max(pauses, key=lambda pause: pause[2] + _LATENESS_PER_FRAME * pause[1])
-    # Silero lets go of speech late and takes it up late, so the true pause begins before its own.
+    # Silero is late both to detect speech and to detect its end, so the real pause lies a little earlier.
     cut = max((start + end - 1) // 2, end - _AMPLE_PAUSE)
     return cut, cut
 
@@ -63,6 +68,7 @@ class Excerpt:
     speech: Flags | None  # by frame; None without the VAD
     channel: int | None = None  # None for the downmix
     seams: tuple[Seam, ...] = ()  # where it was joined across a pause
+    is_certain: bool = False  # the VAD is sure that it holds a word, however short. Its parts do not inherit this.
 
     def recording_seconds(self, seconds: float) -> float:
         shifts = [seam.shift_seconds for seam in self.seams if seam.seconds < seconds]
@@ -87,6 +93,27 @@ class Excerpt:
     @property
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
+
+    @cached_property
+    def lead_seconds(self) -> float:
+        """Of silence that the model hears first, when the recording starts with a word. Whisper takes such a word for
+        the end of another. That is right where the sound starts abruptly, so then nothing is put before it."""
+        if self.first_sample or not self.is_certain:
+            return 0.0
+        levels = frame_levels(self.samples)
+        starts_at_once = levels[: to_frames(_LEAD_SECONDS)].max() > _SOUNDING_SHARE * levels.max()
+        has_room = len(self.samples) + _LEAD_SECONDS * SAMPLE_RATE <= WINDOW_SAMPLES
+        starts_softly = self.samples[:_ONSET_SAMPLES].std() < _SOFT_ONSET_SHARE * levels.max()
+        return _LEAD_SECONDS if starts_at_once and starts_softly and has_room else 0.0
+
+    @property
+    def heard_start_seconds(self) -> float:
+        """What the model's own times count from."""
+        return self.start_seconds - self.lead_seconds
+
+    @property
+    def heard_seconds(self) -> float:
+        return self.seconds + self.lead_seconds
 
     @property
     def n_frames(self) -> int:
@@ -116,6 +143,9 @@ class Excerpt:
         speech = None if self.speech is None else self.speech[first_frame:end_frame]
         samples = self.samples[first_frame * FRAME : end_frame * FRAME]
         return Excerpt(self.first_sample + first_frame * FRAME, samples, speech, self.channel, self.seams)
+
+    def between(self, start_seconds: float, end_seconds: float) -> "Excerpt":
+        return self.part(to_frames(start_seconds - self.start_seconds), to_frames(end_seconds - self.start_seconds))
 
     def utterance_bounds(self, min_speech_seconds: float) -> list[int]:
         """Frames, from 0 to the end, in the longest pauses that leave that much speech between them.
@@ -149,8 +179,8 @@ class Excerpt:
         return [self.part(0, end), self.part(start, self.n_frames)]
 
     def audible(self) -> Samples:
-        """Whisper passes over speech that is very quiet, or far quieter than its neighbours, so that is
-        brought up. Without the VAD, the samples are left as they are."""
+        """What the model hears: the lead, and then the samples. Whisper passes over speech that is very quiet, or far
+        quieter than its neighbours, so that is brought up. Without the VAD, the samples are left as they are."""
         if self.speech is None or not self.samples.any():
             return self.samples
         peaks = np.pad(np.abs(self.samples), (0, -len(self.samples) % FRAME)).reshape(-1, FRAME).max(axis=1)
@@ -165,4 +195,5 @@ class Excerpt:
             ):
                 around = slice(max(first - _MIN_PAUSE, 0), last + _MIN_PAUSE)
                 gains[around] *= loudest / np.maximum(3 * level, peaks[around])
-        return self.samples * gains.repeat(FRAME)[: len(self.samples)]
+        raised = self.samples * gains.repeat(FRAME)[: len(self.samples)]
+        return np.pad(raised, (round(self.lead_seconds * SAMPLE_RATE), 0))

@@ -28,7 +28,8 @@ def mel_filters(n_mels: int) -> Samples:
 
 def power_spectrum(samples: Samples) -> Samples:
     """Of at most 30 s, padded to that: (bins, frames), without the frames that hold only padding."""
-    padded = np.pad(np.pad(samples, (0, WINDOW_SAMPLES - len(samples))), N_FFT // 2, mode="reflect")
+    n_zeros = min(WINDOW_SAMPLES - len(samples), N_FFT)  # no frame with sound reaches further
+    padded = np.pad(np.pad(samples, (0, n_zeros)), N_FFT // 2, mode="reflect")
     n_frames = min((len(samples) + N_FFT // 2) // HOP + 1, WINDOW_SAMPLES // HOP)
     frames = np.lib.stride_tricks.sliding_window_view(padded, N_FFT)[::HOP][:n_frames]
     spectrum = np.fft.rfft(frames * _HANN)

@@ -1,21 +1,23 @@
 """Reading a media file as a stream: its parts, their frames, and then samples on one clock."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from whisper_spec.audio.clock import clock
 from whisper_spec.audio.containers import format_name
 from whisper_spec.audio.features import Samples
 from whisper_spec.audio.frames import TimedFrame, Track, open_track
-from whisper_spec.audio.layout.file_bytes import FileBytes
-from whisper_spec.audio.layout.part import Part, PartFile
+from whisper_spec.audio.layout.part import FileBytes, Part, PartFile
 from whisper_spec.audio.layout.split import split_into_parts
 from whisper_spec.audio.levels import measure_full_scale
 from whisper_spec.audio.timeline import Timeline
 from whisper_spec.errors import AudioError
+from whisper_spec.times import moment
 
 _MAX_MISSING_SECONDS = 0.5  # declared lengths are rounded, and may count an encoder's padding
+_SUSPECT_SECONDS = 30.0
+_SUSPECT_BYTES_A_SECOND = 500  # AMR, the leanest common codec for speech, takes 600
 
 
 class FileReader:
@@ -38,7 +40,33 @@ class FileReader:
         self.declared_seconds: float | None = None if None in lengths else sum(filter(None, lengths))
 
     def blocks(self) -> Iterator[Samples]:
-        timeline = Timeline(self.notices)
+        timeline = Timeline(self.notices, lambda: self._file.size)
+        is_measured = False
+        for block in self._read(timeline):
+            is_suspect = timeline.gap_seconds > _SUSPECT_SECONDS or (
+                timeline.seconds > _SUSPECT_SECONDS + self._file.size / _SUSPECT_BYTES_A_SECOND
+            )
+            if is_suspect and not is_measured:
+                self._measure()
+                is_measured = True
+            yield block
+
+    def close(self) -> None:
+        """Frees the decoder of a file that was not read to its end."""
+        self._open_track.close()
+
+    def _measure(self) -> None:
+        """Raises now if the file is too long for its size, where the VAD would first search an hour of silence."""
+        timeline = Timeline([], lambda: self._file.size, fills_gaps=False)
+        for part in self._parts:
+            with ExitStack() as stack:
+                try:
+                    track = stack.enter_context(open_track(self._file, part, self._track_number))
+                except AudioError:  # reading reports it
+                    continue
+                deque(timeline.append(track, full_scale=1.0), maxlen=0)
+
+    def _read(self, timeline: Timeline) -> Iterator[Samples]:
         for part in self._parts:
             with self._open_track:
                 try:
@@ -52,10 +80,6 @@ class FileReader:
             self._report_ending(part, track, start_seconds, timeline.seconds)
         if timeline.is_damaged and not timeline.seconds:
             raise AudioError("none of its audio can be decoded. It is damaged, encrypted or not audio")
-
-    def close(self) -> None:
-        """Frees the decoder of a file that was not read to its end."""
-        self._open_track.close()
 
     def _is_mp3(self, part: Part) -> bool:
         return format_name(PartFile(self._file, part)) == "mp3"
@@ -76,7 +100,7 @@ class FileReader:
     def _report_unreadable(self, part: Part, seconds: float, error: AudioError) -> None:
         n_bytes = sum(map(len, part.pieces))
         self.notices.append(
-            f"Another file is joined on at {clock(seconds)}, and its {n_bytes:,} bytes "
+            f"Another file is joined on at {moment(seconds)}, and its {n_bytes:,} bytes "
             f"({n_bytes / self._file.size:.0%} of the whole) are not transcribed: {error}."
         )
 
@@ -86,7 +110,7 @@ class FileReader:
         if not (part.is_cut_short or ends_early):
             return
         subject = "The file" if len(self._parts) == 1 else "One of the files joined in this one"
-        notice = f"{subject} is truncated or has parts missing: its audio ends at {clock(end_seconds)}."
+        notice = f"{subject} is truncated or has parts missing: its audio ends at {moment(end_seconds)}."
         if not track.has_timestamps:
             notice += f" Times after a missing part are early, by up to {missing_seconds:.1f} s."
         self.notices.append(notice)

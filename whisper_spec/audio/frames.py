@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import av
 
 from whisper_spec.audio import containers
-from whisper_spec.audio.layout.file_bytes import FileBytes
-from whisper_spec.audio.layout.part import Part, PartFile
+from whisper_spec.audio.layout.part import FileBytes, Part, PartFile
+from whisper_spec.audio.limits import check_rate
 from whisper_spec.errors import AudioError
 
 _UNTIMED_FORMATS = ("aac", "ac3", "eac3", "mp3")  # FFmpeg makes up their times, by counting frames
@@ -62,6 +62,7 @@ def open_track(file: FileBytes, part: Part, number: int | None) -> Iterator[Trac
     if is_big_endian_wav:
         with _open_with_libsndfile(part_file) as sound:
             containers.check_track(number or 0, 1)
+            check_rate(sound.samplerate)
             stores_floats = sound.subtype in ("FLOAT", "DOUBLE")
             yield Track(0, 1, sound.frames / sound.samplerate, _libsndfile_frames(sound), stores_floats)
     else:
@@ -78,6 +79,8 @@ def ffmpeg_track(container: Any, part: Part, number: int | None) -> Track:
     codec = stream.codec_context
     if codec is None:
         raise AudioError("FFmpeg has no decoder for its audio. Convert it to WAV or FLAC")
+    if codec.sample_rate:  # some streams tell theirs only with the first frame
+        check_rate(codec.sample_rate)
 
     if part.sound_bytes is None:
         declared_seconds = containers.declared_seconds(container, stream)

@@ -9,8 +9,8 @@ from whisper_spec.audio.features import SAMPLE_RATE, WINDOW_SAMPLES
 from whisper_spec.audio.speech import FRAME
 
 _MAX_PART_SECONDS = 17.5  # a longer one may have been cut inside speech, and overlap the next
-_MAX_GAP_SECONDS = 30.0  # beyond it, the talk is likely another one
-# Of the margins at a seam. The VAD takes speech up late, and lets go of it late.
+_MAX_GAP_SECONDS = 30.0  # after a longer pause the topic has probably changed
+# How much silence is kept on each side of a seam. The VAD is late both to detect speech and to detect its end.
 _LEAD_FRAMES = to_frames(0.35)
 _TAIL_FRAMES = to_frames(0.2)
 
@@ -20,6 +20,7 @@ def join(first: Excerpt, second: Excerpt) -> Excerpt | None:
     gap_seconds = second.start_seconds - first.recording_seconds(first.end_seconds)
     if second.seconds >= _MAX_PART_SECONDS or not 0 < gap_seconds <= _MAX_GAP_SECONDS:
         return None
+    is_certain = first.is_certain or second.is_certain
     first = first.part(0, _speech_frames(first)[-1] + 1 + _TAIL_FRAMES)
     second = second.part(_speech_frames(second)[0] - _LEAD_FRAMES, second.n_frames)
     whole_frames = np.pad(first.samples, (0, -len(first.samples) % FRAME))
@@ -33,6 +34,7 @@ def join(first: Excerpt, second: Excerpt) -> Excerpt | None:
         samples=np.concatenate([whole_frames, second.samples]),
         speech=np.concatenate([first.speech, second.speech]),
         seams=(*first.seams, Seam(seam_seconds, second.start_seconds - seam_seconds)),
+        is_certain=is_certain,
     )
 
 

@@ -1,13 +1,14 @@
 """Sound from a microphone, through sounddevice and PortAudio."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Self
 
-from whisper_spec.audio.clock import clock
 from whisper_spec.audio.features import Samples
 from whisper_spec.audio.resampler import Resampler
 from whisper_spec.errors import AudioError, OptionError, first_line
+from whisper_spec.times import moment
 
 _MAX_DEFAULT_CHANNELS = 2  # a sound server's device claims dozens
 _BLOCK_SECONDS = 0.05
@@ -32,15 +33,28 @@ def _sounddevice() -> Any:
         raise AudioError(
             "The microphone needs the PortAudio library. Install it, as with: sudo apt install libportaudio2"
         ) from error
+    except Exception as error:  # importing starts PortAudio, and its error's class cannot be had without the module
+        raise _unavailable(error) from error
     return sounddevice
+
+
+def _unavailable(error: Exception) -> AudioError:
+    return AudioError(
+        f"PortAudio cannot reach the sound system: {first_line(error)}. "
+        "Check that it is running, or pipe sound into whisper-spec listen."
+    )
 
 
 def input_devices() -> list[InputDevice]:
     """Raises if there is none."""
     sounddevice = _sounddevice()
-    default_number = sounddevice.default.device[0]
+    try:
+        default_number = sounddevice.default.device[0]
+        all_devices = sounddevice.query_devices()
+    except sounddevice.PortAudioError as error:
+        raise _unavailable(error) from error
     devices = []
-    for number, device in enumerate(sounddevice.query_devices()):
+    for number, device in enumerate(all_devices):
         if n_channels := device["max_input_channels"]:
             rate = round(device["default_samplerate"])
             devices.append(InputDevice(number, device["name"], n_channels, rate, number == default_number))
@@ -103,7 +117,8 @@ class MicrophoneReader:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stream.close()
+        with suppress(_sounddevice().PortAudioError):  # an unplugged device has been reported already
+            self._stream.close()
 
     def blocks(self) -> Iterator[Samples]:
         """(channels, samples) at 16 kHz. Raises when the device stops, since it has no end of its own."""
@@ -116,7 +131,7 @@ class MicrophoneReader:
             if follows_overrun and seconds >= next_notice_seconds:
                 next_notice_seconds = seconds + _OVERRUN_NOTICE_SECONDS
                 self.notices.append(
-                    f"Some sound was lost to an overrun at {clock(seconds)}. Use fewer --threads or a smaller --model."
+                    f"Some sound was lost to an overrun at {moment(seconds)}. Use fewer --threads or a smaller --model."
                 )
             seconds += block.shape[1] / self._rate
             may_be_muted = may_be_muted and not block.any()
@@ -124,7 +139,7 @@ class MicrophoneReader:
                 may_be_muted = False
                 self.notices.append("It gives only silence. Unmute it, and let this terminal use the microphone.")
             yield from resampler.feed_samples(block, self._rate)
-        raise AudioError(f"{self.name} stopped giving sound at {clock(seconds)}. Check that it is still connected.")
+        raise AudioError(f"{self.name} stopped giving sound at {moment(seconds)}. Check that it is still connected.")
 
     def _keep(self, samples: Samples, _n_frames: int, _times: Any, status: Any) -> None:
         """Runs in PortAudio's thread, which must not wait and which reuses its buffer. samples: (samples, channels)."""

@@ -12,8 +12,7 @@ from whisper_spec.audio.containers import open_container
 from whisper_spec.audio.features import Samples
 from whisper_spec.audio.frames import Event, Stop, ffmpeg_track
 from whisper_spec.audio.layout.chunks import wav_ends_with_sound
-from whisper_spec.audio.layout.file_bytes import FileBytes
-from whisper_spec.audio.layout.part import Part
+from whisper_spec.audio.layout.part import FileBytes, Part
 from whisper_spec.audio.resampler import Resampler
 from whisper_spec.audio.timeline import Timeline
 from whisper_spec.errors import AudioError, first_line
@@ -39,6 +38,7 @@ class _Pipe:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._unread = b""
+        self.n_bytes_read = 0
 
     def head(self, n_bytes: int) -> bytes:
         """The first bytes, which `read` will still give."""
@@ -50,6 +50,7 @@ class _Pipe:
         """Waits only for the first byte."""
         data = self._unread or os.read(self._descriptor, size)
         self._unread = data[size:]
+        self.n_bytes_read += min(len(data), size)
         return data[:size]
 
 
@@ -101,7 +102,7 @@ class PipeReader:
         except AudioError as error:
             raise AudioError(_NOT_A_STREAM) from error
 
-        timeline = Timeline(self.notices)
+        timeline = Timeline(self.notices, lambda: self._pipe.n_bytes_read)
         with container:
             track = ffmpeg_track(container, Part(pieces=(), end=0), None)
             yield from timeline.append(replace(track, events=_until_stop(track.events)), full_scale=1.0)
@@ -110,7 +111,7 @@ class PipeReader:
 
 
 def _until_stop(events: Iterator[Event]) -> Iterator[Event]:
-    """A file can count the bytes that are left. A stream has no end, so to stop reading it is to fail."""
+    """Raises at damage that FFmpeg cannot get past. In a file that is a warning, but a stream would go on unread."""
     for event in events:
         if isinstance(event, Stop):
             raise AudioError("it is damaged, or its format needs seeking, as MP4 does. Pipe in WAV, Ogg, MP3 or FLAC")

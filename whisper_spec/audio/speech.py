@@ -3,7 +3,7 @@
 import importlib.metadata
 import os
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from whisper_spec.audio.background import has_background, without_sustained_sound
 from whisper_spec.audio.features import Samples
+from whisper_spec.audio.whispering import is_voiced, with_pitch
 
 Flags = NDArray[np.bool_]
 
@@ -20,10 +21,14 @@ _GAIN_REACH = 12  # frames either side whose peak sets a frame's gain
 _TARGET_PEAK = 0.3
 _MAX_GAIN = 1000.0
 _HOLD_SHARE = 0.7  # of the threshold: speech that has begun goes on above this
-_HOLD_SHARE_IN_BACKGROUND = 0.3  # Silero is seldom sure of a covered voice, and seldom this unsure of music
+_CERTAIN = 0.9
+_COLD_FRAMES = 2  # ignored for certainty at a stream's start, where Silero is sure even of a drum beat
+_HIDDEN_HOLD_SHARE = 0.3  # Silero is seldom sure of a covered voice, and seldom this unsure of music
 _RECALLED_FRAMES = 24  # as far back as a frame's gain and background reach
 _CLEANING_LAG = 3  # frames. The newest cannot be cleaned until more follow: where a step ends, the music leaks through.
-_MIN_SURE_FRAMES = 10  # of a covered voice; a drum can pass for a shorter one
+_MIN_COVERED_FRAMES = 10  # a drum can pass for a shorter covered voice
+_MIN_WHISPERED_FRAMES = 16  # knocking can pass for a shorter whisper
+_VOICELESS_FRAMES = 32  # only after this long with no pitch is a sound tried as a whisper
 _MAX_DOUBTFUL_FRAMES = 94  # 3 s, for which a live cut may wait to learn whether a sound is a voice
 
 
@@ -33,16 +38,21 @@ def runs(flags: Flags) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-@cache
-def _silero_session() -> Any:
-    """Found by its path: importing silero_vad would set torch to one thread."""
+def onnx_session(path: object) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime is imported
     import onnxruntime
 
-    path = importlib.metadata.distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # the same bits on any machine size
+    options.log_severity_level = 4  # what fails is raised, and need not be printed too
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+@cache
+def _silero_session() -> Any:
+    """Found by its path: importing silero_vad would set torch to one thread."""
+    package = importlib.metadata.distribution("silero-vad")
+    return onnx_session(package.locate_file("silero_vad/data/silero_vad_16k_sequence.onnx"))
 
 
 class _Silero:
@@ -69,9 +79,54 @@ class _Silero:
         return probabilities
 
 
+class _HiddenSpeech:
+    """Speech that Silero is seldom sure of: the runs of possible speech that hold enough sure frames."""
+
+    def __init__(self, threshold: float, min_sure_frames: int) -> None:
+        self.threshold = threshold
+        self._min_sure_frames = min_sure_frames
+        self._sure_frames = 0  # in the run that the last frames ended in
+        self._doubtful_frames = 0  # the length of that run, while too little of it is sure
+        self.n_late_frames = 0  # see `SpeechDetector.n_late_frames`
+
+    @property
+    def is_undecided(self) -> bool:
+        return 0 < self._doubtful_frames <= _MAX_DOUBTFUL_FRAMES
+
+    def __call__(self, probabilities: Samples) -> Flags:
+        speech = np.zeros(len(probabilities), np.bool_)
+        sure_before, doubtful_before = self._sure_frames, self._doubtful_frames
+        self._sure_frames = self._doubtful_frames = self.n_late_frames = 0
+        for start, end in runs(probabilities >= self.threshold * _HIDDEN_HOLD_SHARE):
+            sure_frames = int((probabilities[start:end] >= self.threshold).sum())
+            earlier_frames = 0
+            if start == 0:
+                sure_frames += sure_before
+                earlier_frames = doubtful_before
+            is_speech = sure_frames >= self._min_sure_frames
+            if is_speech:
+                speech[start:end] = True
+                self.n_late_frames += earlier_frames
+            if end == len(probabilities):
+                self._sure_frames = sure_frames
+                self._doubtful_frames = 0 if is_speech else earlier_frames + end - start
+        return speech
+
+    def pass_over(self, speech: Flags) -> None:
+        """For frames in which no voice can be hidden."""
+        self.n_late_frames = self._doubtful_frames if speech[0] else 0
+        self._sure_frames = self._min_sure_frames if speech[-1] else 0
+        self._doubtful_frames = 0
+
+
+class Detection(NamedTuple):
+    speech: Flags
+    certain: Flags  # Silero is surer of these frames than it mostly is of a knock or a note
+
+
 class SpeechDetector:
-    """For one channel of one stream. Silero misses a voice under music, so wherever it hears nothing in
-    sound that never falls quiet, it listens again with the sustained sound taken out."""
+    """For one channel of one stream. Silero misses a voice under music, and much of a whisper, so it listens again:
+    with the sustained sound taken out where that never falls quiet, and with a pitch put in where there is none."""
 
     def __init__(self, threshold: float, in_steps: bool = False) -> None:
         """`in_steps`: it gets a few frames at a time, and so judges them beside those that came before."""
@@ -81,19 +136,28 @@ class SpeechDetector:
         self._cleaning_lag = _CLEANING_LAG if in_steps else 0
         self._plain = _Silero()
         self._cleaned: _Silero | None = None
+        self._pitched = _Silero()
+        self._covered = _HiddenSpeech(threshold, _MIN_COVERED_FRAMES)
+        self._whispered = _HiddenSpeech(threshold, _MIN_WHISPERED_FRAMES)
+        self._recent_voicing = np.zeros(_VOICELESS_FRAMES, np.bool_)
         self._is_new = True
         self._speaking = False
-        self._sure_frames = 0  # in the run of covered speech that the last frames ended in
-        self._doubtful_frames = 0  # the length of that run, while too little of it is sure
-        self.n_late_frames = 0  # just before the last call's frames, and shown by them to be speech after all
+
+    def set_threshold(self, threshold: float) -> None:
+        self._threshold = self._covered.threshold = self._whispered.threshold = threshold
 
     @property
     def is_undecided(self) -> bool:
         """Whether the last frames may yet turn out to be speech."""
-        return 0 < self._doubtful_frames <= _MAX_DOUBTFUL_FRAMES
+        return self._covered.is_undecided or self._whispered.is_undecided
 
-    def __call__(self, frames: Samples) -> Flags:
-        """frames: (n, FRAME). Returns (n,)."""
+    @property
+    def n_late_frames(self) -> int:
+        """How many frames before those of the last call have now turned out to be speech."""
+        return max(self._covered.n_late_frames, self._whispered.n_late_frames)
+
+    def __call__(self, frames: Samples) -> Detection:
+        """frames: (n, FRAME). Returns (n,) of each."""
         n_new = len(frames)
         heard = np.concatenate([self._recalled, frames])
         self._recalled = heard[max(len(heard) - self._n_recalled, 0) :]
@@ -101,22 +165,15 @@ class SpeechDetector:
         background = has_background(heard)[-n_new:]
         if self._is_new and background[0] and background.mean() > 0.5:
             self._plain.probabilities(heard, n_new)  # from a cold start it takes a second of music for speech
-        self._is_new = False
         probabilities = self._plain.probabilities(heard, n_new)
-        speech = self._clear_speech(probabilities)
-        in_doubt = background & ~speech
-        if not in_doubt.any():
-            self.n_late_frames = self._doubtful_frames if speech[0] else 0
-            self._sure_frames = _MIN_SURE_FRAMES if speech[-1] else 0
-            self._doubtful_frames = 0
-            return speech
-        cleaned_frames = without_sustained_sound(heard[-n_new - _GAIN_REACH - self._cleaning_lag :])
-        cleaned_frames = cleaned_frames[: max(len(cleaned_frames) - self._cleaning_lag, n_new)]
-        if self._cleaned is None:
-            self._cleaned = _Silero()
-            self._cleaned.probabilities(cleaned_frames, n_new)
-        cleaned = self._cleaned.probabilities(cleaned_frames, n_new)
-        return speech | (in_doubt & self._covered_speech(np.maximum(probabilities, cleaned)))
+        clear = self._clear_speech(probabilities)
+        certain = clear & (probabilities >= _CERTAIN)
+        if self._is_new:
+            certain[:_COLD_FRAMES] = False
+        covered = self._covered_speech(heard, probabilities, clear, background)
+        whispered = self._whispered_speech(heard, probabilities)
+        self._is_new = False
+        return Detection(clear | covered | whispered, certain)
 
     def _clear_speech(self, probabilities: Samples) -> Flags:
         speech = np.empty(len(probabilities), np.bool_)
@@ -125,22 +182,31 @@ class SpeechDetector:
             speech[index] = self._speaking = probability >= needed
         return speech
 
-    def _covered_speech(self, probabilities: Samples) -> Flags:
-        """The runs of possible speech that hold enough that is sure."""
-        speech = np.zeros(len(probabilities), np.bool_)
-        sure_before, doubtful_before = self._sure_frames, self._doubtful_frames
-        self._sure_frames = self._doubtful_frames = self.n_late_frames = 0
-        for start, end in runs(probabilities >= self._threshold * _HOLD_SHARE_IN_BACKGROUND):
-            sure_frames = int((probabilities[start:end] >= self._threshold).sum())
-            earlier_frames = 0
-            if start == 0:
-                sure_frames += sure_before
-                earlier_frames = doubtful_before
-            is_speech = sure_frames >= _MIN_SURE_FRAMES
-            if is_speech:
-                speech[start:end] = True
-                self.n_late_frames += earlier_frames
-            if end == len(probabilities):
-                self._sure_frames = sure_frames
-                self._doubtful_frames = 0 if is_speech else earlier_frames + end - start
-        return speech
+    def _covered_speech(self, heard: Samples, probabilities: Samples, clear: Flags, background: Flags) -> Flags:
+        n_new = len(probabilities)
+        in_doubt = background & ~clear
+        if not in_doubt.any():
+            self._covered.pass_over(clear)
+            return in_doubt
+        cleaned_frames = without_sustained_sound(heard[-n_new - _GAIN_REACH - self._cleaning_lag :])
+        cleaned_frames = cleaned_frames[: max(len(cleaned_frames) - self._cleaning_lag, n_new)]
+        if self._cleaned is None:
+            self._cleaned = _Silero()
+            self._cleaned.probabilities(cleaned_frames, n_new)
+        cleaned = self._cleaned.probabilities(cleaned_frames, n_new)
+        return in_doubt & self._covered(np.maximum(probabilities, cleaned))
+
+    def _whispered_speech(self, heard: Samples, probabilities: Samples) -> Flags:
+        n_new = len(probabilities)
+        voicing = np.concatenate([self._recent_voicing, is_voiced(heard[-n_new:])])
+        self._recent_voicing = voicing[-_VOICELESS_FRAMES:]
+        voiced_twice = voicing[1:] & voicing[:-1]  # one frame alone may be chance
+        voiceless: Any = ~sliding_window_view(voiced_twice, _VOICELESS_FRAMES).any(axis=1)
+        either = np.zeros(n_new, np.float32)
+        for start, end in runs(voiceless):
+            may_go_on = end == n_new or (start == 0 and not self._is_new)
+            if end - start < _MIN_WHISPERED_FRAMES and not may_go_on:
+                continue
+            pitched = self._pitched.probabilities(with_pitch(heard[: len(heard) - n_new + end]), end - start)
+            either[start:end] = np.maximum(probabilities[start:end], pitched)
+        return self._whispered(either)

@@ -1,9 +1,11 @@
 """A whole recording as windows: its clips, its channels, and how far it has been read."""
 
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 
+from whisper_spec.audio.bleed import without_bleed
 from whisper_spec.audio.channels import BLOCK, downmix, even_blocks
 from whisper_spec.audio.cutter import Cutter, Cutting
 from whisper_spec.audio.excerpt import Excerpt
@@ -27,9 +29,24 @@ def cutting_for(options: DecodeOptions) -> Cutting:
     )
 
 
+class Tap(Protocol):
+    """Also hears each clip of the downmix, pauses included."""
+
+    def feed(self, samples: Samples, first_sample: int) -> None: ...
+
+    def finish(self) -> None: ...
+
+
 class ExcerptStream:
-    def __init__(self, reader: Reader, options: DecodeOptions, is_wanted: Callable[[], bool] = lambda: True) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        options: DecodeOptions,
+        is_wanted: Callable[[], bool] = lambda: True,
+        tap: Tap | None = None,
+    ) -> None:
         """`is_wanted` lets another thread end a search through hours of silence."""
+        self._tap = tap
         self._is_wanted = is_wanted
         self._reader = reader
         self._options = options
@@ -67,10 +84,12 @@ class ExcerptStream:
 
     def _blocks(self) -> Iterator[Samples]:
         if self._options.split_channels:
-            return even_blocks(self._reader.blocks(), BLOCK)
+            return without_bleed(even_blocks(self._reader.blocks(), BLOCK))
         return (mixed[None] for mixed in downmix(self._reader.blocks()))
 
     def _feed(self, channels: Samples, first_sample: int) -> Iterator[Excerpt]:
+        if self._tap:
+            self._tap.feed(channels[0], first_sample)
         split = self._options.split_channels
         for channel in range(len(self._cutters), len(channels)):
             self._cutters.append(Cutter(first_sample, channel if split else None, self._cutting))
@@ -80,4 +99,6 @@ class ExcerptStream:
     def _finish_clip(self) -> Iterator[Excerpt]:
         for cutter in self._cutters:
             yield from cutter.finish()
+        if self._tap:
+            self._tap.finish()
         self._cutters = []

@@ -1,16 +1,17 @@
 """Laying decoded frames on the player's clock, with a notice wherever sound is lost."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import av
 import numpy as np
 
-from whisper_spec.audio.clock import clock
 from whisper_spec.audio.features import Samples
 from whisper_spec.audio.frames import Damage, Stop, Track
 from whisper_spec.audio.levels import MAX_OVERSHOOT
+from whisper_spec.audio.limits import check_length, check_rate
 from whisper_spec.audio.resampler import Resampler, silence
+from whisper_spec.times import moment
 
 _MIN_GAP_SECONDS = 0.06  # containers round their timestamps; less than this is not a gap
 _MAX_GAP_SECONDS = 3600.0  # more is a broken or restarted clock
@@ -32,7 +33,7 @@ class _RecurringNotice:
         if is_same_stretch:
             return
         self._count += 1
-        notice = self._text.format(clock(seconds))
+        notice = self._text.format(moment(seconds))
         if self._count < _MAX_NOTICES:
             self._notices.append(notice)
         elif self._count == _MAX_NOTICES:
@@ -40,8 +41,12 @@ class _RecurringNotice:
 
 
 class Timeline:
-    def __init__(self, notices: list[str]) -> None:
+    def __init__(self, notices: list[str], n_bytes: Callable[[], int], fills_gaps: bool = True) -> None:
+        """`n_bytes`: the size of the input, so far. Without `fills_gaps`, it only serves to find the length."""
         self.seconds = 0.0  # laid so far
+        self.gap_seconds = 0.0  # of those
+        self._n_bytes = n_bytes
+        self._fills_gaps = fills_gaps
         self.is_damaged = False
         self._notices = notices
         self._skipped = _RecurringNotice(notices, "Skipped damaged or truncated audio at {}.")
@@ -77,23 +82,30 @@ class Timeline:
                 continue
 
             frame, shown_at = event
+            check_rate(frame.sample_rate)
             gap = lost_seconds if shown_at is None else origin + shown_at - self.seconds
             if (lost_seconds or gap > _MIN_GAP_SECONDS) and 0 < gap < _MAX_GAP_SECONDS:
                 is_late_start = self.seconds == start_seconds
                 if track.gaps_are_damage and not lost_seconds and not is_late_start:
                     self._report_damage(Damage())  # the parser passed over it without an error
                 yield from resampler.flush()
-                yield from silence(gap, len(frame.layout.channels))
-                self.seconds += gap
+                self._advance(gap)
+                self.gap_seconds += gap
+                if self._fills_gaps:
+                    yield from silence(gap, len(frame.layout.channels))
             elif abs(gap) > 1:  # the clock restarted, as in streams joined end to end
                 origin -= gap
             lost_seconds = 0.0
 
             if track.stores_floats:
                 frame = self._in_range(frame, full_scale)
-            self.seconds += frame.samples / frame.sample_rate
+            self._advance(frame.samples / frame.sample_rate)
             yield from resampler.feed(frame)
         yield from resampler.flush()
+
+    def _advance(self, seconds: float) -> None:
+        self.seconds += seconds
+        check_length(self.seconds, self._n_bytes())
 
     def _in_range(self, frame: av.AudioFrame, full_scale: float) -> av.AudioFrame:
         """This comes before resampling, which would spread one bad value over its neighbours."""
@@ -120,6 +132,6 @@ class Timeline:
 
     def _report_stop(self, stop: Stop) -> None:
         self._notices.append(
-            f"Reading stopped at damage at {clock(self.seconds)}. "
+            f"Reading stopped at damage at {moment(self.seconds)}. "
             f"The {stop.n_bytes_left:,} bytes after it are not transcribed."
         )

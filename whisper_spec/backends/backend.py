@@ -1,12 +1,22 @@
-"""What every back end is."""
+"""What a back end is, and which one runs a checkpoint."""
 
+import pkgutil
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from whisper_spec.backends import BACKENDS
 from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.interface import BatchShape, Network, TokenRules
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.errors import (
+    KernelsUnavailableError,
+    OptionError,
+    UnsupportedError,
+    WhisperSpecError,
+    WhisperSpecWarning,
+)
 from whisper_spec.options import DecodeOptions
 
 
@@ -14,7 +24,7 @@ class Backend(ABC):
     """The constructor raises an UnsupportedError for a precision or a device that it cannot use."""
 
     max_batch_size: int | None = None
-    has_padding_table = False  # see `BatchShape`
+    can_skip_padding = False  # whether it takes a `BatchShape.padding` other than "full"
 
     def __init__(self, precision: str, device: Device, threads: int) -> None:
         self.precision = precision
@@ -36,4 +46,34 @@ class Backend(ABC):
         target's vocabulary. With `encoder_of`, the checkpoint's own encoder, if any, is not loaded."""
 
     def new_runner(self, network: Network, rules: TokenRules, shape: BatchShape) -> Runner:
-        return Runner(network.new_decoder(shape), rules)
+        return Runner(network.new_decoder(shape), rules, suppression=shape.suppression)
+
+
+def check_backend_name(name: str) -> None:
+    if name != "auto" and name not in BACKENDS:
+        raise OptionError(f"backend must be one of auto, {', '.join(BACKENDS)}, not {name!r}.")
+
+
+def choose_backend(
+    name: str, checkpoint: Checkpoint, precision: str, device: Device, threads: int
+) -> tuple[str, Backend]:
+    """The one named, or for `auto` the first that takes the checkpoint, the precision and the device."""
+    refusals: list[WhisperSpecError] = []
+    for candidate in BACKENDS if name == "auto" else [name]:
+        try:
+            backend: Backend = pkgutil.resolve_name(BACKENDS[candidate])(precision, device, threads)
+            backend.check(checkpoint)
+        except UnsupportedError as error:
+            refusals.append(error)
+            continue
+        for refusal in refusals:
+            if isinstance(refusal, KernelsUnavailableError):
+                message = f"{refusal.cause}. Running in {backend.precision}, which is slower."
+                warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        return candidate, backend
+    raise _most_telling(refusals, precision)
+
+
+def _most_telling(refusals: list[WhisperSpecError], precision: str) -> WhisperSpecError:
+    """The refusal to show: for int8 that of the kernels, and otherwise that of the most general back end."""
+    return refusals[0] if precision == "int8" else refusals[-1]

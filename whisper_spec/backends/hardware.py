@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import platform
 import re
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -12,7 +13,7 @@ import psutil
 
 from whisper_spec.errors import OptionError
 
-# Before it, attention on MPS misreads strided inputs, and a mask that the heads share. Ours has both.
+# In earlier versions of torch, attention on MPS misreads strided inputs and masks that heads share. We use both.
 _MPS_TORCH = (2, 13)
 _GPU_DRIVERS = ("libcuda.so.1", "nvcuda.dll")
 _ROCM_DEVICE = Path("/dev/kfd")
@@ -72,6 +73,8 @@ def graphs_are_on() -> bool:
 def default_threads() -> int:
     """torch's count, which is the physical cores, within this process's affinity and container quota."""
     limits = [_torch_threads()]
+    if not os.environ.get("OMP_NUM_THREADS") and (n_cores := _performance_cores()):
+        limits.append(n_cores)
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroups 2 and 1
@@ -82,8 +85,17 @@ def default_threads() -> int:
     return min(limits)
 
 
+def _performance_cores() -> int:
+    """Their number on Apple silicon, where using the efficiency cores too would slow every kernel. Elsewhere 0."""
+    if platform.system() != "Darwin":
+        return 0
+    count, size = ctypes.c_int(0), ctypes.c_size_t(ctypes.sizeof(ctypes.c_int))
+    ctypes.CDLL(None).sysctlbyname(b"hw.perflevel0.physicalcpu", ctypes.byref(count), ctypes.byref(size), None, None)
+    return count.value  # still 0 if the system has no such entry
+
+
 def _torch_threads() -> int:
-    """As it is, or as it would start."""
+    """torch's thread count, or the count that it would start with if it is not imported."""
     if "torch" in sys.modules:
         from whisper_spec.backends.torch_settings import THREAD_COUNT
 

@@ -18,11 +18,11 @@ class BatchShape:
     max_prompt: int
     max_proposal: int
     attention_window: int | None = None  # self-attention sees the prompt and this many of the latest tokens
-    padding_table: bool = False  # a window's frames are only those with sound, and a table stands for the rest
+    padding: str = "full"  # with "table" or "sampled", only the window's sound is encoded frame by frame
     suppression: Suppression = Suppression()  # noqa: RUF009 (it is frozen)
     n_beams: int = 1  # sequences that a row may hold
-    frame_stride: int = 1  # with the table, the encoder pools this many frames into one; only a draft may
-    rough_logits: bool = False  # all but the best may be estimates; likewise
+    frame_stride: int = 1  # for drafts with the table only: the encoder pools this many frames into one
+    rough_logits: bool = False  # for drafts only: logits other than the best few may be estimates
 
 
 class Allowed(NamedTuple):
@@ -45,6 +45,12 @@ class TokenRules(Protocol):
 
 class CachedDecoder(Protocol):
     """A network's decoder with a cache of several rows, each of its own length."""
+
+    keeps_states: bool  # the runner sets it when it will read `states`
+    states: Array  # those behind the logits that `logits` last returned: (positions, width)
+
+    def last_hidden(self, states: Array) -> Array:
+        """Some of `states`, as transformers' last hidden state has them: after the final layer norm."""
 
     def write_cross_attention(self, index: int, encoded: Array) -> None:
         """Empties a row and gives it a new window. encoded: (frames, width)."""
@@ -78,8 +84,14 @@ class CachedDecoder(Protocol):
 class Network(Protocol):
     """A loaded checkpoint."""
 
-    def encode(self, features: Sequence[Array], padding_table: bool = False, frame_stride: int = 1) -> Sequence[Array]:
+    def encode(self, features: Sequence[Array], padding: str = "full", frame_stride: int = 1) -> Sequence[Array]:
         """Features as the model's family makes them, time first. Returns (frames, width) for each.
-        With `padding_table` they may stop short of a whole window. See `BatchShape`."""
+        Unless `padding` is "full", they may stop short of a whole window. See `BatchShape`."""
+
+    def by_frame(self, states: Array, padding: str) -> Array:
+        """One window's states from `encode`, in order of time."""
+
+    def array(self, data: np.ndarray) -> Array:
+        """In the back end's type, on its device."""
 
     def new_decoder(self, shape: BatchShape) -> CachedDecoder: ...

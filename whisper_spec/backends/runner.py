@@ -1,23 +1,37 @@
 """A decoder and its token rules, as the speculative loop sees them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, islice
 
 import numpy as np
 
 from whisper_spec.backends.interface import Allowed, Array, CachedDecoder, TokenRules
+from whisper_spec.backends.repeats import penalise_repeats
+from whisper_spec.options import Suppression
 from whisper_spec.speculation.row import Choice, Row
 
 _TOKENS_A_PEAK = 128
+
+# Takes prefixes, with their prompts, and the logits after each: (prefixes, vocab). Returns the changed logits.
+LogitsProcessor = Callable[[list[list[int]], Array], Array]
 
 
 class Runner:
     """Serves as the loop's target, or as the model behind a draft."""
 
-    def __init__(self, decoder: CachedDecoder, rules: TokenRules) -> None:
+    def __init__(
+        self,
+        decoder: CachedDecoder,
+        rules: TokenRules,
+        process: LogitsProcessor | None = None,
+        suppression: Suppression | None = None,
+    ) -> None:
+        """`process` runs before the rules. Beam search does not use it."""
         self.decoder = decoder
+        self._process = process
         self._rules = rules
+        self._suppression = suppression or Suppression()
         self._biases = decoder.array(rules.biases)
 
     def write_cross_attention(self, index: int, encoded: Array) -> None:
@@ -37,17 +51,18 @@ class Runner:
         """See `speculation.loop.Target`."""
         sequences = _sequences(rows, proposals)
         counts = [len(proposal) + 1 for proposal in proposals]
-        if not any(row.awaits_probe for row in rows):
-            return self._choose(rows, sequences, counts, self.decoder.logits(sequences, counts))
-
         widths = [len(sequences[row.index]) if row.awaits_probe else n for row, n in zip(rows, counts, strict=True)]
+        self.decoder.keeps_states = any(row.keeps_states for row in rows)
         logits = self.decoder.logits(sequences, widths)
+
         chosen_at: list[int] = []
         for row, count, width, end in zip(rows, counts, widths, accumulate(widths), strict=True):
             chosen_at += range(end - count, end)
             if row.awaits_probe:
                 row.probed_probability = float(self._probabilities(logits[[end - width]])[row.probed_token])
-        return self._choose(rows, sequences, counts, logits[chosen_at])
+            if row.keeps_states:
+                self._offer_states(row, self.decoder.states[end - count : end])
+        return self._choose(rows, sequences, counts, logits if widths == counts else logits[chosen_at])
 
     def extend(self, rows: Sequence[Row], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
         """See `speculation.proposers.DraftModel`."""
@@ -59,6 +74,7 @@ class Runner:
         rows = [row for own in beams for row in own]
         self._probe_apart(rows)
         logits = self.decoder.tree_logits({own[0].index: [row.tokens for row in own] for own in beams})
+        logits = self._penalised(logits, [row.generated for row in rows])
         allowed = [self._rules.allowed(row, row.generated) for row in rows]
         ranges = self.decoder.array(np.array(allowed, np.int64))
         tokens, logprobs = self.decoder.pick(logits, self._biases, ranges, None)
@@ -70,6 +86,11 @@ class Runner:
 
     def rollback(self, rows: Sequence[Row]) -> None:
         self.decoder.shorten({row.index: len(row.tokens) - 1 for row in rows})
+
+    def _offer_states(self, row: Row, states: Array) -> None:
+        """states: (choices, width), those that chose the row's next token and each after it."""
+        first_place = len(row.tokens)
+        row.state_choosing = lambda place: self.decoder.last_hidden(states[place - first_place][None])[0]
 
     def _probe_apart(self, rows: Sequence[Row]) -> None:
         """For a first pass that cannot take the probe along."""
@@ -83,6 +104,15 @@ class Runner:
         with np.errstate(invalid="ignore"):  # an overflow is reported when the window is decoded
             return softmax(self.decoder.numpy(logits)[0])
 
+    def _penalised(self, logits: Array, prefixes: list[list[int]]) -> Array:
+        """logits: (prefixes, vocab). The prefixes are without their prompts."""
+        if not self._suppression.penalises_repeats:
+            return logits
+        scores = self.decoder.numpy(logits).copy()
+        for own, generated in zip(scores, prefixes, strict=True):
+            penalise_repeats(own, generated, self._suppression)
+        return self.decoder.array(scores)
+
     def _choose(
         self, rows: Sequence[Row], sequences: dict[int, list[int]], counts: list[int], logits: Array
     ) -> list[list[Choice]]:
@@ -93,6 +123,9 @@ class Runner:
             for end in range(len(sequence) - count + 1, len(sequence) + 1):
                 prefixes.append((row, sequence[row.prompt_length : end]))
         allowed = np.array([self._rules.allowed(row, generated) for row, generated in prefixes], np.int64)
+        if self._process:
+            logits = self._process([row.tokens[: row.prompt_length] + own for row, own in prefixes], logits)
+        logits = self._penalised(logits, [generated for _, generated in prefixes])
 
         noise = None
         if any(row.temperature for row in rows):

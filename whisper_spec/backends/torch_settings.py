@@ -78,7 +78,7 @@ class ThreadCount:
 
 
 THREAD_COUNT = ThreadCount()
-# Not cuDNN's, which compiles anew for each length of the cache.
+# cuDNN's attention is left out, because it compiles again for each length of the cache.
 _ATTENTION_KERNELS = AttentionKernels([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 _CAPTURING = threading.RLock()  # no thread may wait for the device while another captures a graph
 

@@ -51,7 +51,7 @@ class FullLayer(Slots, CacheLayerMixin):
         return mask.masked_fill(hidden, torch.finfo(dtype).min)
 
     def clear_row(self, row: int) -> None:
-        """A mask hides any stale number but a NaN."""
+        """Zeroes it: the mask hides stale numbers, but a stale NaN would spread."""
         if self.is_initialized:
             self.keys[row] = 0
             self.values[row] = 0
@@ -110,7 +110,7 @@ class RingLayer(FullLayer):
         keys = torch.cat([self.keys.gather(2, past), key_states], dim=2)
         values = torch.cat([self.values.gather(2, past), value_states], dim=2)
 
-        kept = slice(-self.layout.ring_size, None)  # a longer write would lap itself
+        kept = slice(-self.layout.ring_size, None)  # more would overwrite their own start
         slots = placement.slots.reshape(n_rows, -1)
         self._write(slots[:, kept], key_states[:, :, kept], value_states[:, :, kept])
         return keys, values
@@ -146,7 +146,7 @@ class CrossLayer(CacheLayerMixin):
         return key_states, value_states
 
     def write_row(self, row: int, n_rows: int, keys: Tensor, values: Tensor) -> None:
-        """keys, values: (heads, frames, head_dim). Rows share one number of frames: another empties the rest."""
+        """keys, values: (heads, frames, head_dim). A new number of frames empties the other rows."""
         if self.get_seq_length() != keys.shape[1]:
             self.lazy_initialization(keys.new_zeros(n_rows, *keys.shape), values.new_zeros(n_rows, *values.shape))
         assert self.keys is not None and self.values is not None

@@ -1,4 +1,4 @@
-"""The cache itself: lengths, layouts and buffers. transformers is slow to import, so its interface is apart."""
+"""The cache itself: lengths, layouts and buffers. It avoids transformers, which is slow to import."""
 
 import math
 import mmap
@@ -56,8 +56,8 @@ class Slots:
         self.timeline = timeline
         self.layout = layout
 
-    def allocate(self, heads: int, head_dim: int, like: Any) -> None:
-        shape = (len(self.timeline.lengths), heads, self.layout.n_slots, head_dim)
+    def allocate(self, heads: int, head_dim: int, like: Any, n_rows: int | None = None) -> None:
+        shape = (n_rows or len(self.timeline.lengths), heads, self.layout.n_slots, head_dim)
         self.keys = zeroed_buffer(shape, like.dtype, like.device)
         self.values = zeroed_buffer(shape, like.dtype, like.device)
 

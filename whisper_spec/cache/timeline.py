@@ -58,7 +58,9 @@ class Timeline:
         is_one_a_row = len(lengths) == len(self.lengths)
         none_is_longer = all(0 <= new <= old for new, old in zip(lengths, self.lengths, strict=False))
         if not (is_one_a_row and none_is_longer):
-            raise OptionError(f"Cannot roll lengths {self.lengths} back to {lengths}. Give one a row, none longer.")
+            raise OptionError(
+                f"Cannot roll lengths {self.lengths} back to {lengths}. Give each row a length no longer than its own."
+            )
         shortened = [row for row, old in enumerate(self.lengths) if lengths[row] < old]
         changes = list(product(self._rings, shortened))
         for ring, row in changes:  # check all first, so that a refusal changes nothing

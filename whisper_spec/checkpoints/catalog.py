@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from whisper_spec.checkpoints.trainer import chosen_checkpoint
 from whisper_spec.errors import ModelError
 
 _OPENAI = "tiny tiny.en base base.en small small.en medium medium.en large-v2 large-v3 large-v3-turbo"
@@ -19,14 +20,42 @@ _SHORT_NAMES = {hub_id: name for name, hub_id in HUB_IDS.items()}
 _ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"} | _SHORT_NAMES
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _REVISION = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*")  # as in v1.0 or refs/pr/3
+OPENAI_SUFFIXES = (".pt", ".pth")
+_UNREADABLE_FORMS = {"whisper.cpp's ggml": ("ggml*.bin", "*.gguf"), "ONNX": ("*.onnx",)}
+UNREADABLE_ADVICE = "Give the checkpoint that it was made from: a name such as small, a hub id or a folder."
+
+
+def _conversions() -> dict[str, str]:
+    """Stock models by their CTranslate2 hub ids, faster-whisper's own choice first. Owners are listed, because
+    another's may be fine-tuned."""
+    names = {
+        "mobiuslabsgmbh/faster-whisper-large-v3-turbo": "large-v3-turbo",
+        "dropbox-dash/faster-whisper-large-v3-turbo": "large-v3-turbo",
+        "deepdml/faster-whisper-large-v3-turbo-ct2": "large-v3-turbo",
+        "distil-whisper/distil-large-v3.5-ct2": "distil-large-v3.5",
+    }
+    for name in HUB_IDS:
+        size = name.removeprefix("distil-")
+        if size == name:
+            names[f"Systran/faster-whisper-{size}"] = name
+            names[f"guillaumekln/faster-whisper-{size}"] = name
+        else:
+            names[f"Systran/faster-distil-whisper-{size}"] = name
+            names[f"distil-whisper/{name}-ct2"] = name
+    return names
+
+
+CONVERSIONS = _conversions()
 
 
 @dataclass(frozen=True)
 class ModelName:
     label: str  # the short name where there is one, else as given; with any @revision
     hub_id: str | None = None
-    folder: Path | None = None
+    folder: Path | None = None  # or openai-whisper's one file
     revision: str | None = None  # a branch, a tag or a commit, as asked for
+    conversion: str | None = None  # the hub id of CTranslate2's copy, if the stock model was asked for by that
+    notice: str | None = None  # of what was chosen for the user
 
     @property
     def hub_reference(self) -> str:
@@ -37,7 +66,7 @@ class ModelName:
 
     @property
     def stock_name(self) -> str | None:
-        """The short name, for a model that is fetched by one."""
+        """The short name, such as `small`, if this is a stock model from the hub."""
         return _SHORT_NAMES.get(self.hub_id) if self.hub_id else None
 
     @property
@@ -103,9 +132,8 @@ _DISTILLED_FROM = {
 
 def drafts_for(target: Architecture, origin: str | None, english_transcription: bool) -> list[str]:
     """Best first. `origin` is the stock model that the target is or was tuned from, where that is known."""
-    is_narrow = target.width <= TARGETS["base"].width
-    is_shallow = target.decoder_layers <= TARGETS["large-v3-turbo"].decoder_layers
-    if is_narrow or is_shallow:  # too cheap for a draft to repay its own encoder
+    turbo = TARGETS["large-v3-turbo"]  # the smallest decoder on which a draft has repaid its own encoder
+    if target.width * target.decoder_layers < turbo.width * turbo.decoder_layers:
         return []
     small_draft = "tiny" if target.multilingual else "tiny.en"
     if not english_transcription:
@@ -118,11 +146,11 @@ def drafts_for(target: Architecture, origin: str | None, english_transcription: 
 
 
 def parse_model_name(given: str | os.PathLike[str]) -> ModelName:
-    """A folder, or a short name or a hub id, which may end in `@revision`."""
+    """A folder, a `.pt` file, or a short name or a hub id, which may end in `@revision`."""
     text = os.fspath(given)
     path = Path(text).expanduser()
-    if _is_model_folder(text):
-        return ModelName(text, folder=path)
+    if _is_model_folder(text) or (not isinstance(given, str) and path.is_dir() and chosen_checkpoint(path)):
+        return _folder_name(text, path)
 
     may_be_hub_id = isinstance(given, str)  # a Path is meant as a path
     name, at, revision = text.partition("@")
@@ -131,18 +159,45 @@ def parse_model_name(given: str | os.PathLike[str]) -> ModelName:
     short = _short_name(name)
     if short in HUB_IDS and not at:
         return ModelName(short, HUB_IDS[short])
+    if path.is_file() and path.suffix.lower() in OPENAI_SUFFIXES:
+        return ModelName(text, folder=path)
     if path.is_file():
-        raise ModelError(f"{text} is a file. Give the folder of a Hugging Face checkpoint, the one with config.json.")
+        refuse_unreadable(text, [path])
+        raise ModelError(f"{text} is a file. Give the folder of the checkpoint, the one with config.json.")
+    for conversion, original in CONVERSIONS.items():
+        if may_be_hub_id and text.lower() in (conversion.lower(), f"{conversion.lower()}@main"):
+            return ModelName(original, HUB_IDS[original], conversion=conversion)
 
     if short in HUB_IDS:
         return _at_revision(short, HUB_IDS[short], revision)
     if may_be_hub_id and _HUB_ID.fullmatch(name):
         return _at_revision(name, name, revision) if at else ModelName(name, name)
+    if path.suffix.lower() in OPENAI_SUFFIXES:
+        raise ModelError(f"There is no file {text}. Check the path, or give a name such as small.")
     if Path(name).expanduser().name != name:
         raise ModelError(f"There is no model folder {text}. Check the path, or give a name such as small.")
     close = difflib.get_close_matches(short, HUB_IDS, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     raise ModelError(f"Unknown model {text!r}.{hint} Give a hub id, a folder, or one of: {', '.join(HUB_IDS)}.")
+
+
+def conversion_of(text: str) -> str | None:
+    """The hub id that faster-whisper means by a short name."""
+    is_short = "/" not in text and not _is_model_folder(text)
+    return next((hub_id for hub_id, name in CONVERSIONS.items() if is_short and name == _short_name(text)), None)
+
+
+def refuse_unreadable(label: str, files: list[Path]) -> None:
+    for form, patterns in _UNREADABLE_FORMS.items():
+        if any(file.match(pattern) for file in files for pattern in patterns):
+            raise ModelError(f"{label} is in {form} format, which cannot be read. {UNREADABLE_ADVICE}")
+
+
+def _folder_name(text: str, path: Path) -> ModelName:
+    if not (chosen := chosen_checkpoint(path)):
+        return ModelName(text, folder=path)
+    checkpoint, which = chosen
+    return ModelName(text, folder=checkpoint, notice=f"Using the {which} checkpoint in {text}, {checkpoint.name}.")
 
 
 def _short_name(text: str) -> str:
@@ -154,7 +209,8 @@ def _is_model_folder(text: str) -> bool:
     path = Path(text).expanduser()
     if not text or not path.is_dir():
         return False
-    return (path / "config.json").is_file() or _short_name(text) not in HUB_IDS
+    holds_one = any((path / name).is_file() for name in ("config.json", "adapter_config.json"))
+    return holds_one or _short_name(text) not in HUB_IDS
 
 
 def _at_revision(label: str, hub_id: str, revision: str) -> ModelName:

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from whisper_spec.checkpoints.catalog import stock_name_in
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.checkpoints.files import read_json
+from whisper_spec.checkpoints.files import DRAFT_NOTE, read_json
 from whisper_spec.errors import ModelError, WhisperSpecWarning
 from whisper_spec.system.atomic import write_text
 
-NOTE_NAME = "whisper_spec_draft.json"
 FORMAT_VERSION = 1
 
 
@@ -27,12 +26,12 @@ class DraftNote:
 
     def write(self, folder: Path) -> None:
         stored = {"format_version": FORMAT_VERSION, **asdict(self)}
-        write_text(folder / NOTE_NAME, json.dumps(stored, indent=2) + "\n")
+        write_text(folder / DRAFT_NOTE, json.dumps(stored, indent=2) + "\n")
 
 
 def read_note(folder: Path) -> DraftNote | None:
     """None for a checkpoint that `distill` did not make."""
-    path = folder / NOTE_NAME
+    path = folder / DRAFT_NOTE
     if not path.is_file():
         return None
     stored = read_json(path)
@@ -47,7 +46,7 @@ def read_note(folder: Path) -> DraftNote | None:
 
 def target_name(target: Checkpoint) -> str:
     """A hub id or a folder's own name: both stay the same when the draft is moved to another machine."""
-    return target.name.hub_id or target.folder.resolve().name
+    return target.name.hub_id or target.source.resolve().name
 
 
 def check_note(draft: Checkpoint, target: Checkpoint) -> None:

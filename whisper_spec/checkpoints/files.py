@@ -1,24 +1,46 @@
 """Finding a checkpoint's files, on disk if they are there and on the hub if not."""
 
 import json
-import os
 import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from whisper_spec.checkpoints.catalog import ModelName
-from whisper_spec.errors import ModelError, first_line
+from whisper_spec.checkpoints import hub
+from whisper_spec.checkpoints.catalog import OPENAI_SUFFIXES, UNREADABLE_ADVICE, ModelName
+from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
 
+DRAFT_NOTE = "whisper_spec_draft.json"
+_GENERATION_CONFIG = "generation_config.json"
+# Left in a downloaded copy whose repository has no such file, so that the copy is known to be whole.
+_NO_GENERATION_CONFIG = ".no_generation_config"
+_NO_TOKENIZER = ".no_tokenizer"
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+CTRANSLATE2_WEIGHTS = "model.bin"
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+    "merges.txt",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "normalizer.json",
+    "preprocessor_config.json",
+)
+_SMALL_FILES = (
+    _GENERATION_CONFIG,
+    *TOKENIZER_FILES,
+    ADAPTER_CONFIG,
+    "trainer_state.json",
+    DRAFT_NOTE,
+    *(f"{name}.index.json" for name in _WEIGHT_FILES),
+)
 _COMMIT = re.compile(r"[0-9a-f]{40}")
-
-
-def _hub() -> Any:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the hub's client is imported
-    import huggingface_hub
-
-    return huggingface_hub
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -35,11 +57,19 @@ def _weight_choices(folder: Path) -> list[list[str]]:
         choices.append([name])
         if (index := folder / f"{name}.index.json").is_file():
             choices.append(sorted(set(read_json(index).get("weight_map", {}).values())))
-    return choices
+    return choices + [[name] for name in (CTRANSLATE2_WEIGHTS, *ADAPTER_WEIGHTS)]
+
+
+def is_foreign(weights: list[Path]) -> bool:
+    """Whether they must be converted."""
+    names = (CTRANSLATE2_WEIGHTS, *ADAPTER_WEIGHTS)
+    return any(path.name in names or path.suffix.lower() in OPENAI_SUFFIXES for path in weights)
 
 
 def weight_files(folder: Path) -> list[Path]:
     """None unless all are there."""
+    if folder.is_file():
+        return [folder]
     choices = ([folder / name for name in names] for names in _weight_choices(folder))
     return next((paths for paths in choices if all(path.is_file() for path in paths)), [])
 
@@ -50,38 +80,90 @@ def has_tokenizer(folder: Path) -> bool:
     )
 
 
+def _can_run(folder: Path) -> bool:
+    has_config = _has_any(folder, "config.json", ADAPTER_CONFIG)
+    has_tokens = has_tokenizer(folder) or _has_any(folder, _NO_TOKENIZER, CTRANSLATE2_WEIGHTS)
+    return has_config and has_tokens and bool(weight_files(folder))
+
+
+def _has_settings(folder: Path) -> bool:
+    return _has_any(folder, _GENERATION_CONFIG, _NO_GENERATION_CONFIG, CTRANSLATE2_WEIGHTS)
+
+
+def _has_any(folder: Path, *names: str) -> bool:
+    return any((folder / name).is_file() for name in names)
+
+
+def _is_whole(folder: Path) -> bool:
+    """Other libraries share the hub's cache, and fetch only the files that they need."""
+    return _can_run(folder) and _has_settings(folder)
+
+
 class ModelFiles:
     """The small files come first, so that a wrong model is refused before its weights are fetched."""
 
     def __init__(self, name: ModelName, model_dir: Path | None) -> None:
         self.name = name
+        self._model_dir = model_dir
         self._own_folder = model_dir / _folder_name(name) if model_dir and name.hub_id else None
+        self._fetched_commit: str | None = None  # of config.json, if this process has asked the hub for it
 
     def on_disk(self) -> Path | None:
-        """The folder of a complete copy. Opens no connection."""
+        """The best copy that can run with no network. Opens no connection."""
         if self.name.hub_id is None:
             return self.name.folder
-        folder = self._own_folder
-        if folder is None:
-            config = _hub().try_to_load_from_cache(self.name.hub_id, "config.json", revision=self.name.revision)
-            folder = Path(config).parent if isinstance(config, str) else None
-        return folder if folder and weight_files(folder) and has_tokenizer(folder) else None
+        copies = [folder for folder in self._copies() if _can_run(folder)]
+        return max(copies, key=_is_whole, default=None) or self._ctranslate2_copy()
 
     def folder(self) -> Path:
         """Where the configuration and the tokeniser are."""
-        return self.on_disk() or self._download(["*.json", "merges.txt"])
+        if self.name.folder:
+            return self.name.folder
+        copies = self._copies()
+        if copies and _is_whole(copies[0]):
+            return copies[0]
+        usable = self.on_disk()
+        if usable and _has_any(usable, CTRANSLATE2_WEIGHTS):
+            return usable
+        try:
+            folder = self._fetch_small_files()
+            if usable:  # the newer snapshot must be whole before it takes that one's place
+                self.weights(folder)
+        except ModelError:
+            if usable is None:
+                raise
+            self._fetched_commit = None
+            folder = usable
+        if not _has_settings(folder):
+            message = (
+                f"{self.name.label}'s {_GENERATION_CONFIG} is not on disk, and could not be fetched. "
+                "Its language, suppressed tokens and word times may differ. Connect to the network once."
+            )
+            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        return folder
 
     def weights(self, folder: Path) -> list[Path]:
-        if self.name.hub_id:
+        if self._fetched_commit:
             for names in _weight_choices(folder):
-                if not weight_files(folder):
-                    folder = self._download(names)
-        if not (paths := weight_files(folder)):
+                if all(self._fetch(name, self._fetched_commit) for name in names):
+                    break
+        paths = weight_files(folder)
+        if not paths and (folder / ADAPTER_CONFIG).is_file():
+            raise ModelError(f"{self.name.label} is an adapter, but has no {ADAPTER_WEIGHTS[0]}. Save it again.")
+        if not paths:
             raise ModelError(
                 f"{self.name.label} has no model.safetensors or pytorch_model.bin, or lacks one of their shards. "
-                "Give a complete checkpoint in the transformers format."
+                f"If it is a ggml or an ONNX copy, it cannot be read. {UNREADABLE_ADVICE}"
             )
         return paths
+
+    def optional_file(self, folder: Path, filename: str) -> Path | None:
+        """One that transcribing does without, and that a whole copy may therefore lack."""
+        path = folder / filename
+        if not path.is_file() and (commit := self.commit(folder / "config.json")):
+            with suppress(hub.DownloadError):
+                self._fetch(filename, commit)
+        return path if path.is_file() else None
 
     def commit(self, file: Path) -> str | None:
         """The commit that one of the model's files was fetched from, as the hub's client noted it on disk."""
@@ -96,32 +178,67 @@ class ModelFiles:
             return None
         return found[0] if found else None
 
-    def _download(self, patterns: list[str]) -> Path:
-        try:
-            folder = _hub().snapshot_download(
-                self.name.hub_id, revision=self.name.revision, allow_patterns=patterns, local_dir=self._own_folder
-            )
-        except Exception as error:  # the hub's client lets errors of its HTTP library through
-            raise ModelError(self._why_not_fetched(error)) from error
-        return Path(folder)
+    def _ctranslate2_copy(self) -> Path | None:
+        """One that faster-whisper has fetched, into the hub's cache or into its `download_root`."""
+        name = ModelName(self.name.label, self.name.conversion or self.name.hub_id)
+        in_cache = hub.cache_folder(name)
+        repositories = [self._model_dir / in_cache.name, in_cache] if self._model_dir else [in_cache]
+        copies = (folder for repository in repositories for folder in _snapshots(repository, self.name.revision))
+        return next((folder for folder in copies if _has_any(folder, CTRANSLATE2_WEIGHTS) and _can_run(folder)), None)
 
-    def _why_not_fetched(self, error: Exception) -> str:
-        name = self.name
-        status = _http_status(error)
-        if status not in (401, 403, 404):
-            return (
-                f"{name.label} is not cached and cannot be downloaded ({first_line(error.__cause__ or error)}). "
-                "Connect to the network once, or give a folder that holds the model."
-            )
-        if name.revision:
-            return (
-                f"huggingface.co does not offer {name.hub_id} at the revision {name.revision} (HTTP {status}). "
-                "Check the name and the branch, tag or commit, or run `hf auth login` if the model is private."
-            )
-        return (
-            f"huggingface.co does not offer {name.hub_id} (HTTP {status}), and there is no such folder. "
-            "Check the name, or run `hf auth login` if the model is private."
-        )
+    def _copies(self) -> list[Path]:
+        return [self._own_folder] if self._own_folder else _snapshots(hub.cache_folder(self.name), self.name.revision)
+
+    def _fetch_small_files(self) -> Path:
+        config = self._fetch_config()
+        # The rest come from the same commit, even if the branch moves meanwhile.
+        self._fetched_commit = self.commit(config) or self.name.revision or "main"
+        fetched = [filename for filename in _SMALL_FILES if self._fetch(filename, self._fetched_commit)]
+        if not self.name.stock_name:  # every stock model has these files
+            with suppress(OSError):  # in a read-only cache, the next run just asks the hub again
+                if _GENERATION_CONFIG not in fetched:
+                    (config.parent / _NO_GENERATION_CONFIG).touch()
+                if not has_tokenizer(config.parent):
+                    (config.parent / _NO_TOKENIZER).touch()
+        return config.parent
+
+    def _fetch_config(self) -> Path:
+        """An adapter has a configuration of another name."""
+        revision = self.name.revision
+        if self._own_folder and (weights := weight_files(self._own_folder)):
+            revision = self.commit(weights[0]) or revision  # one folder must not mix two commits
+        try:
+            return hub.download(self.name, "config.json", revision, self._own_folder)
+        except hub.DownloadError as error:
+            adapter_config = self._fetch(ADAPTER_CONFIG, self.name.revision) if error.is_absent else None
+            if adapter_config is None:
+                raise
+            return adapter_config
+
+    def _fetch(self, filename: str, revision: str | None) -> Path | None:
+        """None if the repository has no such file."""
+        try:
+            return hub.download(self.name, filename, revision, self._own_folder)
+        except hub.DownloadError as error:
+            if error.is_absent:
+                return None
+            raise
+
+
+def _snapshots(repository: Path, revision: str | None) -> list[Path]:
+    """The snapshot that the revision stands for, and then those that `main` stood for earlier, newest first."""
+    revision = revision or "main"
+    snapshots, refs = repository / "snapshots", repository / "refs"
+    if _COMMIT.fullmatch(revision):
+        return [snapshots / revision]
+    commits = {ref: ref.read_text().strip() for ref in refs.rglob("*") if ref.is_file()}
+    if refs / revision not in commits:
+        return []
+    current = snapshots / commits[refs / revision]
+    if revision != "main":
+        return [current]
+    earlier = [snapshot for snapshot in snapshots.glob("*") if snapshot.name not in commits.values()]
+    return [current, *sorted(earlier, key=lambda snapshot: snapshot.stat().st_mtime, reverse=True)]
 
 
 def _folder_name(name: ModelName) -> str:
@@ -130,9 +247,11 @@ def _folder_name(name: ModelName) -> str:
     return hub_id.replace("/", "--") + at + quote(revision, safe="")
 
 
-def _http_status(error: Exception) -> int | None:
-    for cause in (error, error.__cause__):
-        response = getattr(cause, "response", None)
-        if response is not None:
-            return int(response.status_code)
-    return None
+def single_file(names: Sequence[ModelName], filename: str, model_dir: Path | None) -> Path:
+    """A file that any of these repositories may give: from one that has it on disk, or else fetched from the first."""
+    folders = [model_dir / _folder_name(name) if model_dir else None for name in names]
+    for name, folder in zip(names, folders, strict=True):
+        if folder is None or folder.is_dir():  # looking would make it
+            with suppress(hub.DownloadError), hub.offline():
+                return hub.download(name, filename, None, folder)
+    return hub.download(names[0], filename, None, folders[0])

@@ -88,7 +88,7 @@ def _digest(file: BinaryIO, n_bytes: int) -> bytes:
 
 
 def _write(entry: Path, sources: list[Path], stamp: str, prepared: Prepared) -> None:
-    # The record comes first, or another process could prune the entry for want of one.
+    # The record is written first, because another process would prune an entry that has none.
     record = {"sources": [str(path) for path in sources], "stamp": stamp}
     write_text(entry.with_suffix(".json"), json.dumps(record))
     digest = xxhash.xxh3_128()

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from whisper_spec.alignment.script_file import Script, read_script
+from whisper_spec.alignment.script import Script, read_script
 from whisper_spec.archive.plan import Input
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions, writable_output_file
@@ -16,8 +16,7 @@ from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.system.atomic import check_writable
 from whisper_spec.system.collector import collector_paused
-from whisper_spec.transcript.formats import render
-from whisper_spec.transcript.layout import check_channel_names
+from whisper_spec.transcript.layout import check_speakers_are_known
 from whisper_spec.transcript.transcript import Transcript
 
 
@@ -44,8 +43,8 @@ def align(
     formats = output_formats(output_format, output_dir, output_file, n_inputs=1)
     layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs()})
     model_options, options = split_options(given | {"word_timestamps": True})
-    check_channel_names(layout, options)
     script = read_script(text_file)
+    check_speakers_are_known(layout, formats, model_options, options, script_has_speakers=any(script.speakers))
     if output_dir:
         refuse_collisions([recording], output_dir, formats)
         check_writable(output_dir)
@@ -53,8 +52,7 @@ def align(
         output_file = writable_output_file(output_file, recording)
 
     transcript = _align(recording, script, model_options, options)
-    for suffix in formats:
-        publish(render(transcript, suffix, layout), f"{recording.output_name}.{suffix}", output_dir, output_file)
+    publish(transcript, formats, layout, recording.output_name, output_dir, output_file)
 
 
 def _align(recording: Input, script: Script, model_options: ModelOptions, options: DecodeOptions) -> Transcript:
@@ -63,13 +61,19 @@ def _align(recording: Input, script: Script, model_options: ModelOptions, option
     check_audio(recording.source, track=options.audio_track)
     with collector_paused():
         from whisper_spec.alignment.run import run_alignment
-        from whisper_spec.cli.progress import ProgressBar, summary
+        from whisper_spec.cli.progress import RecordingProgress, summary
         from whisper_spec.pipeline.engine import Engine
 
     engine = Engine.load(model_options, options)
-    with ProgressBar(options) as bar:
-        transcript = run_alignment(
-            engine, recording.source, script.text, options, on_progress=bar.show_recording, speakers=script.speakers
+    with RecordingProgress(options) as bar:
+        transcript, _ = run_alignment(
+            engine,
+            recording.source,
+            script.text,
+            options,
+            on_progress=bar.show_recording,
+            speakers=script.speakers,
+            must_match=True,
         )
     print(summary(name_of(recording.source), transcript, options), file=sys.stderr)
     return transcript

@@ -1,5 +1,6 @@
 """`whisper-spec convert`."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,31 +10,37 @@ from whisper_spec.archive.plan import Input
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import output_formats, refuse_collisions, writable_output_file
 from whisper_spec.cli.output import publish, report_error
-from whisper_spec.errors import FileError
+from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions, SubtitleOptions
-from whisper_spec.transcript.formats import render
 from whisper_spec.transcript.replacement_list import read_replacements
+from whisper_spec.transcript.rttm import TurnsFile
+from whisper_spec.transcript.speakers import misfit_warnings, with_speakers
 from whisper_spec.transcript.transcript import Transcript
 
 
 @click.command(cls=Command)
 @click.argument("files", nargs=-1, required=True, metavar="TRANSCRIPT.json...")
 @output_flags
-@flags_of(DecodeOptions, SubtitleOptions, without=DecodeOptions.specs().keys() - {"replace"})
+@flags_of(DecodeOptions, SubtitleOptions, without=DecodeOptions.specs().keys() - {"replace", "speaker_turns"})
 def convert(
     files: tuple[str, ...],
     output_dir: Path | None,
     output_file: Path | None,
     output_format: tuple[str, ...],
     replace: str | None,
+    speaker_turns: str | None,
     **given: Any,
 ) -> int:
     """Lay saved JSON transcripts out again, with no model. talk.mp3.json gives talk.mp3.srt.
 
-    Corrections to a segment's text, start and end are followed. A file that this would change is kept as .bak."""
+    Corrections to a segment's text, start, end and speaker are followed. A file that this would change is kept as
+    .bak. It also reads the JSON of openai-whisper and whisperX."""
     layout = SubtitleOptions(**given)
     read_replacements(replace)  # a wrong list is one error, not one a file
     inputs = [Input(file, Path(Path(file).stem)) for file in dict.fromkeys(files)]
+    turns_file = TurnsFile(speaker_turns) if speaker_turns else None
+    if turns_file:
+        turns_file.check_covers(len(inputs))
     formats = output_formats(output_format, output_dir, output_file, len(inputs))
     if output_file:
         output_file = writable_output_file(output_file, inputs[0])
@@ -45,9 +52,18 @@ def convert(
             transcript = Transcript.load(str(file.source))
             if replace:
                 transcript = transcript.replaced(replace)
-            for suffix in formats:
-                publish(render(transcript, suffix, layout), f"{file.output_name}.{suffix}", output_dir, output_file)
-        except FileError as error:
-            report_error(error)
+            if turns_file:
+                transcript = _with_turns(transcript, turns_file)
+            publish(transcript, formats, layout, file.output_name, output_dir, output_file)
+        except (FileError, OptionError) as error:
+            report_error(error if isinstance(error, FileError) else f"{file.source}: {error}")
             failed = True
     return int(failed)
+
+
+def _with_turns(transcript: Transcript, turns_file: TurnsFile) -> Transcript:
+    turns = turns_file.turns_for(transcript.audio_name)
+    segments = with_speakers(transcript.segments, turns)
+    for message in misfit_warnings(segments, turns):
+        warnings.warn(f"{transcript.audio_name}: {message}", WhisperSpecWarning, stacklevel=2)
+    return transcript.with_segments(segments, turns)

@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
-from whisper_spec.cli.extras import require_extra
-from whisper_spec.cli.flags import Command, flags_of
-from whisper_spec.options import DecodeOptions, ModelOptions, split_options
+from whisper_spec.cli.flags import Command, flags_of, require_extra
+from whisper_spec.options import SPEAKER_OPTIONS, DecodeOptions, ModelOptions, split_options
 
 
 @click.command(cls=Command)
@@ -33,9 +32,20 @@ from whisper_spec.options import DecodeOptions, ModelOptions, split_options
     metavar="NAME",
     help="A draft that Compare offers beside --draft. May be repeated.",
 )
-@flags_of(ModelOptions, DecodeOptions, without={"word_timestamps"})
+@click.option(
+    "--urls/--no-urls",
+    default=True,
+    help="Let the API's callers give a public URL in place of a file. Turn it off where others can reach the demo.",
+)
+@flags_of(ModelOptions, DecodeOptions, without={"word_timestamps", *SPEAKER_OPTIONS} - {"speaker_model"})
 def demo(
-    host: str, port: int, max_upload_mb: int, samples: Path | None, offered_drafts: tuple[str, ...], **given: Any
+    host: str,
+    port: int,
+    max_upload_mb: int,
+    samples: Path | None,
+    offered_drafts: tuple[str, ...],
+    urls: bool,
+    **given: Any,
 ) -> None:
     """Serve a page to transcribe, align and dictate in, and to compare plain with drafted decoding."""
     model_options, options = split_options(given)
@@ -44,7 +54,12 @@ def demo(
 
     from whisper_spec.pipeline.engine import Engine
     from whisper_spec.web.page import build_page, launch
+    from whisper_spec.web.urls import limit_urls, refuse_urls
 
+    if urls:
+        limit_urls(max_upload_mb)
+    else:
+        refuse_urls()
     engine = Engine.load(model_options, options)
     page = build_page(engine, options, samples or _checkout_samples(), max_upload_mb, offered_drafts)
     launch(page, host, port, max_upload_mb)
@@ -52,7 +67,7 @@ def demo(
 
 
 def _checkout_samples() -> Path | None:
-    """Only the project's own: another folder called samples may hold recordings that are not for visitors."""
+    """Only the checkout's are offered: another folder called samples may hold private recordings."""
     for root in (Path.cwd(), Path(__file__).parents[2]):
         if (root / "whisper_spec/cli").is_dir() and (root / "samples").is_dir():
             return root / "samples"

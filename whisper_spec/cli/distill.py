@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,9 +10,9 @@ import click
 
 from whisper_spec.cli.flags import Command, flags_of
 from whisper_spec.cli.inputs import find_inputs
-from whisper_spec.cli.output import aligned, report_error, write_output
+from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import OptionError, WhisperSpecWarning
-from whisper_spec.options import DecodeOptions, DistillOptions, ModelOptions, split_options
+from whisper_spec.options import SPEAKER_OPTIONS, DecodeOptions, DistillOptions, ModelOptions, split_options
 
 if TYPE_CHECKING:
     from whisper_spec.distillation.job import Outcome
@@ -31,49 +30,17 @@ _UNUSED_FLAGS = (
     "beam_size",
     "patience",
     "replace",
+    "repetition_penalty",
+    "no_repeat_ngram_size",
+    "hallucination_silence_threshold",
+    *SPEAKER_OPTIONS,
 )
-_LINES_A_STAGE = 5
-
-
-class _Progress:
-    """On standard error: a line that is redrawn on a terminal, and else a few lines for each stage."""
-
-    def __init__(self) -> None:
-        self.n_skipped = 0
-        self._is_terminal = sys.stderr.isatty()
-        self._shown: tuple[str, int] | None = None
-        self._drawn = ""
-
-    def advance(self, stage: str, done: float, total: float) -> None:
-        percent = int(100 * done / total)
-        mark = (stage, percent if self._is_terminal else percent * _LINES_A_STAGE // 100)
-        if mark == self._shown:
-            return
-        self._shown = mark
-        line = f"{stage}: {percent}%"
-        if self._is_terminal:
-            self.clear()
-            self._drawn = line
-        print(line, end="\r" if self._is_terminal else "\n", file=sys.stderr, flush=True)
-
-    def say(self, line: str) -> None:
-        self.clear()
-        print(line, file=sys.stderr, flush=True)
-
-    def skip(self, error: Exception) -> None:
-        self.clear()
-        report_error(error)
-        self.n_skipped += 1
-
-    def clear(self) -> None:
-        if self._drawn:
-            print(" " * len(self._drawn), end="\r", file=sys.stderr, flush=True)
-        self._drawn = ""
 
 
 @click.command(cls=Command)
 @click.argument("files", nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
 @click.option("--output-dir", "-o", type=Path, required=True, metavar="FOLDER", help="Write the draft here.")
+@click.option("--draft", default="auto", metavar="NAME", help="The Whisper to train. By default tiny.")
 @flags_of(DistillOptions, ModelOptions, DecodeOptions, without=_UNUSED_FLAGS)
 def distill(files: tuple[str, ...], output_dir: Path, **given: Any) -> int:
     """Train a draft on your own recordings, which the model labels. Then use it with --draft FOLDER.
@@ -90,18 +57,29 @@ def distill(files: tuple[str, ...], output_dir: Path, **given: Any) -> int:
     sources = [str(found.source) for found in find_inputs(files)]
     check_is_ours(output_dir)
     check_name_is_free(output_dir)
-    if Path(model_options.model).resolve() == output_dir.resolve():
-        raise OptionError(f"{output_dir} is the model and would be overwritten. Give -o another folder.")
+    for role, name in (("model", model_options.model), ("draft to start from", model_options.draft)):
+        if Path(name).resolve() == output_dir.resolve():
+            raise OptionError(f"{output_dir} is the {role} and would be overwritten. Give -o another folder.")
+    if options.kind == "distil" and model_options.draft != "auto":
+        raise OptionError("--kind distil is cut from the model itself. Leave out --draft, or give --kind both.")
+
+    if options.kind == "labels" and options != DistillOptions(kind="labels", keep_work=options.keep_work):
+        raise OptionError("--kind labels trains nothing. Leave out --epochs and --learning-rate.")
 
     from whisper_spec.distillation import job
+    from whisper_spec.system.progress import Progress
 
-    progress = _Progress()
-    try:
+    if options.kind == "labels":
+        with Progress() as progress:
+            examples = job.label_only(sources, output_dir, model_options, decode_options, progress)
+        write_output(
+            f"Labelled {len(examples)} windows. Read them with whisper_spec.read_labels({str(output_dir)!r}).\n"
+        )
+        return int(progress.n_errors > 0)
+    with Progress() as progress:
         outcome = job.distill(sources, output_dir, model_options, decode_options, options, progress)
-    finally:
-        progress.clear()
     _report(outcome, output_dir, str(model_options.model))
-    return int(progress.n_skipped > 0)
+    return int(progress.n_errors > 0)
 
 
 def _report(outcome: "Outcome", output_dir: Path, model: str) -> None:
@@ -109,9 +87,16 @@ def _report(outcome: "Outcome", output_dir: Path, model: str) -> None:
     for candidate in outcome.candidates:
         rows.append(_row(f"{candidate.kind}, before", candidate.before))
         rows.append(_row(f"{candidate.kind}, after", candidate.after))
+    if outcome.earlier:
+        rows.append(_row("the earlier draft", outcome.earlier))
     kept = outcome.kept
     flags = shlex.join(["--model", model, "--draft", str(output_dir)])
-    write_output(f"{aligned(rows, str.rjust)}\nWrote the {kept.kind} draft. Use it with {flags}\n")
+    write_output(f"{aligned(rows, str.rjust)}\n")
+    if outcome.folder != output_dir:
+        write_output(f"Kept the earlier draft, which did better. Use it with {flags}\n")
+        write_output(f"The new {kept.kind} draft is in {outcome.folder}.\n")
+        return
+    write_output(f"Wrote the {kept.kind} draft. Use it with {flags}\n")
 
     if not kept.is_trained:
         message = f"Training saved no passes, so {output_dir} holds the draft that it started from. Give more audio."

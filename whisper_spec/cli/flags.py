@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Container
 from dataclasses import fields
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from whisper_spec.errors import OptionError
 from whisper_spec.options import Spec
 from whisper_spec.transcript.formats import FORMATS
 
@@ -96,6 +98,11 @@ def output_flags(function: Function) -> Function:
         "-f",
         type=click.Choice([*FORMATS, "all"], case_sensitive=False),
         multiple=True,
-        help="May be repeated. By default, txt. all is every one but md.",
+        help="May be repeated. By default, txt. all is txt, srt, vtt, tsv and json.",
     )
     return output_dir(output_file(output_format(function)))
+
+
+def require_extra(extra: str, wanted_by: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise OptionError(f'{wanted_by} needs the {extra} extra. In the checkout, run: pip install -e ".[{extra}]"')

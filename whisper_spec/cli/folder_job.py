@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from whisper_spec.archive.plan import FORMAT_VERSION, Input, Outcome, Plan
-from whisper_spec.archive.skipping import skip_finished
+from whisper_spec.archive.record import skip_finished
 from whisper_spec.audio.source import name_of
 from whisper_spec.cli.output import report_error
-from whisper_spec.cli.progress import ProgressBar, summary
+from whisper_spec.cli.progress import RecordingProgress, summary
 from whisper_spec.options import DecodeOptions
 from whisper_spec.system.atomic import check_writable, write_text
 from whisper_spec.system.collector import collector_paused
@@ -73,5 +73,5 @@ def _outcomes(plan: Plan, inputs: list[Input], ray_address: str | None) -> Itera
             from whisper_spec.archive.worker import Worker
 
         worker = Worker(plan)
-        with ProgressBar(plan.options) as bar:
+        with RecordingProgress(plan.options) as bar:
             yield from worker.run(todo, bar.show_recording)

@@ -1,6 +1,7 @@
 """The files that a command line names, and the name that each one's outputs take."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -39,7 +40,7 @@ def _is_file_or_broken_link(entry: os.DirEntry[str]) -> bool:
 def _media_under(folder: Path) -> list[Path]:
     found = sorted(_walk(folder, frozenset()))
     if not found:
-        raise OptionError(f"{folder} holds no audio or video files. Name a file whose suffix is unusual by itself.")
+        raise OptionError(f"{folder} holds no audio or video files. If a file has an unusual suffix, name it directly.")
     return found
 
 
@@ -96,6 +97,12 @@ def _format_of_file(output_file: Path, chosen: str | None) -> str:
     output_format = chosen or named
     if not output_format:
         raise OptionError(f"{output_file} ends in none of {', '.join(FORMATS)}. Give --output-format.")
+    if not named and re.fullmatch(r"\.[a-zA-Z][a-zA-Z\d]*", output_file.suffix):
+        notice = (
+            f"{output_file} will hold the format {output_format}, which a program that expects {output_file.suffix} "
+            f"may not open. Name it {output_file.with_suffix(f'.{output_format}').name}."
+        )
+        warnings.warn(notice, WhisperSpecWarning, stacklevel=2)
     return output_format
 
 

@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from whisper_spec.cli.extras import require_extra
-from whisper_spec.cli.flags import Command, flags_of
+from whisper_spec.cli.flags import Command, flags_of, require_extra
 from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import OptionError
-from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
+from whisper_spec.options import SPEAKER_OPTIONS, DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.transcript.appending import AppendedFile
 from whisper_spec.transcript.live_update import LiveUpdate
 
 if TYPE_CHECKING:
     from whisper_spec.cli.live_loop import LiveReader
 
-_FILE_OPTIONS = {"split_channels", "audio_track", "clip_timestamps", "vad"}
-_FILE_LAYOUT = {"paragraphs", "paragraph_pause", "time_marks", "channel_names", "offset"}
+_FILE_OPTIONS = {"split_channels", "audio_track", "clip_timestamps", "vad", *SPEAKER_OPTIONS}
+_FILE_LAYOUT = {"paragraphs", "paragraph_pause", "time_marks", "channel_names", "speaker_names", "offset"}
 
 
 @click.command(cls=Command)
@@ -52,6 +51,7 @@ _FILE_LAYOUT = {"paragraphs", "paragraph_pause", "time_marks", "channel_names", 
     metavar="FILE",
     help="Add final text to a .txt, .srt or .vtt. May be repeated.",
 )
+@click.option("--diarize", is_flag=True, hidden=True)  # so that it is refused with the reason
 @flags_of(ModelOptions, DecodeOptions, SubtitleOptions, without=_FILE_OPTIONS | _FILE_LAYOUT)
 def listen(
     source: str | None,
@@ -79,6 +79,7 @@ def listen(
     if click.get_current_context().get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = any(path.suffix.lower() in (".srt", ".vtt") for path in append)
     model_options, options = split_options(given)
+    options.refuse_speakers("Live input")  # before the microphone opens
     partials = _wants_partials(partials, output_format)
 
     with _open_reader(source, mic, rate, channels) as reader:

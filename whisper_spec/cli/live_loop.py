@@ -37,7 +37,7 @@ def transcribe_live(
     write: Callable[[LiveUpdate], None],
 ) -> None:
     """If the reader fails, this raises once the sound before that is transcribed."""
-    max_seconds = _PIPE_AHEAD_SECONDS if isinstance(reader, PipeReader) else math.inf  # a speaker cannot be held up
+    max_seconds = _PIPE_AHEAD_SECONDS if isinstance(reader, PipeReader) else math.inf  # a microphone cannot wait
     with closing(Backlog(downmix_live(reader.blocks()), max_seconds)) as backlog:
         backlog.wait(_FIRST_SOUND_SECONDS)  # so that bad input is refused before the models load
         if backlog.error and backlog.has_ended():
@@ -50,7 +50,8 @@ def transcribe_live(
                 if stops:
                     backlog.close()
                 _report_notices(reader)
-                for update in _feed(session, backlog):
+                # In one call, so that no partial is decoded for sound that is already past.
+                for update in session.feed(backlog.take(_MAX_FEED_SECONDS)):
                     write(update)
             for update in session.finish():
                 write(update)
@@ -69,12 +70,6 @@ def _warm_session(model_options: ModelOptions, options: DecodeOptions, partials:
     request = engine.prepare(options)
     warm_up(engine)
     return LiveSession(engine.open_live(request, None), engine.new_batch(options), partials)
-
-
-def _feed(session: "LiveSession", backlog: Backlog) -> list[LiveUpdate]:
-    """In one call, so that no partial is decoded for sound that is already past."""
-    samples = backlog.take(_MAX_FEED_SECONDS)
-    return session.feed(samples) if len(samples) else []
 
 
 def _report_notices(reader: LiveReader) -> None:

@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any
 
 from rich.cells import cell_len
@@ -20,6 +19,7 @@ from whisper_spec.transcript.live_update import LiveUpdate
 
 Show = Callable[[LiveUpdate], None]
 
+_WORD_FIELDS = ("word", "start", "end", "probability")
 _CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _ERASE_LINE = Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))
 _SPARE_COLUMNS = 3  # for the cursor and an echoed ^C; a line that wraps can no longer be erased
@@ -76,7 +76,7 @@ def _write_json(update: LiveUpdate) -> None:
         "end": round(update.end, 3),
         "stable": update.stable,
         "language": update.language,
-        "words": [asdict(word) for word in update.words],
+        "words": [{name: getattr(word, name) for name in _WORD_FIELDS} for word in update.words],
     }
     write_output(json.dumps(record, ensure_ascii=False) + "\n")
 

@@ -16,13 +16,14 @@ from whisper_spec.cli.distill import distill
 from whisper_spec.cli.evaluate import evaluate
 from whisper_spec.cli.listen import listen
 from whisper_spec.cli.models import info, models
+from whisper_spec.cli.run import run
 from whisper_spec.cli.serve import serve
 from whisper_spec.cli.transcribe import transcribe
 from whisper_spec.errors import OptionError, WhisperSpecError, WhisperSpecWarning
 
 
 @click.group(
-    commands=[transcribe, listen, align, evaluate, demo, serve, distill, convert, models, info],
+    commands=[transcribe, listen, align, evaluate, demo, serve, distill, convert, run, models, info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="whisper-spec")

@@ -73,11 +73,12 @@ def info() -> None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     from whisper_spec.backends.hardware import choose_device, default_threads
-    from whisper_spec.backends.kernels.binding import INSTRUCTION_SETS, chosen_instruction_set
+    from whisper_spec.backends.kernels.instruction_set import chosen_instruction_set, offered_instruction_sets
     from whisper_spec.checkpoints.packed_store import cache_folder
     from whisper_spec.evaluation.machine import processor, versions
 
-    kernels = f"{chosen_instruction_set()} (of {', '.join(INSTRUCTION_SETS)})" if INSTRUCTION_SETS else "not built"
+    offered = offered_instruction_sets()
+    kernels = f"{chosen_instruction_set()} (of {', '.join(offered)})" if offered else "not built"
     facts = versions() | {"processor": processor(), "instruction set": kernels, "threads": default_threads()}
     facts |= {"device": choose_device("auto", "auto"), "model cache": HF_HUB_CACHE, "int8 cache": cache_folder()}
     write_output(aligned([[name, str(value)] for name, value in facts.items()], str.ljust) + "\n")

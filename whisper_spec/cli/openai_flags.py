@@ -27,7 +27,6 @@ def openai_whisper_flags(function: Function) -> Function:
             help="From openai-whisper. The fallback ladder's step. None is --no-fallback.",
         ),
         click.option("--verbose/--no-verbose", expose_value=False, help=no_effect),
-        click.option("--hallucination-silence-threshold", type=NumberOrNone(float), help=no_effect),
         click.option("--prepend-punctuations", default=PREPEND_PUNCTUATIONS, help=no_effect),
         click.option("--append-punctuations", default=APPEND_PUNCTUATIONS, help=no_effect),
     )
@@ -53,8 +52,6 @@ def as_our_options(flags: dict[str, Any]) -> dict[str, Any]:
     elif increment != _USUAL_INCREMENT:
         given["temperature"] = _ladder(given["temperature"], increment)
 
-    if given.pop("hallucination_silence_threshold") is not None:
-        _warn_of("--hallucination-silence-threshold", "it is the VAD that skips silence. See --min-silence")
     for side, usual in _USUAL_PUNCTUATION.items():
         if set(given.pop(f"{side}_punctuations")) != set(usual):
             _warn_of(f"--{side}-punctuations", "punctuation always stays with the word that it is written against")
@@ -65,7 +62,9 @@ def _ladder(temperature: Any, increment: float) -> tuple[float, ...]:
     flag = "--temperature-increment-on-fallback"
     start = DecodeOptions(temperature=temperature).temperature
     if not isinstance(start, float):
-        raise OptionError(f"--temperature lists the whole ladder. Give one number, or leave out {flag}.")
+        raise OptionError(
+            f"--temperature already lists every temperature to try. Give one number, or leave out {flag}."
+        )
     if not increment >= _MIN_INCREMENT:
         raise OptionError(f"{flag} must be None or a number of {_MIN_INCREMENT} or more, not {increment:g}.")
     n_steps = int((1 + 1e-6 - start) / increment)

@@ -9,7 +9,10 @@ from pathlib import Path
 import click
 
 from whisper_spec.errors import FileError, first_line
+from whisper_spec.options import SubtitleOptions
 from whisper_spec.system.atomic import atomic_file, write_text
+from whisper_spec.transcript.formats import render, render_file
+from whisper_spec.transcript.transcript import Transcript
 
 
 def aligned(rows: list[list[str]], justify: Callable[[str, int], str]) -> str:
@@ -52,7 +55,7 @@ def write_keeping_old(path: Path, text: str) -> None:
 
 
 def _back_up(path: Path, contents: bytes) -> Path:
-    """Never over an earlier copy."""
+    """Writes NAME.bak, or NAME.2.bak and so on if an earlier backup differs."""
     numbers = count(2)
     backup = Path(f"{path}.bak")
     while os.path.lexists(backup):
@@ -64,11 +67,19 @@ def _back_up(path: Path, contents: bytes) -> Path:
     return backup
 
 
-def publish(text: str, name: str, output_dir: Path | None, output_file: Path | None) -> None:
+def publish(
+    transcript: Transcript,
+    formats: list[str],
+    layout: SubtitleOptions,
+    name: Path,
+    output_dir: Path | None,
+    output_file: Path | None,
+) -> None:
     """Under that name in the folder, or to the file, or else to standard output."""
-    if output_dir:
-        write_keeping_old(output_dir / name, text)
-    elif output_file:
-        write_keeping_old(output_file, text)
-    else:
-        write_output(text)
+    for suffix in formats:
+        if output_dir:
+            write_keeping_old(output_dir / f"{name}.{suffix}", render_file(transcript, suffix, layout))
+        elif output_file:
+            write_keeping_old(output_file, render_file(transcript, suffix, layout))
+        else:
+            write_output(render(transcript, suffix, layout))

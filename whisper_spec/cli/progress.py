@@ -1,24 +1,16 @@
 """What the user sees on standard error while a recording is transcribed, and after."""
 
-import sys
 from time import perf_counter
-from typing import TYPE_CHECKING, Self
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from typing import TYPE_CHECKING
 
 from whisper_spec.cli.output import write_output
 from whisper_spec.options import DecodeOptions
+from whisper_spec.system.progress import Progress
+from whisper_spec.times import clock
 from whisper_spec.transcript.transcript import Transcript
 
 if TYPE_CHECKING:  # it imports torch, which a finished folder job does not need
     from whisper_spec.pipeline.recording import Recording
-
-
-def _clock(seconds: float) -> str:
-    minutes, whole_seconds = divmod(int(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{whole_seconds:02}"
 
 
 def summary(name: str, transcript: Transcript, options: DecodeOptions) -> str:
@@ -35,61 +27,32 @@ def summary(name: str, transcript: Transcript, options: DecodeOptions) -> str:
     return f"{name}: {speed}; {stats.model}, {stats.precision} on {stats.device}; {drafting}"
 
 
-class ProgressBar:
-    """Shown only on a terminal."""
+class RecordingProgress(Progress):
+    """Shown only on a terminal: in a log, each recording has its summary."""
 
     def __init__(self, options: DecodeOptions) -> None:
+        super().__init__(logs=False)
         self._options = options
-        self._bar = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TextColumn("{task.fields[position]}"),
-            TimeRemainingColumn(),
-            console=Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-            refresh_per_second=2,
-            speed_estimate_period=120,
-            disable=not sys.stderr.isatty(),
-        )
-        self._task = self._bar.add_task("", total=None, position="")
         self._shown: tuple[str, float] | None = None
         self._started = perf_counter()
 
-    def __enter__(self) -> Self:
-        if not self._bar.disable:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
-
     def show_recording(self, recording: "Recording") -> None:
-        self.show(recording.name, recording.assembler.position_seconds, recording.source.declared_seconds)
-
-    def show(self, name: str, position_seconds: float, total_seconds: float | None) -> None:
-        if self._shown == (name, position_seconds):
+        position_seconds = recording.assembler.position_seconds
+        total_seconds = recording.source.declared_seconds
+        if self._shown == (recording.name, position_seconds):
             return
-        if self._shown is None or self._shown[0] != name:
-            self._bar.remove_task(self._task)
-            self._task = self._bar.add_task(name[-40:], total=total_seconds, position="")
+        if self._shown is None or self._shown[0] != recording.name:
             self._started = perf_counter()
-        self._shown = (name, position_seconds)
+        self._shown = (recording.name, position_seconds)
 
-        position = _clock(position_seconds)
+        detail = clock(position_seconds)
         if total_seconds:
-            position += f" of {_clock(total_seconds)}"
+            detail += f" of {clock(total_seconds)}"
         if audio_seconds := self._options.seconds_in_clips(position_seconds):
             elapsed_seconds = perf_counter() - self._started
-            position += f", {audio_seconds / elapsed_seconds:.1f}x real time"
-        self._bar.update(self._task, completed=position_seconds, position=position)
+            detail += f", {audio_seconds / elapsed_seconds:.1f}x real time"
+        self.advance(recording.name, position_seconds, total_seconds, detail)
 
     def write_output(self, text: str) -> None:
-        """To standard output, clear of the bar."""
-        shares_terminal = not self._bar.disable and sys.stdout.isatty()
-        if shares_terminal:
-            self._bar.stop()
-        write_output(text)
-        if shares_terminal:
-            self._bar.start()
+        with self.hidden():
+            write_output(text)

@@ -2,25 +2,49 @@
 
 import os
 import re
+import signal
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import click
 
-from whisper_spec.cli.extras import require_extra
-from whisper_spec.cli.flags import Command, flags_of, from_environment
+from whisper_spec.cli.flags import Command, flags_of, from_environment, require_extra
 from whisper_spec.errors import OptionError, WhisperSpecWarning
-from whisper_spec.options import DecodeOptions, ModelOptions, split_options
+from whisper_spec.options import SPEAKER_OPTIONS, DecodeOptions, ModelOptions, split_options
 
-_PER_RECORDING_OPTIONS = {"task", "word_timestamps", "split_channels", "audio_track", "clip_timestamps", "draft_text"}
+_PER_RECORDING_OPTIONS = {
+    *("task", "word_timestamps", "split_channels", "audio_track", "clip_timestamps", "draft_text"),
+    *(SPEAKER_OPTIONS - {"speaker_model"}),
+}
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}  # which a browser leaves out of an origin
 _OTHER_VARIABLES = {f"WHISPER_SPEC_{name}" for name in ("API_KEY", "CACHE", "CUDA_GRAPHS", "DATA", "KERNELS")}
+# Kubernetes sets these for a service that is named whisper-spec, or whisper-spec-something.
+_SERVICE_LINK = re.compile(r"WHISPER_SPEC(_\w+)?_(SERVICE_(HOST|PORT\w*)|PORT_\d+_(TCP|UDP)\w*)")
+
+
+class _PortOption(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        value = super().resolve_envvar_value(ctx)
+        return None if _is_address(value) else value
+
+
+def _is_address(value: str | None) -> bool:
+    """For a service of our name, Kubernetes sets WHISPER_SPEC_PORT to its address, such as tcp://10.0.0.1:8000."""
+    return (value or "").startswith(("tcp://", "udp://"))
 
 
 @from_environment
 @click.command(cls=Command)
 @click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 opens it to the network.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one.")
+@click.option(
+    "--port",
+    cls=_PortOption,
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="0 takes a free one.",
+)
 @click.option("--max-upload-mb", type=click.IntRange(1), default=500, show_default=True)
 @click.option(
     "--max-minutes", type=click.FloatRange(0, min_open=True), default=240, show_default=True, help="Of audio."
@@ -37,10 +61,10 @@ _OTHER_VARIABLES = {f"WHISPER_SPEC_{name}" for name in ("API_KEY", "CACHE", "CUD
 )
 @click.option(
     "--max-buffered-seconds",
-    type=click.IntRange(40),  # an utterance under way is up to 31 s of it
+    type=click.IntRange(40),  # the utterance being spoken can alone take 31 s
     default=300,
     show_default=True,
-    help="Of a live session's audio that waits for the model.",
+    help="Stop reading from a live session while this much of its audio waits for the model.",
 )
 @click.option(
     "--keep-alive-seconds",
@@ -49,10 +73,23 @@ _OTHER_VARIABLES = {f"WHISPER_SPEC_{name}" for name in ("API_KEY", "CACHE", "CUD
     show_default=True,
     help="Send a comment on a streamed answer that has been silent for this long.",
 )
+@click.option(
+    "--grace-seconds",
+    type=click.FloatRange(0),
+    default=540,
+    show_default=True,
+    help="After SIGTERM or Ctrl-C, finish the work under way for up to this long.",
+)
 @click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may call the server.")
 @click.option("--access-log/--no-access-log", default=True, help="A line for each request, on standard output.")
-@click.option("--wyoming-port", type=click.IntRange(0, 65535), help="Also serve Home Assistant, usually on 10300.")
+@click.option(
+    "--wyoming-port",
+    cls=_PortOption,
+    type=click.IntRange(0, 65535),
+    help="Also serve Home Assistant, usually on 10300.",
+)
 @click.option("--wyoming-host", help="By default 127.0.0.1, whatever --host is: the protocol has no login.")
+@click.option("--diarize", is_flag=True, help="Load the speaker models now, not at the first request for speakers.")
 @flags_of(ModelOptions, DecodeOptions, without=_PER_RECORDING_OPTIONS)
 def serve(
     host: str,
@@ -65,13 +102,18 @@ def serve(
     max_idle_seconds: float,
     max_buffered_seconds: int,
     keep_alive_seconds: float,
+    grace_seconds: float,
     allow_origin: tuple[str, ...],
     access_log: bool,
     wyoming_port: int | None,
     wyoming_host: str | None,
+    diarize: bool,
     **given: Any,
 ) -> None:
     """Serve OpenAI's audio and Realtime APIs. Set WHISPER_SPEC_API_KEY to ask clients for a key."""
+    # Until it serves there is nothing to finish. As a container's first process, it would ignore the signal otherwise.
+    previous_handler = signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, previous_handler))
     _warn_of_unread_variables()
     model_options, options = split_options(given)
     api_key = _api_key()
@@ -80,15 +122,18 @@ def serve(
     wyoming_address = None
     if wyoming_port is not None:
         require_extra("wyoming", "--wyoming-port", "wyoming")
-        options.for_live()  # it would refuse every client
+        options.for_live()  # raises now for options that would refuse every client
         wyoming_address = (wyoming_host or "127.0.0.1", wyoming_port)
     elif wyoming_host:
         raise OptionError("--wyoming-host needs a port. Add --wyoming-port 10300.")
 
+    from whisper_spec.diarization.models import VOICE_MODEL
     from whisper_spec.server.access_log import log_to_standard_output
     from whisper_spec.server.admission import Limits, SessionLimits
     from whisper_spec.server.process import run_server
 
+    if diarize and not model_options.speaker_model:  # a model that is named loads with the others
+        model_options = replace(model_options, speaker_model=VOICE_MODEL)
     limits = Limits(
         upload_bytes=max_upload_mb * 2**20,
         seconds=max_minutes * 60,
@@ -105,14 +150,15 @@ def serve(
     )
     if access_log:
         log_to_standard_output()
-    run_server((host, port), wyoming_address, model_options, options, limits, session_limits)
+    run_server((host, port), wyoming_address, model_options, options, limits, session_limits, grace_seconds)
 
 
 def _warn_of_unread_variables() -> None:
     """A misspelt name for the key would otherwise leave the server open without a word."""
     known = _OTHER_VARIABLES | {param.envvar for param in serve.params}
     for name in sorted(os.environ):
-        if name.startswith("WHISPER_SPEC_") and name not in known:
+        is_kubernetes = _SERVICE_LINK.fullmatch(name) or _is_address(os.environ[name])
+        if name.startswith("WHISPER_SPEC_") and name not in known and not is_kubernetes:
             message = f"{name} has no effect. `whisper-spec serve --help` lists the variables."
             warnings.warn(message, WhisperSpecWarning, stacklevel=2)
 

@@ -8,8 +8,7 @@ import click
 from click.core import ParameterSource
 
 from whisper_spec.archive.plan import Input, Plan
-from whisper_spec.cli.extras import require_extra
-from whisper_spec.cli.flags import Command, flags_of, output_flags
+from whisper_spec.cli.flags import Command, flags_of, output_flags, require_extra
 from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions, writable_output_file
 from whisper_spec.cli.openai_flags import as_our_options, openai_whisper_flags
 from whisper_spec.cli.output import report_error
@@ -17,8 +16,9 @@ from whisper_spec.errors import AudioError, OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.system.atomic import write_text
 from whisper_spec.system.collector import collector_paused
-from whisper_spec.transcript.formats import render, text_lines
-from whisper_spec.transcript.layout import check_channel_names, laid_out
+from whisper_spec.transcript.formats import render, render_file, text_lines
+from whisper_spec.transcript.layout import check_speakers_are_known, laid_out
+from whisper_spec.transcript.rttm import TurnsFile
 
 
 @click.command(cls=Command)
@@ -55,10 +55,12 @@ def transcribe(
     if context.get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = layout.needs_word_times(formats)
     model_options, options = split_options(given)
-    check_channel_names(layout, options)
+    check_speakers_are_known(layout, formats, model_options, options)
+    if options.speaker_turns:
+        TurnsFile(options.speaker_turns).check_covers(len(inputs))
     if ray:
         if not output_dir or "-" in files:
-            raise OptionError("--ray works from files to --output-dir, on storage that every node can reach.")
+            raise OptionError("--ray needs input files and --output-dir, both on storage that every node can reach.")
         require_extra("ray", "--ray", "ray", "pyarrow")
     if output_dir:
         from whisper_spec.cli.folder_job import run_folder_job
@@ -97,15 +99,16 @@ def _transcribe_and_write(
 ) -> int:
     """To the file, or else to standard output. Returns how many inputs were transcribed."""
     with collector_paused():
-        from whisper_spec.cli.progress import ProgressBar, summary
+        from whisper_spec.cli.progress import RecordingProgress, summary
         from whisper_spec.pipeline.engine import Engine
 
-    streams_text = suffix == "txt" and not output_file and not layout.has_paragraphs(suffix)
+    needs_whole_text = layout.has_paragraphs(suffix) or options.labels_speakers or layout.speaker_names
+    streams_text = suffix == "txt" and not output_file and not needs_whole_text
     n_written = 0
     engine = Engine.load(model_options, options)
     sources = [given.source for given in inputs]
     updates = engine.run(sources, options, eager=streams_text)
-    with ProgressBar(options) as bar:
+    with RecordingProgress(options) as bar:
         for recording, segments, done in updates:
             bar.show_recording(recording)
             if streams_text and segments:
@@ -115,7 +118,7 @@ def _transcribe_and_write(
             elif done:
                 transcript = recording.transcript()
                 if output_file:
-                    write_text(output_file, render(transcript, suffix, layout))
+                    write_text(output_file, render_file(transcript, suffix, layout))
                 elif not streams_text:
                     bar.write_output(render(transcript, suffix, layout))
                 print(summary(recording.name, transcript, options), file=sys.stderr)

@@ -1,10 +1,11 @@
 """The arguments that both peers take, as our options."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS
+from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS, TEMPERATURES
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.languages import language_code
 from whisper_spec.transcriber import Transcriber
@@ -13,10 +14,50 @@ from whisper_spec.transcriber import Transcriber
 OWN_OPTIONS = ("draft", "speculate", "draft_length", "backend", "padding", "seed")
 
 
-def require_default(given: Mapping[str, Any], name: str, default: Any, reason: str) -> None:
-    """For an argument that would change the result, and that we cannot honour."""
-    if given[name] != default:
-        raise OptionError(f"{name}={given[name]!r} is not supported: {reason}. Leave it out.")
+@dataclass(frozen=True)
+class Arguments:
+    """Those of a `transcribe` call. They have faster-whisper's names, order and defaults; openai-whisper's are mostly
+    the same. Each of faster-whisper's two methods adds its last few in a subclass."""
+
+    audio: Any
+    language: str | None = None
+    task: str = "transcribe"
+    log_progress: bool = False
+    beam_size: int | None = 5
+    best_of: int | None = 5
+    patience: float | None = 1
+    length_penalty: float = 1
+    repetition_penalty: float = 1
+    no_repeat_ngram_size: int = 0
+    temperature: float | Sequence[float] = TEMPERATURES
+    compression_ratio_threshold: float | None = 2.4
+    log_prob_threshold: float | None = -1.0
+    no_speech_threshold: float | None = 0.6
+    condition_on_previous_text: bool = True
+    prompt_reset_on_temperature: float = 0.5
+    initial_prompt: str | Iterable[int] | None = None
+    prefix: str | None = None
+    suppress_blank: bool = True
+    suppress_tokens: Sequence[int] | str | None = (-1,)
+    without_timestamps: bool = False
+    max_initial_timestamp: float = 1.0
+    word_timestamps: bool = False
+    prepend_punctuations: str = PREPEND_PUNCTUATIONS
+    append_punctuations: str = APPEND_PUNCTUATIONS
+    multilingual: bool = False
+    vad_filter: bool = False
+    vad_parameters: Any = None
+    max_new_tokens: int | None = None
+    chunk_length: int | None = None
+    clip_timestamps: Any = "0"
+    hallucination_silence_threshold: float | None = None
+
+
+def require_default(given: Any, name: str, reason: str) -> None:
+    """For a field of a dataclass that would change the result, and that we cannot honour."""
+    value = getattr(given, name)
+    if value != getattr(type(given), name):
+        raise OptionError(f"{name}={value!r} is not supported: {reason}. Leave it out.")
 
 
 def check_own_options(options: Iterable[str], allowed: tuple[str, ...] = OWN_OPTIONS) -> None:
@@ -25,40 +66,45 @@ def check_own_options(options: Iterable[str], allowed: tuple[str, ...] = OWN_OPT
             raise OptionError(f"A model does not take {name}. Beside the usual arguments, give {', '.join(allowed)}.")
 
 
-def check_timing(given: Mapping[str, Any]) -> None:
+def _check_timing(given: Arguments) -> None:
     """Each of these does nothing in the peers unless its kind of time is asked for."""
-    if not given["without_timestamps"]:
-        require_default(given, "max_initial_timestamp", 1.0, "the checkpoint sets the latest first timestamp")
-    if given["word_timestamps"]:
+    if not given.without_timestamps:
+        require_default(given, "max_initial_timestamp", "the checkpoint sets the latest first timestamp")
+    if given.word_timestamps:
         punctuation = "punctuation joins its word by fixed rules"
-        require_default(given, "prepend_punctuations", PREPEND_PUNCTUATIONS, punctuation)
-        require_default(given, "append_punctuations", APPEND_PUNCTUATIONS, punctuation)
-        require_default(given, "hallucination_silence_threshold", None, "the VAD is what keeps silence from the model")
+        require_default(given, "prepend_punctuations", punctuation)
+        require_default(given, "append_punctuations", punctuation)
 
 
-def common_options(transcriber: Transcriber, given: Mapping[str, Any]) -> dict[str, Any]:
-    suppressed = given["suppress_tokens"]
+def common_options(transcriber: Transcriber, given: Arguments) -> dict[str, Any]:
+    _check_timing(given)
+    suppressed = given.suppress_tokens
     return {
-        "language": spoken_language(transcriber, given["language"]),
-        "task": given["task"],
-        "temperature": temperatures(given["temperature"]),
-        "beam_size": given["beam_size"],
-        "best_of": given["best_of"],
-        "patience": given["patience"] if given["beam_size"] != 1 else None,
-        "compression_ratio_threshold": given["compression_ratio_threshold"],
-        "no_speech_threshold": given["no_speech_threshold"],
-        "condition_on_previous_text": bool(given["condition_on_previous_text"]),
-        "initial_prompt": _as_text(transcriber, given["initial_prompt"]),
-        "prefix": _as_text(transcriber, given["prefix"]),
-        "suppress_blank": bool(given["suppress_blank"]),
+        "language": spoken_language(transcriber, given.language),
+        "task": given.task,
+        "temperature": temperatures(given.temperature),
+        "beam_size": given.beam_size,
+        "best_of": given.best_of,
+        "patience": given.patience if given.beam_size != 1 else None,
+        "compression_ratio_threshold": given.compression_ratio_threshold,
+        "logprob_threshold": given.log_prob_threshold,
+        "max_new_tokens": given.max_new_tokens,
+        "no_speech_threshold": given.no_speech_threshold,
+        "condition_on_previous_text": bool(given.condition_on_previous_text),
+        "initial_prompt": _as_text(transcriber, given.initial_prompt),
+        "prefix": _as_text(transcriber, given.prefix),
+        "suppress_blank": bool(given.suppress_blank),
         "suppress_tokens": () if suppressed is None else suppressed,
-        "timestamps": not given["without_timestamps"],
-        "word_timestamps": bool(given["word_timestamps"]),
+        "timestamps": not given.without_timestamps,
+        "word_timestamps": bool(given.word_timestamps),
+        "repetition_penalty": given.repetition_penalty,
+        "no_repeat_ngram_size": given.no_repeat_ngram_size,
+        "hallucination_silence_threshold": given.hallucination_silence_threshold if given.word_timestamps else None,
     }
 
 
 def temperatures(temperature: Any) -> list[float]:
-    """To the peers one number is the whole ladder, where to us it is the first rung."""
+    """In the peers, one number means no fallback. In whisper-spec it would be the first temperature of several."""
     is_ladder = isinstance(temperature, Iterable) and not isinstance(temperature, str)
     return list(temperature) if is_ladder else [temperature]
 

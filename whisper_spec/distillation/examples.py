@@ -1,6 +1,8 @@
 """Labelled windows on disk, a file each, so that memory does not grow with the audio."""
 
+import random
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +14,16 @@ from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.system.atomic import atomic_file
 
+# The names of an example's states.
+TARGET_ENCODER = "target_states"
+DRAFT_ENCODER = "draft_states"
+TARGET_DECODER = "hidden_states"
+
 _SUFFIX = ".safetensors"
 _FORBIDDEN = -1e4  # finite, since the loss multiplies it by probabilities of zero
+_SHARE = 0.1
+_MAX_SHARE = 0.5
+_AMPLE_SECONDS = 1800
 
 
 class Labels(NamedTuple):
@@ -85,3 +95,32 @@ def spread(examples: Sequence[Example], most: int) -> list[Example]:
     """At most that many, evenly spaced."""
     count = min(most, len(examples))
     return [examples[index * len(examples) // count] for index in range(count)]
+
+
+class Split(NamedTuple):
+    training: list[Example]
+    held_back: list[Example]
+
+
+def hold_back(examples: Sequence[Example]) -> Split:
+    """Whole recordings, since a voice that was trained on flatters the draft. Where one recording is nearly all
+    the audio, its end. Takes two examples or more, recording after recording."""
+    all_seconds = total_seconds(examples)
+    wanted_seconds = min(_SHARE * all_seconds, _AMPLE_SECONDS)
+    recordings = [list(own) for _, own in groupby(examples, lambda example: example.recording)]
+    random.Random(0).shuffle(recordings)
+    recordings.sort(key=lambda own: total_seconds(own) > 2 * wanted_seconds)  # long ones last: training needs them
+
+    held_back: list[Example] = []
+    held_seconds = 0.0
+    for own in recordings:
+        if held_seconds < wanted_seconds and held_seconds + total_seconds(own) <= _MAX_SHARE * all_seconds:
+            held_back += own
+            held_seconds += total_seconds(own)
+    for example in reversed(max(recordings, key=total_seconds)[1:]):
+        if held_seconds < wanted_seconds:
+            held_back.append(example)
+            held_seconds += total_seconds([example])
+
+    excluded = set(held_back)
+    return Split([example for example in examples if example not in excluded], held_back)

@@ -14,25 +14,26 @@ from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.draft_note import DraftNote, read_note, target_name
 from whisper_spec.distillation.example_maker import padding_of
-from whisper_spec.distillation.examples import Example, total_seconds
-from whisper_spec.distillation.holding_back import Split, hold_back
+from whisper_spec.distillation.examples import Example, Split, hold_back, total_seconds
 from whisper_spec.distillation.kinds import Kind, distil_shaped, tuned_tiny
 from whisper_spec.distillation.labelling import digest, label
 from whisper_spec.distillation.output_folder import publish, work_folder
-from whisper_spec.distillation.progress import Progress
 from whisper_spec.distillation.student import Student
 from whisper_spec.distillation.training import Training
 from whisper_spec.distillation.trial import Score, Trial
 from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.errors import AudioError, ModelError, WhisperSpecWarning
+from whisper_spec.drafts.reference import is_reference
+from whisper_spec.errors import AudioError, ModelError, OptionError, WhisperSpecWarning
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.options import DecodeOptions, DistillOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.system.memory import reporting_out_of_memory
+from whisper_spec.system.progress import Progress
 
+_RUNNER_UP = "runner-up"  # the earlier draft may have trained on what is now held back, so the new one is kept too
 _MIN_SECONDS = 30
 _ADVISED_SECONDS = 600
-_BOTH_KINDS_SECONDS = 7200  # with half an hour, a distil-shaped draft is far behind; see docs/distill.md
+_BOTH_KINDS_SECONDS = 7200  # with half an hour, a distil-shaped draft is far behind; see docs/drafts.md
 
 
 class Candidate(NamedTuple):
@@ -45,7 +46,9 @@ class Candidate(NamedTuple):
 
 class Outcome(NamedTuple):
     candidates: list[Candidate]
-    kept: Candidate
+    kept: Candidate  # the best of them
+    earlier: Score | None  # of the draft that the folder held
+    folder: Path  # that `kept` was written to
 
 
 def distill(
@@ -68,7 +71,11 @@ def distill(
             f"Training on {training_seconds / 60:.1f} min of speech, with {held_back_seconds / 60:.1f} held back."
         )
 
-        kinds = choose_kinds(models, options.kind, training_seconds)
+        names_student = model_options.draft != "auto"
+        kinds = choose_kinds(
+            models, "tiny" if names_student and options.kind == "auto" else options.kind, training_seconds
+        )
+        kinds = [replace(kind, learning_rate=options.learning_rate or kind.learning_rate) for kind in kinds]
         weights = [_train(kind, models, split, options.epochs, work.drafts, progress) for kind in kinds]
         trial = Trial(models, split.held_back, decode_options, progress)
         candidates = [_judge(kind, own, trial, work.drafts) for kind, own in zip(kinds, weights, strict=True)]
@@ -83,33 +90,76 @@ def distill(
             tokens_a_pass_before=round(kept.before.tokens_a_pass, 3),
             tokens_a_pass=round(kept.after.tokens_a_pass, 3),
         )
-        publish(kept.folder, note, folder)
-    return Outcome(candidates, kept)
+        earlier = _score_earlier(folder, note.target, trial)
+        keeps_earlier = earlier is not None and _is_better(earlier, kept, folder)
+        destination = folder / _RUNNER_UP if keeps_earlier else folder
+        publish(kept.folder, note, destination)
+    return Outcome(candidates, kept, earlier, destination)
+
+
+def label_only(
+    files: Sequence[str], folder: Path, model_options: ModelOptions, options: DecodeOptions, progress: Progress
+) -> list[Example]:
+    """For `read_labels`. The labels are those that a later run with the same options would train on."""
+    engine = _load(model_options, options)
+    with work_folder(folder, keeps_labels=True) as work:
+        return label(engine, files, options, work.labels, progress)
+
+
+def _score_earlier(folder: Path, target: str, trial: Trial) -> Score | None:
+    """None unless the folder holds a draft for this target that loads."""
+    note = read_note(folder)
+    if note is None or note.target != target:
+        return None
+    try:
+        return trial.score(str(folder.resolve()), "the earlier draft")
+    except ModelError:
+        return None
+
+
+def _is_better(earlier: Score, new: Candidate, folder: Path) -> bool:
+    """Drafts of one kind cost the same, and their passes can be counted without a timer's noise."""
+    note = read_note(folder)
+    if note and note.kind == new.kind:
+        return earlier.tokens_a_pass > new.after.tokens_a_pass
+    return earlier.speedup > new.after.speedup
 
 
 def choose_kinds(models: ModelPair, name: str, training_seconds: float) -> list[Kind]:
-    kinds = [tuned_tiny(models), distil_shaped(models)]
+    kinds = {"tiny": tuned_tiny(models), "distil": distil_shaped(models)}
     if name == "auto":
         name = "both" if training_seconds >= _BOTH_KINDS_SECONDS else "tiny"
-    return [kind for kind in kinds if name in (kind.name, "both")]
+    return list(kinds.values()) if name == "both" else [kinds[name]]
 
 
 def _load(model_options: ModelOptions, options: DecodeOptions) -> Engine:
-    """The target, with the tiny that has its vocabulary."""
+    """The target, with the student: the draft that the user names, or else the tiny that has its vocabulary."""
+    student = model_options.draft
+    if is_reference(student) or str(student).lower() == "none":
+        raise OptionError(
+            "distill's --draft is the Whisper to train, such as base. For other kinds, use --kind labels."
+        )
     if model_options.model != "auto":
         target = Checkpoint(parse_model_name(model_options.model), model_options.model_folder)
         if target.model_type != "whisper":
             raise ModelError(f"{target.label} is a {target.model_type} model. distill takes a Whisper, such as small.")
     models = Engine.load(replace(model_options, draft=None), options).models
-    return Engine(models.with_draft("tiny" if Traits(models.checkpoint).multilingual else "tiny.en"))
+    if student == "auto":
+        student = "tiny" if Traits(models.checkpoint).multilingual else "tiny.en"
+    return Engine(models.with_draft(student))
 
 
 def _forewarn(models: ModelPair, kind: str, folder: Path, progress: Progress) -> None:
     """Of what a user would stop for, while stopping is still cheap."""
     if earlier := read_note(folder):
-        progress.say(f"The {earlier.kind} draft in {folder} will be replaced, even by a slower one.")
-    if kind != "distil" and tuned_tiny(models).source.shares_encoder:
-        message = f"{models.target.label} is no larger than the tiny draft, so that draft cannot save time."
+        is_comparable = earlier.target == target_name(models.checkpoint)
+        condition = "only by a faster one" if is_comparable else f"although it is for {earlier.target}"
+        progress.say(f"The {earlier.kind} draft in {folder} will be replaced, {condition}.")
+    student = tuned_tiny(models).source
+    target_layers, student_layers = (model.checkpoint.config["decoder_layers"] for model in (models.target, student))
+    is_as_wide = student.checkpoint.config["d_model"] >= models.checkpoint.config["d_model"]
+    if kind != "distil" and is_as_wide and student_layers >= target_layers:
+        message = f"{models.target.label} is no larger than the {student.label} draft, so that draft cannot save time."
         warnings.warn(message, WhisperSpecWarning, stacklevel=2)
 
 
@@ -128,7 +178,7 @@ def _train(
     kind: Kind, models: ModelPair, split: Split, epochs: int, folder: Path, progress: Progress
 ) -> dict[str, Tensor]:
     names = [(example.recording.name, example.path.name) for example in split.training]
-    state_path = folder / f"{kind.name}-{digest(names, epochs)}.pt"
+    state_path = folder / f"{kind.name}-{digest(names, epochs, kind.learning_rate)}.pt"
     device = models.backend.device
     with computing(models.threads), reporting_out_of_memory(f"the {kind.name} draft", device):
         student = Student(kind, padding_of(kind.source, models), models.family.rules.biases, device)

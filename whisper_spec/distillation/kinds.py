@@ -9,7 +9,7 @@ from typing import Any
 from safetensors.torch import save_file
 from torch import Tensor
 
-from whisper_spec.distillation.example_maker import DRAFT_ENCODER, TARGET_ENCODER
+from whisper_spec.distillation.examples import DRAFT_ENCODER, TARGET_ENCODER
 from whisper_spec.drafts.model_pair import Model, ModelPair
 from whisper_spec.errors import FileError, first_line
 from whisper_spec.system.atomic import write_text
@@ -83,12 +83,14 @@ class Kind:
 
 
 def tuned_tiny(models: ModelPair) -> Kind:
-    """The pair's draft, whole."""
+    """The pair's draft, whole. It is tiny unless the user names another, which then gives the kind its name."""
     draft = models.named_draft
     assert draft
     layers = tuple(range(draft.checkpoint.config["decoder_layers"]))
     encoder = TARGET_ENCODER if draft.shares_encoder else DRAFT_ENCODER
-    return Kind("tiny", draft, layers, encoder, 3e-5, models.family.pair_with(draft.checkpoint).token_ids)
+    name = draft.checkpoint.name
+    kind_name = name.stock_name.removesuffix(".en") if name.stock_name else "student"
+    return Kind(kind_name, draft, layers, encoder, 3e-5, models.family.pair_with(draft.checkpoint).token_ids)
 
 
 def distil_shaped(models: ModelPair) -> Kind:

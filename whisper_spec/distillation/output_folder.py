@@ -9,7 +9,8 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from whisper_spec.checkpoints.catalog import parse_model_name
-from whisper_spec.checkpoints.draft_note import NOTE_NAME, DraftNote, read_note
+from whisper_spec.checkpoints.draft_note import DraftNote, read_note
+from whisper_spec.checkpoints.files import DRAFT_NOTE
 from whisper_spec.errors import FileError, ModelError, OptionError, first_line
 from whisper_spec.system.atomic import check_writable
 
@@ -21,12 +22,18 @@ class Work(NamedTuple):
     drafts: Path  # those in training and on trial
 
 
+def labels_folder(folder: Path) -> Path:
+    return folder / _WORK_NAME / "labels"
+
+
 def check_name_is_free(folder: Path) -> None:
     """A checkpoint in the current folder is found before the stock model of its name."""
     name = folder.name
     is_here = folder.parent.resolve() == Path.cwd().resolve()
     if is_here and (name.lower() in ("auto", "none") or _is_stock_name(name)):
-        raise OptionError(f"{name} already means something to --draft. Give -o another name, such as {name}-draft.")
+        raise OptionError(
+            f"This folder would hide the draft called {name}. Give -o another name, such as {name}-draft."
+        )
 
 
 def _is_stock_name(name: str) -> bool:
@@ -52,7 +59,7 @@ def check_is_ours(folder: Path) -> None:
 def work_folder(folder: Path, keeps_labels: bool) -> Iterator[Work]:
     """For one run at a time. After a failure it stays, for the next run to go on from."""
     root = folder / _WORK_NAME
-    work = Work(root / "labels", root / "drafts")
+    work = Work(labels_folder(folder), root / "drafts")
     check_writable(root)
     try:
         lock = FileLock(root / "lock").acquire(blocking=False)
@@ -67,9 +74,12 @@ def publish(checkpoint: Path, note: DraftNote, folder: Path) -> None:
     """Moves the checkpoint in. The note comes first, to mark the folder as ours, and config.json last, so that
     a half-moved draft never loads."""
     try:
+        folder.mkdir(exist_ok=True)
         (folder / "config.json").unlink(missing_ok=True)
         note.write(checkpoint)
-        for path in sorted(checkpoint.iterdir(), key=lambda path: (path.name != NOTE_NAME, path.name == "config.json")):
+        for path in sorted(
+            checkpoint.iterdir(), key=lambda path: (path.name != DRAFT_NOTE, path.name == "config.json")
+        ):
             path.replace(folder / path.name)
     except OSError as error:
         raise FileError(f"Cannot write in {folder}: {first_line(error)}.") from error

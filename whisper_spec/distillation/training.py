@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from whisper_spec.distillation.examples import Example, spread
-from whisper_spec.distillation.progress import Progress
 from whisper_spec.distillation.student import Guesses, Student
 from whisper_spec.speculation.length import DraftLength
 from whisper_spec.system.atomic import atomic_file
+from whisper_spec.system.progress import Progress
 
 _WINDOWS_A_STEP = 2
 _WARM_UP_SHARE = 0.05
@@ -26,12 +26,10 @@ def count_passes(guesses: Guesses, length: DraftLength) -> int:
     and then it was made after the target's own tokens, as these were."""
     n_passes, position = 0, 0
     while position < len(guesses.is_right):
-        n_accepted, logprob_sum = 0, 0.0
-        while position < len(guesses.is_right) and length.wants_more(n_accepted, logprob_sum):
+        first = position
+        while position < len(guesses.is_right) and length.wants_more(guesses.logprobs[first:position]):
             if not guesses.is_right[position]:
                 break
-            logprob_sum += guesses.logprobs[position]
-            n_accepted += 1
             position += 1
         position += 1  # the target's own token
         n_passes += 1

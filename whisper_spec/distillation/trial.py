@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from whisper_spec.distillation.examples import Example, spread, total_seconds
-from whisper_spec.distillation.progress import Progress
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
+from whisper_spec.system.progress import Progress
 from whisper_spec.transcript.stats import Stats
 
 _MOST_SECONDS = 300

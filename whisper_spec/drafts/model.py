@@ -34,8 +34,8 @@ class ModelDrafts(DraftKind):
         self._runners: dict[Model, Runner] = {}
         self._costs = CostModel()
         self._assignments: dict[int, _Assignment] = {}
-        self._accounts: dict[int, DraftCost] = {}  # also for a row that went without, which earns the next trial
-        self._asked: set[Row] = set()  # in this round; another kind proposed for the rest
+        self._accounts: dict[int, DraftCost] = {}  # undrafted rows too: their time pays for the next trial
+        self._asked: set[Row] = set()  # the rows of this round for which no other kind had a proposal
 
     def assign_row(self, index: int, window: Window, has_fallback: bool) -> str | None:
         self._assignments.pop(index, None)
@@ -103,7 +103,7 @@ class ModelDrafts(DraftKind):
         if model not in self._runners:
             shape = replace(
                 self.shape,
-                padding_table=self._uses_table(model),
+                padding=self._padding(model),
                 frame_stride=self.models.frame_stride(model),
                 rough_logits=True,
             )
@@ -111,15 +111,17 @@ class ModelDrafts(DraftKind):
             self._runners[model] = self.models.backend.new_runner(model.network, rules, shape)
         return self._runners[model]
 
-    def _uses_table(self, model: Model) -> bool:
-        """A draft with its own encoder does wherever it can, since no approximation of it changes the result."""
-        return self.shape.padding_table if model.shares_encoder else self.models.backend.has_padding_table
+    def _padding(self, model: Model) -> str:
+        """A draft with its own encoder takes the table wherever it can, since that never changes the result."""
+        if model.shares_encoder:
+            return self.shape.padding
+        return "table" if self.models.backend.can_skip_padding else "full"
 
     def _input_length(self, model: Model, window: Window) -> int | None:
         """None where the draft hears the whole padded window."""
-        if not self._uses_table(model):
+        if self._padding(model) == "full":
             return None
-        return self.models.family.input_length(window.audio.seconds)
+        return self.models.family.input_length(window.audio.heard_seconds)
 
     def _encode(self, model: Model, window: Window, input_length: int | None) -> Array:
         assert window.encoding
@@ -127,5 +129,5 @@ class ModelDrafts(DraftKind):
             return window.encoding.states
         window.stats.encoder_passes += 1
         features = window.encoding.features(model.checkpoint, input_length)
-        (states,) = model.network.encode([features], self._uses_table(model), self.models.frame_stride(model))
+        (states,) = model.network.encode([features], self._padding(model), self.models.frame_stride(model))
         return states

@@ -5,16 +5,18 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from whisper_spec.backends.choosing import check_backend_name, choose_backend
+from whisper_spec.backends.backend import check_backend_name, choose_backend
 from whisper_spec.backends.hardware import choose_device, computing, default_threads
 from whisper_spec.backends.interface import Network
 from whisper_spec.checkpoints.catalog import ModelName, parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.pairing import check_names
+from whisper_spec.diarization.models import SpeakerModels
+from whisper_spec.drafts.reference import is_reference, load_user_draft
 from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
 from whisper_spec.families.family import Pairing, family_of
 from whisper_spec.options import DecodeOptions, ModelOptions
-from whisper_spec.speculation.proposers import Draft
+from whisper_spec.speculation.user_draft import UserDraft
 from whisper_spec.system.memory import reporting_out_of_memory
 
 # Pooling pairs of frames takes 43% off tiny's encoder and half off its cross-attention, for 0.7% of its right guesses.
@@ -43,8 +45,12 @@ class ModelPair:
         name = parse_model_name(automatic if options.model == "auto" else options.model)
         draft_name = _draft_name(options.draft)
         check_names(name, draft_name, request)
+        self.user_draft = load_user_draft(options.draft)
 
         self._model_dir = options.model_folder
+        self.speaker_models = SpeakerModels(options.speaker_model, self._model_dir)
+        if request.diarize or options.speaker_model:
+            self.speaker_models.load()
         self.checkpoint = Checkpoint(name, self._model_dir)
         self.family = family_of(self.checkpoint)
         self.family.check_options(request)
@@ -63,15 +69,15 @@ class ModelPair:
             )
         self.target = self._load(self.checkpoint, Pairing())
         self.named_draft = self._load(*checked_draft) if checked_draft else None
-        self.user_draft = options.draft if isinstance(options.draft, Draft) else None
         self._is_automatic = options.draft == "auto"
         self._automatic_drafts: dict[str, Model | None] = {}
 
-    def with_draft(self, name: str) -> "ModelPair":
-        """The same loaded target with another draft."""
+    def with_draft(self, draft: Any) -> "ModelPair":
+        """The same loaded target with another draft, given as the option takes it."""
         other = copy.copy(self)
-        other._is_automatic = name == "auto"
-        draft_name = _draft_name(name)
+        other._is_automatic = draft == "auto"
+        other.user_draft = load_user_draft(draft)
+        draft_name = _draft_name(draft)
         other.named_draft = self._load(*self._check_draft(draft_name)) if draft_name else None
         return other
 
@@ -89,7 +95,7 @@ class ModelPair:
     def frame_stride(self, model: Model) -> int:
         """How many frames its encoder pools into one. Only a draft's own encoder may."""
         has_own_encoder = model is not self.target and not model.shares_encoder
-        can_pool = has_own_encoder and self.backend.has_padding_table and model.checkpoint.config["encoder_layers"] > 1
+        can_pool = has_own_encoder and self.backend.can_skip_padding and model.checkpoint.config["encoder_layers"] > 1
         return _DRAFT_FRAME_STRIDE if can_pool else 1
 
     def _try_draft(self, name: str) -> Model | None:
@@ -120,6 +126,6 @@ class ModelPair:
 
 def _draft_name(draft: Any) -> ModelName | None:
     """None unless the option names a checkpoint."""
-    if isinstance(draft, Draft) or draft == "auto" or str(draft).lower() == "none":
+    if isinstance(draft, UserDraft) or is_reference(draft) or draft == "auto" or str(draft).lower() == "none":
         return None
     return parse_model_name(draft)

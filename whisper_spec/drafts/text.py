@@ -1,50 +1,46 @@
 """Known text as the draft: a script, old subtitles or an earlier transcript, searched by n-gram."""
 
-from bisect import bisect_left
-from collections import defaultdict
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.drafts.kind import DraftKind
-from whisper_spec.drafts.known_text import read_draft_lines
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.families.family import Family
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.length import DraftLength
 from whisper_spec.speculation.row import Row
-from whisper_spec.transcript.spoken_lines import Line
+from whisper_spec.speculation.text_index import LONGEST_MATCH, TextIndex
+from whisper_spec.transcript.spoken_lines import Line, plain_lines, read_spoken_lines
 from whisper_spec.window import Window
 
-LONGEST_MATCH = 8
 _MATCH_TO_BEAT_A_MODEL = 3
-_OPENING_EVIDENCE = 3  # as if that many tokens had matched
+_OPENING_EVIDENCE = 3  # at a window's start, the text is trusted as if this many tokens had matched
 _MISS_RATE = 0.19  # of a token after a match of one; a longer match divides it
-_CANDIDATES = 64  # around the last match; bounds the time that a common pair of tokens takes
 _MAX_TRUST = 3
-_NEARBY = 24  # tokens after a row's last match in which a single token is evidence enough
+# Word processors put these in. Whisper writes the plain ones, and each that differs would cost a pass or two.
+_TYPOGRAPHY = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2026": "..."})
 
 
-class TextIndex:
-    def __init__(self, tokens: list[int]) -> None:
-        self.tokens = tokens
-        self._after_pair: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        for end in range(2, len(tokens)):
-            self._after_pair[tokens[end - 2], tokens[end - 1]].append(end)
+def read_draft_lines(options: DecodeOptions) -> list[Line]:
+    """Of `draft_text`, which is a file or its lines."""
+    if not options.draft_text:
+        return []
+    if isinstance(options.draft_text, str | os.PathLike):
+        lines = read_spoken_lines(Path(options.draft_text))
+    else:
+        lines = plain_lines("\n".join(options.draft_text))
+    return [_as_a_model_writes(line) for line in lines]
 
-    def find(self, context: list[int], near: int) -> tuple[int, int]:
-        """Where the text goes on after `context`, and how many of its last tokens match there."""
-        places = self._after_pair.get(tuple(context[-2:]), [])
-        first = max(bisect_left(places, near) - _CANDIDATES // 2, 0)
-        candidates = [*places[first : first + _CANDIDATES], *range(max(near, 1), min(near + _NEARBY, len(self.tokens)))]
-        matches = ((place, self._matched(context, place)) for place in candidates)
-        return max(matches, key=lambda match: (match[1], match[0] >= near, -abs(match[0] - near)), default=(near, 0))
 
-    def _matched(self, context: list[int], place: int) -> int:
-        most = min(LONGEST_MATCH, len(context), place)
-        return next((n for n in range(most) if context[-1 - n] != self.tokens[place - 1 - n]), most)
+def _as_a_model_writes(line: Line) -> Line:
+    if line.last_token is not None:  # a model did write it
+        return line
+    return line._replace(text=line.text.translate(_TYPOGRAPHY))
 
 
 @dataclass
@@ -53,7 +49,7 @@ class KnownText:
     lines_by_end: dict[int, Line]
     window_starts: dict[int, int]  # places, by where a transcript's windows started, in hundredths of a second
     place: int = 0  # of the recording's latest match, where its next window may start
-    trust_in_lines: int = 1  # that they end where segments do; a script's may not
+    trust_in_lines: int = 1  # rises when a line ends where a segment does, and falls when it does not
 
     @classmethod
     def of(cls, lines: list[Line], family: Family) -> "KnownText":
@@ -81,7 +77,7 @@ class _Cursor:
     min_match: int  # it proposes nothing on fewer matching tokens
     place: int
     window_seconds: float | None  # where its window starts; None without timestamps
-    is_placed: bool  # a transcript's window started there too
+    is_placed: bool  # the text is a transcript, and one of its windows started at the same time
     timestamp_due_at: int = 0  # the row's length with the token after a proposal that stopped at a line's end
     matched: int = 0
     has_text: bool = False  # whether the row has written any

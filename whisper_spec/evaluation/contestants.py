@@ -1,112 +1,142 @@
-"""What an evaluation compares. To compare one more thing, add its contestants in `load_contestants`."""
+"""What an evaluation compares. To compare one more thing, add its contestant in `load_contestants`."""
 
+import os
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
-from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.errors import OptionError
-from whisper_spec.evaluation.baseline import TransformersBaseline
-from whisper_spec.options import DecodeOptions, ModelOptions
-from whisper_spec.pipeline.engine import Engine
+from whisper_spec.evaluation.system import Attempt, Baseline, System
+from whisper_spec.options import DecodeOptions, EvalOptions
 from whisper_spec.speculation.length import MAX_PROPOSAL
+
+_WHOLE_WINDOW = 224  # tokens; few windows have more
 
 
 @dataclass(frozen=True, eq=False)
 class Contestant:
-    """An engine, and the decoding options that it changes."""
+    """A system, and the decoding options that it changes."""
 
     name: str
-    engine: Engine
+    system: System
     changes: Mapping[str, Any] = field(default_factory=dict)
     load_seconds: float = 0.0
     draft: str | None = None  # as given; None if it is not there to try a draft
-    is_lossless: bool = True  # it must choose plain decoding's tokens; if not, only its WER is compared
+    is_lossless: bool = True  # it must choose plain decoding's tokens; if not, only its text is compared
 
 
 @dataclass(frozen=True, eq=False)
-class Baseline:
+class Peer:
     name: str
-    transcribe: TransformersBaseline
+    run: Baseline
     load_seconds: float
+
+
+class PerfectDraft:
+    """Proposes what plain decoding has just written. It shows the most that any draft could gain."""
+
+    def __init__(self) -> None:
+        self._by_window: dict[float | None, list[list[int]]] = {}
+
+    def learn(self, attempts: Sequence[Attempt]) -> None:
+        self._by_window = defaultdict(list)
+        for attempt in attempts:
+            self._by_window[attempt.window_seconds].append(attempt.row.tokens)
+
+    def for_window(self, context: Any) -> "_Replay":
+        return _Replay(self._by_window[context.start_seconds])
+
+
+@dataclass(frozen=True)
+class _Replay:
+    attempts: list[list[int]]
+
+    def propose(self, tokens: list[int], limit: int) -> list[int]:
+        known = next((attempt for attempt in self.attempts if attempt[: len(tokens)] == tokens), tokens)
+        return known[len(tokens) : len(tokens) + limit]
 
 
 @dataclass(frozen=True)
 class Contestants:
     plain: Contestant
     runs: list[Contestant]  # for `--draft none`, `plain` itself
-    baseline: Baseline | None
+    baseline: Peer | None = None
+    ceiling: Contestant | None = None  # it has `perfect_draft`
+    perfect_draft: PerfectDraft = field(default_factory=PerfectDraft)
 
 
 def load_contestants(
-    model_options: ModelOptions,
-    options: DecodeOptions,
-    drafts: Sequence[str],
+    plain: Contestant,
+    drafts: Sequence[Any],
     draft_lengths: Sequence[int | None],
-    with_baseline: bool,
-    with_other_padding: bool = False,
+    options: DecodeOptions,
+    comparing: EvalOptions,
 ) -> Contestants:
-    """All but the baseline share one loaded target."""
-    plain = _load_plain(model_options, options)
-    baseline = _load_baseline(plain.engine.models) if with_baseline else None
-    runs = []
-    for draft in dict.fromkeys(drafts):
-        if draft.lower() == "none" and not options.draft_text:
+    """All but the baseline share the target that `plain` has loaded."""
+    runs, drafted = [], []
+    for name, draft in _named(drafts).items():
+        if name.lower() == "none" and not options.draft_text:
             runs.append(plain)
             continue
-        drafted = _load_draft(draft, plain, options)
-        runs += [_at_length(length, drafted, options) for length in draft_lengths]
-    if with_other_padding:
+        drafted.append(_with_draft(name, draft, plain, options))
+        runs += [_at_length(length, drafted[-1], options) for length in draft_lengths]
+    if comparing.compare_padding:
         runs.append(_with_other_padding(plain, options))
-    return Contestants(plain, runs, baseline)
+
+    baseline = None
+    if comparing.baseline:
+        started = perf_counter()
+        name, run = plain.system.baseline([contestant.system for contestant in drafted])
+        baseline = Peer(name, run, perf_counter() - started)
+
+    perfect_draft = PerfectDraft()
+    ceiling = None
+    if drafted and options.n_beams == 1:  # beam search takes no draft
+        changes = {"speculate": "always", "draft_length": _WHOLE_WINDOW}
+        ceiling = Contestant("perfect draft", plain.system.with_draft(perfect_draft, options), changes)
+    return Contestants(plain, runs, baseline, ceiling, perfect_draft)
 
 
-def _load_plain(model_options: ModelOptions, options: DecodeOptions) -> Contestant:
+def plain_contestant(system: System, load_seconds: float) -> Contestant:
+    return Contestant("plain", system, {"speculate": "never", "draft_length": None}, load_seconds)
+
+
+def _named(drafts: Sequence[Any]) -> dict[str, Any]:
+    """An object goes by its class's name, with a number from the second of a class on."""
+    named = {}
+    counts: Counter[str] = Counter()
+    for draft in drafts:
+        if draft is None or isinstance(draft, str | os.PathLike):
+            named[os.fspath(draft or "none")] = draft
+            continue
+        name = type(draft).__name__
+        counts[name] += 1
+        named[name if counts[name] == 1 else f"{name} {counts[name]}"] = draft
+    return named
+
+
+def _with_draft(name: str, draft: Any, plain: Contestant, options: DecodeOptions) -> Contestant:
     started = perf_counter()
-    engine = Engine.load(replace(model_options, draft=None), options)
-    load_seconds = perf_counter() - started
-    return Contestant("plain", engine, {"speculate": "never", "draft_length": None}, load_seconds)
-
-
-def _load_draft(draft: str, plain: Contestant, options: DecodeOptions) -> Contestant:
-    started = perf_counter()
-    models = plain.engine.models
-    if draft.lower() == "none":
-        draft = "text"
-    else:
-        models = models.with_draft(draft)
-    language = options.languages[0] if options.languages else "en"
-    models.draft_for(language, options.task)  # an automatic draft loads now, outside the timed runs
+    system = plain.system.with_draft(draft, options)
     load_seconds = plain.load_seconds + perf_counter() - started
-    return Contestant(f"draft {draft}", Engine(models), {}, load_seconds, draft)
+    name = "text" if name.lower() == "none" else name
+    return Contestant(f"draft {name}", system, {}, load_seconds, name)
 
 
 def _at_length(length: int | None, drafted: Contestant, options: DecodeOptions) -> Contestant:
     if length is None:
         return drafted
-    # An engine keeps a batch's buffers, so a sweep shares one where it can. A longer proposal needs other
+    # A system keeps a batch's buffers, so a sweep shares one where it can. A longer proposal needs other
     # buffers, and what `auto` learns about costs at one length does not hold at another.
     can_share = length <= MAX_PROPOSAL and options.speculate == "always"
-    engine = drafted.engine if can_share else Engine(drafted.engine.models)
-    return replace(drafted, name=f"{drafted.name}, length {length}", engine=engine, changes={"draft_length": length})
+    system = drafted.system if can_share else drafted.system.with_own_buffers()
+    return replace(drafted, name=f"{drafted.name}, length {length}", system=system, changes={"draft_length": length})
 
 
 def _with_other_padding(plain: Contestant, options: DecodeOptions) -> Contestant:
-    other = "full" if plain.engine.prepare(options).padding_table else "table"
+    other = plain.system.other_padding(options)
     changes = {**plain.changes, "padding": other}
-    engine = Engine(plain.engine.models)
-    engine.prepare(replace(options, **changes))  # refused now, and not for each file
-    return Contestant(f"plain, padding {other}", engine, changes, plain.load_seconds, is_lossless=False)
-
-
-def _load_baseline(models: ModelPair) -> Baseline:
-    checkpoint = models.checkpoint
-    if checkpoint.model_type != "whisper":
-        raise OptionError(
-            f"--baseline transformers runs only Whisper, and {checkpoint.label} is a {checkpoint.model_type} model. "
-            "Leave it out: the plain run is greedy decoding of the same model."
-        )
-    started = perf_counter()
-    transcribe = TransformersBaseline(checkpoint.folder, models.backend.device)
-    return Baseline("transformers", transcribe, perf_counter() - started)
+    system = plain.system.with_own_buffers()
+    system.settings(options.changed(changes))  # refused now, and not for each file
+    return Contestant(f"plain, padding {other}", system, changes, plain.load_seconds, is_lossless=False)

@@ -1,33 +1,40 @@
-"""The recordings to evaluate, with their references."""
+"""The recordings to evaluate, or a text model's inputs, with their references."""
 
 import math
 import os
 import random
 import re
+import textwrap
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from whisper_spec.audio.media_types import is_media
-from whisper_spec.errors import FileError, OptionError, WhisperSpecError
+from whisper_spec.audio.source import check_audio
+from whisper_spec.errors import AudioError, FileError, OptionError, WhisperSpecError
 from whisper_spec.evaluation.manifests import Row, read_manifest
+from whisper_spec.evaluation.summary import failure_line
 from whisper_spec.languages import language_code
-from whisper_spec.options import parse_seconds
 from whisper_spec.system.text_file import read_text
+from whisper_spec.times import parse_seconds
 
 _MANIFEST_NAMES = [f"{stem}.{kind}" for stem in ("manifest", "metadata") for kind in ("jsonl", "csv", "tsv")]
+_MAX_NAME_CHARACTERS = 60
 _NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
 
 
 @dataclass(frozen=True)
 class Item:
     name: str  # as the manifest or the folder has it
-    audio: Path
+    audio: Path | None
     reference: str | None = None  # None: there is none. "": nothing is said.
     language: str | None = None
     clip: tuple[float, ...] | None = None  # a start in seconds, and an end unless it is the recording's
     row: int | None = None
     problem: str | None = None  # why it cannot be run
+    input: str | None = None  # for a text model
+    rttm: Path | None = None  # who speaks when
 
 
 def _seconds(row: Row, field: str) -> float | None:
@@ -63,7 +70,7 @@ def _clip(row: Row) -> tuple[float, ...] | None:
     return start, end
 
 
-def _find_audio(folder: Path, name: str) -> Path:
+def _find_file(folder: Path, name: str) -> Path:
     spellings = (Path(name), Path(name.replace("\\", "/")))
     bases = (folder, folder / "clips", Path())  # clips: Common Voice
     places = [base / path for path in spellings for base in bases]
@@ -77,8 +84,9 @@ def _manifest_item(folder: Path, number: int, row: Row) -> Item:
     if _NOT_IN_A_PATH.search(name):
         name = ascii(name)
         problem = "its path holds a character, such as NUL, that no file name can"
-    if not name:
-        problem = problem or "it names no audio file"
+    text_input = row.get("input") or None
+    if not name and not text_input:
+        problem = problem or "it names no audio file, and has no input for a text model"
 
     language, clip = None, None
     try:
@@ -86,7 +94,10 @@ def _manifest_item(folder: Path, number: int, row: Row) -> Item:
         clip = _clip(row)
     except ValueError as error:
         problem = problem or str(error).rstrip(".")
-    return Item(name, _find_audio(folder, name), reference, language, clip, number, problem)
+    audio = _find_file(folder, name) if name else None
+    name = name or textwrap.shorten(text_input or "", _MAX_NAME_CHARACTERS, placeholder="...")
+    rttm = _find_file(folder, str(row["rttm"])) if row.get("rttm") else None
+    return Item(name, audio, reference, language, clip, number, problem, text_input, rttm)
 
 
 def _librispeech_items(folder: Path, paths: list[Path]) -> dict[Path, Item]:
@@ -169,3 +180,27 @@ def load_items(data: Path, limit: int | None = None, seed: int = 0) -> list[Item
     if limit is None or limit >= len(items):
         return items
     return [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), limit))]
+
+
+def unusable_items(data: Path, items: Sequence[Item], track: int | None, is_text: bool) -> dict[Item, str]:
+    """The items that cannot be run, each with its cause. Raises if that is all of them."""
+    failures = {item: problem for item in items if (problem := _problem(item, track, is_text))}
+    if len(failures) == len(items):
+        first = failure_line({"row": items[0].row, "error": failures[items[0]]})
+        noun = "inputs" if is_text else "recordings"
+        raise AudioError(f"None of the {len(items)} {noun} in {data} can be read. The first is {first}")
+    return failures
+
+
+def _problem(item: Item, track: int | None, is_text: bool) -> str | None:
+    if item.problem:
+        return f"{item.name}: {item.problem}." if item.name else f"{item.problem}."
+    if is_text:
+        return None if item.input else f"{item.name}: a text model needs a column or key named input."
+    if item.audio is None:
+        return f"{item.name}: it names no audio file. For text, give a text model, such as google/flan-t5-base."
+    try:
+        check_audio(item.audio, track=track)
+    except AudioError as error:
+        return str(error)
+    return None

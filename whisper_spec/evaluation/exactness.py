@@ -36,7 +36,7 @@ def _by_attempt(windows: list[Window]) -> dict[_AttemptKey, tuple[Window, Row]]:
     attempts = {}
     for window in windows:
         audio = window.audio
-        for number, row in enumerate(window.attempts):
+        for number, row in enumerate(window.result.attempts):
             attempts[audio.first_sample, -len(audio.samples), audio.channel or 0, number] = window, row
     return attempts
 
@@ -52,12 +52,12 @@ def _logit_gap(window: Window, prefix: list[int], token: int, instead: int, mode
         max_length=family.max_length,
         max_prompt=family.max_prompt,
         max_proposal=1,
-        padding_table=window.request.padding_table,
+        padding=window.request.padding,
     )
-    length = family.input_length(window.audio.seconds) if shape.padding_table else None
+    length = family.input_length(window.audio.heard_seconds) if shape.padding != "full" else None
     with computing(models.threads):
         features = family.features(window.audio.audible(), models.backend.device)
-        (states,) = target.network.encode([features(target.checkpoint, length)], shape.padding_table)
+        (states,) = target.network.encode([features(target.checkpoint, length)], shape.padding)
         runner = Runner(target.network.new_decoder(shape), family.rules)
         runner.write_cross_attention(0, states)
         chosen, other = runner.probe(0, prefix)[[token, instead]].clip(1e-38).tolist()

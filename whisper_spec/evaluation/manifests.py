@@ -18,8 +18,10 @@ _NAMES = {
         *("audio", "audio_filepath", "audio_path", "audio_file"),
         *("path", "filepath", "file_path", "file", "filename", "file_name", "wav"),
     ),
+    "input": ("input",),  # of a text model
     "text": ("text", "sentence", "transcript", "transcription", "reference", "ground_truth", "normalized_text"),
     "language": ("language", "lang", "locale", "source_lang"),
+    "rttm": ("rttm", "rttm_filepath"),
     "offset": ("offset",),
     "duration": ("duration",),
     "start": ("start", "start_time", "start_seconds", "begin", "begin_time"),
@@ -56,6 +58,8 @@ def _json_row(record: Any) -> Row:
     for field, value in _fields(record).items():
         if value is None or (isinstance(value, float) and math.isnan(value)):
             continue  # NaN is how pandas writes an empty cell
+        if field == "input" and not isinstance(value, str):
+            continue  # a speech manifest may use the name for anything
         if isinstance(value, bool | list | dict) or value in (math.inf, -math.inf):
             row["problem"] = f"its {field} is neither a string nor a finite number"
         else:
@@ -93,13 +97,16 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
         for separator in _SEPARATORS:
             names = [cell.strip(' "') for cell in line.split(separator)]
             known = _fields(dict.fromkeys(names))
-            if "audio" in known and len(known) > most_fields:
+            if known.keys() & {"audio", "input"} and len(known) > most_fields:
                 best, most_fields = (index, separator), len(known)
     if best:
         return best
     if "\0" in lines[0]:
         raise FileError(f"{path} holds NUL characters, as UTF-16 does. Save it as UTF-8.")
-    raise FileError(f"{path} has no header with an audio column. Name the columns audio (or path) and text.")
+    raise FileError(
+        f"{path} has no header with an audio column. "
+        "Name the columns audio (or path) and text, or for a text model, input and text."
+    )
 
 
 def _quoted_records(lines: list[str], separator: str) -> list[_Record]:
@@ -146,7 +153,7 @@ def _has_shifted_cells(record: _Record, header: _Record, all_rows_as_wide: bool)
         return True
     # A separator that ends every row is the writer's habit. After the reference alone, it can have moved nothing.
     filled = {index for index, cell in enumerate(cells) if cell}
-    is_harmless = all_rows_as_wide or filled <= {columns.get("audio"), columns.get("text")}
+    is_harmless = all_rows_as_wide or filled <= {columns.get("audio", columns.get("input")), columns.get("text")}
     return is_too_wide and not is_harmless
 
 

@@ -26,6 +26,7 @@ def render_page(report: Report) -> str:
         columns=columns,
         has_guesses=any(run.get("acceptance_by_position") for run in runs),
         share_of=share_of,
+        in_words=_in_words,
         stages=STAGES,
         stage_colours=STAGE_COLOURS,
         files=_worst_first(report["plain"]["by_file"], runs),
@@ -34,6 +35,15 @@ def render_page(report: Report) -> str:
         longest_audio=_axis_end(timed_files, "audio_seconds"),
         slowest=_axis_end(timed_files, "seconds"),
     )
+
+
+def _in_words(setting: object) -> str:
+    """None stands in a list for the draft length that adapts."""
+    if isinstance(setting, list | tuple):
+        return ", ".join("auto" if each is None else _in_words(each) for each in setting)
+    if isinstance(setting, bool):
+        return "on" if setting else "off"
+    return str(setting)
 
 
 def _worst_first(plain_files: list[Report], runs: list[Report]) -> list[Report]:

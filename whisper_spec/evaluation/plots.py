@@ -8,7 +8,13 @@ from whisper_spec.evaluation.summary import Report, columns, shortened
 from whisper_spec.evaluation.table import share_of
 
 # By a stage's key. The demo uses them too.
-STAGE_COLOURS = {"reading": "#8a8f98", "encoder": "#2b7bd6", "draft": "#2f9e6b", "verify": "#e08a1e"}
+STAGE_COLOURS = {
+    "reading": "#8a8f98",
+    "encoder": "#2b7bd6",
+    "draft_encoder": "#9b6bd6",
+    "draft": "#2f9e6b",
+    "verify": "#e08a1e",
+}
 
 # Across in percent and down in pixels, so that a plot narrows on a phone and its labels keep their size.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 3, 97, 10, 240

@@ -11,7 +11,9 @@ import jiwer
 import numpy as np
 from transformers.models.whisper.english_normalizer import BasicTextNormalizer, EnglishTextNormalizer
 
-from whisper_spec.languages import WRITTEN_WITHOUT_SPACES
+from whisper_spec.evaluation.dataset import Item
+from whisper_spec.languages import WRITTEN_WITHOUT_SPACES, is_unspaced
+from whisper_spec.options import DecodeOptions
 
 _RESAMPLES = 2000
 # Soft hyphens, zero-width spaces and direction marks. U+200C and U+200D stay: they are part of some scripts' spelling.
@@ -19,6 +21,7 @@ _INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u206
 _WHOLE_UNITS = 30_000  # alignment takes quadratic time, so a longer text is aligned in pieces
 _PIECE_UNITS = 8_000
 _ANCHOR_UNITS = 12  # a run of matches that is too long to be chance
+_STRAY_SHARE = 0.1  # a language that is detected less often is taken for a wrong guess
 
 
 @dataclass(frozen=True)
@@ -128,3 +131,36 @@ def accuracy(scores: Sequence[Score]) -> dict[str, Any]:
         "reference_length": sum(score.length for score in scores),
         **counts,
     }
+
+
+def scoring_languages(
+    items: Sequence[Item], detected: Mapping[Item, str | None], options: DecodeOptions
+) -> dict[Item, str | None]:
+    """As given, or else the one most often detected among references of the same kind of script. So a file is
+    scored in the same units whether it was heard rightly, taken for another language, or not read at all."""
+    if options.task == "translate":
+        return dict.fromkeys(items, "en")
+    given = options.languages[0] if len(options.languages) == 1 else None
+    unspaced = {item: is_unspaced(item.reference or "") for item in items}
+
+    counts_by_script: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
+    for item, language in detected.items():
+        fits_script = (language in WRITTEN_WITHOUT_SPACES) == unspaced[item]
+        if language and fits_script:
+            counts_by_script[unspaced[item]][language] += 1
+
+    languages = {}
+    for item in items:
+        counts = counts_by_script[unspaced[item]]
+        likeliest = _likeliest(detected.get(item), counts, unspaced[item])
+        languages[item] = item.language or given or likeliest
+    return languages
+
+
+def _likeliest(detected: str | None, counts: Counter[str], unspaced: bool) -> str | None:
+    if detected and counts[detected] and counts[detected] / counts.total() >= _STRAY_SHARE:
+        return detected
+    if counts:
+        [(commonest, _)] = counts.most_common(1)
+        return commonest
+    return "zh" if unspaced else None

@@ -11,8 +11,10 @@ _FULL_COMMIT = re.compile(r"(@[0-9a-f]{7})[0-9a-f]{33}\b")
 def columns(report: Report) -> list[tuple[str, Report]]:
     """Each run that is shown, with its name."""
     named = [("plain", report["plain"]), *_compared_runs(report)]
+    if report.get("ceiling"):
+        named.append(("perfect draft", report["ceiling"]))
     if report["baseline"]:
-        named.append(("transformers", report["baseline"]))
+        named.append((report["baseline"].get("name", "transformers"), report["baseline"]))
     return named
 
 
@@ -75,6 +77,16 @@ def notes(report: Report) -> list[str]:
     return lines
 
 
+def commonest_misses(report: Report, n_shown: int = 5) -> list[str]:
+    """A line for each draft. Of a sweep, only the last length's, which is the adapting one if that ran."""
+    lines = {}
+    for name, run in _compared_runs(report):
+        misses = run.get("misses", {}).get("commonest", [])[:n_shown]
+        if shown := [f"{miss['guess']!r} for {miss['right']!r} ({miss['count']})" for miss in misses]:
+            lines[run["draft"]] = f"The commonest misses of {name}: {', '.join(shown)}."
+    return list(lines.values())
+
+
 def _exactness_notes(name: str, run: Report) -> list[str]:
     if run["identical"] is None:
         return []
@@ -89,6 +101,8 @@ def _exactness_notes(name: str, run: Report) -> list[str]:
 
 
 def _place(difference: Report) -> str:
+    if difference["window_start"] is None:
+        return f"at token {difference['token_index']}"
     place = f"in the window at {difference['window_start']:.1f} s"
     if difference["logit_gap"] is not None:
         place += f", at token {difference['token_index']}, with a logit gap of {difference['logit_gap']:.2g}"

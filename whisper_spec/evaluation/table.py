@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from whisper_spec.evaluation.summary import Report, columns, counted
+from whisper_spec.transcript.stats import STAGES
 
 Table = list[list[str]]
 Measure = tuple[str, Callable[[Report], str]]  # a row's label, and its cell for a run
@@ -12,11 +13,14 @@ _SINGLE_POSITIONS = 8  # later ones have few guesses each, and share a row
 
 
 def table(report: Report) -> Table:
+    shares = report["plain"]["shares"] or {}
     """One row a measure, after a header, with one column a run. A row that would be empty is left out."""
     plain = report["plain"]
     measures: list[Measure] = [
         ("Identical to plain", _identical),
+        ("Same text, with punctuation", _same_text),
         *_accuracy_measures(plain["by_language"]),
+        *_speaker_measures(report.get("speakers"), plain),
         ("Times real time", partial(_figure, "times_real_time", "{:.1f}x")),
         ("Speed over plain, end to end", partial(_figure, "speedup", "{:.2f}x")),
         ("  95% interval", partial(_interval, "speedup_interval")),
@@ -24,12 +28,14 @@ def table(report: Report) -> Table:
         ("  95% interval", partial(_interval, "decoding_speedup_interval")),
         ("Drafted tokens accepted", partial(_figure, "acceptance", "{:.0%}")),
         *_acceptance_measures(),
+        ("Rounds that ended in a miss", _n_misses),
+        *[(f"  {kind}", partial(_miss_share, kind)) for kind in plain.get("misses", {}).get("shares", ())],
         ("Tokens a target pass", partial(_figure, "tokens_per_target_pass", "{:.1f}")),
         ("A file, median", partial(_figure, "median_seconds", "{:.2f} s")),
         ("A file, 95th percentile", partial(_figure, "p95_seconds", "{:.2f} s")),
         ("First segment, median", partial(_figure, "first_segment_seconds", "{:.2f} s")),
         ("Total time", partial(_figure, "seconds", "{:.1f} s")),
-        *[(f"  share of {stage}", partial(_stage_share, stage)) for stage in plain["shares"] or ()],
+        *[(f"  {stage.label}", partial(_stage_share, stage.key)) for stage in STAGES if stage.key in shares],
         ("Loading, not counted above", partial(_figure, "load_seconds", "{:.1f} s")),
     ]
     names, runs = zip(*columns(report), strict=True)
@@ -71,6 +77,22 @@ def _accuracy_measures(by_language: Report) -> list[Measure]:
     return measures
 
 
+def _speaker_measures(speakers: Report | None, plain: Report) -> list[Measure]:
+    """In the plain run's column alone: a draft changes no word, and so no speaker."""
+    if not speakers:
+        return []
+    cells = {
+        "Diarization error": _figure("der", "{:.1%}", speakers),
+        "Words under the right speaker": _figure("word_accuracy", "{:.1%}", speakers),
+        "Number of speakers right": f"{speakers['right_counts']} of {counted(speakers['files'], 'file')}",
+    }
+
+    def if_plain(cell: str, run: Report) -> str:
+        return cell if run is plain else ""
+
+    return [(label, partial(if_plain, cell)) for label, cell in cells.items()]
+
+
 def _acceptance_measures() -> list[Measure]:
     measures: list[Measure] = [
         ("  of those judged, text", partial(_kind_acceptance, "text")),
@@ -87,6 +109,10 @@ def _identical(run: Report) -> str:
     if run.get("identical") is None or run.get("name", run["draft"]) in (None, "plain"):
         return ""
     return f"{run['identical']} of {run['files']} files"
+
+
+def _same_text(run: Report) -> str:
+    return "" if run.get("same_text") is None else f"{run['same_text']} of {run['files']} files"
 
 
 def _error_rate(scores: Report) -> str:
@@ -130,6 +156,14 @@ def _position_acceptance(span: slice, run: Report) -> str:
     judged = sum(counts["judged"] for counts in positions)
     accepted = sum(counts["accepted"] for counts in positions)
     return share_of({"judged": judged, "accepted": accepted})
+
+
+def _n_misses(run: Report) -> str:
+    return str(run.get("misses", {}).get("count") or "")
+
+
+def _miss_share(kind: str, run: Report) -> str:
+    return f"{run['misses']['shares'][kind]:.0%}" if _n_misses(run) else ""
 
 
 def _stage_share(stage: str, run: Report) -> str:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whisper_spec.audio.clock import clock
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import Samples
 from whisper_spec.backends.hardware import Device
@@ -18,9 +17,11 @@ from whisper_spec.errors import ModelError
 from whisper_spec.families import FAMILIES
 from whisper_spec.options import DecodeOptions, Suppression
 from whisper_spec.speculation.row import Row
-from whisper_spec.window import Features, Window
+from whisper_spec.times import moment
+from whisper_spec.transcript.decoded import Scores, compression_ratio
+from whisper_spec.window import Detection, Features, Result, Window
 
-Attempts = Generator[Row, None, None]
+Decoding = Generator[Row, None, Result]
 
 
 class AnyToken:
@@ -57,8 +58,8 @@ class Family(ABC):
     max_length: int  # of a row, prompt included
     max_prompt = 1
     max_batch_size: int | None = None
-    joins_utterances = False  # short ones share a window; it must time the words of a passage that crosses a seam
-    is_padding_table_safe = False  # whether WER has been shown to be no worse with it
+    joins_utterances = False  # short utterances may share a window, which needs word times to split its text again
+    checked_padding = "full"  # what `auto` means in int8: the cheapest with which WER has been shown to be no worse
     tokens_a_second = 4.0  # of speech, in languages where a small draft is of any use
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -78,9 +79,9 @@ class Family(ABC):
     def features(self, samples: Samples, device: Device) -> Features: ...
 
     @abstractmethod
-    def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
-        """Decodes a window that row `index` holds. Each row that it yields is decoded to its end before it is
-        resumed. It leaves the window's passages, children and warnings in the window."""
+    def decode(self, window: Window, runner: Runner, index: int) -> Decoding:
+        """Decodes a window that row `index` holds. It yields a row for each attempt, which the batch decodes
+        to its end before resuming it, and returns the result."""
 
     @abstractmethod
     def pair_with(self, draft: Checkpoint) -> Pairing:
@@ -94,7 +95,7 @@ class Family(ABC):
         return []
 
     def input_length(self, seconds: float) -> int | None:
-        """How much of the features is encoded for that much audio, where a table stands for the padding."""
+        """How much of the features is encoded for that much audio, unless the padding is encoded in full."""
         return None
 
     def context(self, options: DecodeOptions) -> Context:
@@ -103,9 +104,9 @@ class Family(ABC):
     def candidate_languages(self, options: DecodeOptions) -> Sequence[str]:
         return self.languages
 
-    def examine(self, window: Window, runner: Runner, index: int) -> None:
-        """Sets the `no_speech_prob` and the `language_shares` of a window that row `index` holds."""
-        window.language_shares = {self.languages[0]: 1.0}
+    def detect(self, window: Window, runner: Runner, index: int) -> Detection:
+        """Detects the language, and silence, in a window that row `index` holds."""
+        return Detection({self.languages[0]: 1.0})
 
     def is_timestamp(self, token: int) -> bool:
         return False
@@ -130,8 +131,21 @@ def family_of(checkpoint: Checkpoint) -> Family:
     return family
 
 
-def overflow_warning(audio: Excerpt) -> str:
-    return (
-        f"The model's numbers overflowed at {clock(audio.start_seconds)}, so {audio.seconds:.0f} s have no "
+def scores_of(window: Window, attempt: Row, text: str, no_speech_prob: float = 0.0) -> Scores:
+    return Scores(
+        seek=round(window.audio.start_seconds * 100),
+        language=str(window.language),
+        channel=window.audio.channel,
+        temperature=attempt.temperature,
+        avg_logprob=sum(attempt.chosen_logprobs) / max(len(attempt.chosen_logprobs), 1),
+        compression_ratio=compression_ratio(text),
+        no_speech_prob=no_speech_prob,
+    )
+
+
+def overflow_result(audio: Excerpt) -> Result:
+    warning = (
+        f"The model's numbers overflowed at {moment(audio.start_seconds)}, so {audio.seconds:.0f} s have no "
         "text. Use --precision bfloat16 or float32."
     )
+    return Result(warnings=[warning])

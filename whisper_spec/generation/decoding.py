@@ -1,21 +1,22 @@
 """Our loop, in the place of the one in `generate`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from whisper_spec.backends.interface import CachedDecoder
+from whisper_spec.backends.runner import Runner
 from whisper_spec.backends.transformers.stock_decoder import takes_positions
-from whisper_spec.generation.lookup import LookupProposer
-from whisper_spec.generation.models import EncodedModel, encode_for_draft, vocab_size
-from whisper_spec.generation.runner import ProcessorRunner, Rules
+from whisper_spec.families.family import AnyToken
+from whisper_spec.generation.models import EncodedDecoder, EncodedModel, encode_for_draft, tokenizer_of, vocab_size
 from whisper_spec.generation.settings import Settings
-from whisper_spec.speculation.length import DraftLength
 from whisper_spec.speculation.loop import Proposer, decode
-from whisper_spec.speculation.proposers import Draft, ModelProposer, UserProposer
+from whisper_spec.speculation.proposers import LookupProposer, ModelProposer
 from whisper_spec.speculation.row import Row
+from whisper_spec.speculation.user_draft import UserDraft, UserProposer, WindowContext
 from whisper_spec.transcript.stats import Stats, timed
 
 
@@ -27,9 +28,9 @@ class Decoding:
         self._settings = settings
         self._stats = stats
         self._source: Tensor = settings.for_generate[target.main_input_name]
-        self._length = DraftLength.of(settings.draft_length)
-        self._user_draft = draft if isinstance(draft, Draft) else None
-        self._draft_model = None if isinstance(draft, Draft) else draft
+        self._length = settings.length
+        self._user_draft = draft if isinstance(draft, UserDraft) else None
+        self._draft_model = None if isinstance(draft, UserDraft) else draft
 
     def run(
         self,
@@ -44,16 +45,24 @@ class Decoding:
         target = EncodedModel(model, prepared["encoder_outputs"], mask)
         draft = self._encode_for_draft(target)
         max_length = generation_config.max_length
-        max_proposal = min(self._length.max_tokens, max_length)
-        rules = Rules(logits_processor, input_ids.device, vocab_size(model), max_length, max_proposal)
+        max_proposal = min(self._length.grows_until or self._length.max_tokens, max_length)
+
+        def process(prefixes: list[list[int]], logits: Tensor) -> Tensor:
+            """One at a time, since the processors take only prefixes of one length."""
+            pairs = zip(prefixes, logits, strict=True)
+            return torch.cat([logits_processor(input_ids.new_tensor([prefix]), own[None]) for prefix, own in pairs])
+
+        def new_runner(encoded: EncodedModel, batch: slice) -> Runner:
+            decoder = EncodedDecoder(encoded, batch, model, max_length, max_proposal)
+            return Runner(cast(CachedDecoder, decoder), AnyToken(vocab_size(model)), process)
 
         n_rows = len(input_ids)
         batch_size = n_rows if takes_positions(model) else 1
         self.rows = self._new_rows(input_ids.tolist(), batch_size, generation_config)
         for start in range(0, n_rows, batch_size):
             batch = slice(start, start + batch_size)
-            runner = ProcessorRunner(target, batch, rules)
-            decode(runner, self._proposer(draft, batch, rules), self.rows[batch])
+            proposer = self._proposer(new_runner(draft, batch) if draft else None, target, batch)
+            decode(new_runner(target, batch), proposer, self.rows[batch])
 
         sequences = [input_ids.new_tensor(row.tokens) for row in self.rows]
         return pad_sequence(sequences, batch_first=True, padding_value=_padding_token(generation_config))
@@ -78,15 +87,44 @@ class Decoding:
             for number, prompt in enumerate(prompts)
         ]
 
-    def _proposer(self, draft: EncodedModel | None, batch: slice, rules: Rules) -> Proposer[Row] | None:
+    def _proposer(self, draft: Runner | None, target: EncodedModel, batch: slice) -> Proposer[Row] | None:
         if ngram_size := self._settings.lookup_ngram_size:
             sources = [_tokens_of(source) for source in self._source[batch]]
-            return LookupProposer(sources, self._length.max_tokens, ngram_size)
-        if self._user_draft is not None:
-            return UserProposer(self._user_draft, self._length, rules.vocab_size)
-        if draft is not None:
-            return ModelProposer(ProcessorRunner(draft, batch, rules), self._length)
-        return None
+            return LookupProposer(sources, self._length, ngram_size)
+        if self._user_draft is None:
+            return ModelProposer(draft, self._length) if draft else None
+        proposer = UserProposer(self._user_draft, vocab_size(target.model))
+        with timed(self._stats, "draft_encoder_seconds"):
+            for number, row in enumerate(self.rows[batch], batch.start):
+                proposer.assign_row(row.index, self._context(target, number), self._length)
+                proposer.start(row)
+        return proposer
+
+    def _context(self, target: EncodedModel, number: int) -> WindowContext:
+        """Of one input, without the padding of a batch of texts."""
+        is_text = not self._source.is_floating_point()
+        is_waveform = not is_text and self._source.ndim == 2  # Moonshine's; Whisper is given only features
+        mask = target.attention_mask
+
+        def unpadded(padded: Tensor) -> Tensor:
+            return padded[number] if mask is None else padded[number][mask[number].bool()]
+
+        def encoder_states() -> Tensor:
+            states = target.output.last_hidden_state
+            return unpadded(states) if is_text else states[number]
+
+        return WindowContext(
+            lambda text: self._tokenizer(target.model).encode(text, add_special_tokens=False),
+            lambda tokens: self._tokenizer(target.model).decode(tokens, skip_special_tokens=True),
+            encoder_states,
+            lambda: unpadded(self._source) if is_waveform else None,
+            lambda: unpadded(self._source) if is_text else None,
+            language=self._settings.language,
+            start_seconds=None if is_text else 0.0,
+        )
+
+    def _tokenizer(self, model: Any) -> Any:
+        return self._settings.tokenizer or tokenizer_of(model.name_or_path)
 
 
 def _tokens_of(source: Tensor) -> list[int]:

@@ -10,8 +10,8 @@ from whisper_spec.errors import OptionError
 from whisper_spec.generation.decoding import Decoding
 from whisper_spec.generation.models import check_draft, check_target
 from whisper_spec.generation.settings import read_settings
-from whisper_spec.speculation.proposers import Draft
 from whisper_spec.speculation.row import Row
+from whisper_spec.speculation.user_draft import UserDraft
 from whisper_spec.transcript.stats import Stats, count_work
 
 Inputs = Tensor | Mapping[str, Tensor] | None
@@ -56,13 +56,21 @@ def speculative_generate(
         (rows, length) token ids, from the decoder's prompt on, padded at the end. Whisper decodes one window,
         as with `force_unique_generate_call=True`.
     """
+    tokens, stats, _ = generate_rows(target, draft, inputs, {**options, "draft_length": draft_length, "seed": seed})
+    return (tokens, stats) if return_stats else tokens
+
+
+def generate_rows(
+    target: Any, draft: Any, inputs: Inputs, options: Mapping[str, Any]
+) -> tuple[Tensor, Stats, list[Row]]:
+    """`speculative_generate`, which also returns each row with its rounds."""
     started = perf_counter()
     check_target(target)
     if isinstance(draft, type):
         raise OptionError(f"draft is the class {draft.__name__}. Give an instance: {draft.__name__}().")
-    if draft is not None and not isinstance(draft, Draft):
+    if draft is not None and not isinstance(draft, UserDraft):
         check_draft(draft, target)
-    settings = read_settings(target, inputs, {**options, "draft_length": draft_length, "seed": seed})
+    settings = read_settings(target, draft, inputs, options)
 
     precision = str(target.dtype).removeprefix("torch.")
     stats = Stats(model=_label(target), device=str(target.device), precision=precision, backend="transformers")
@@ -74,10 +82,8 @@ def speculative_generate(
 
     decoding = Decoding(target, draft, settings, stats)
     tokens: Tensor = target.generate(**settings.for_generate, custom_generate=decoding.run)
-    if not return_stats:
-        return tokens
     _count(stats, decoding.rows, target, perf_counter() - started)
-    return tokens, stats
+    return tokens, stats, decoding.rows
 
 
 def _label(model: Any) -> str:

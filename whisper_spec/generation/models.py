@@ -1,11 +1,16 @@
 """Which stock models `speculative_generate` takes, and what their decoders need of an encoder."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+import torch
+import transformers
 from torch import Tensor
 
-from whisper_spec.backends.transformers.stock_decoder import EncoderOutput
+from whisper_spec.backends.kernels import twins
+from whisper_spec.backends.transformers.stock_decoder import EncoderOutput, StockDecoder
 from whisper_spec.errors import ModelError
 
 # Each is tested against `generate`. An unknown model might roll back wrongly, and give no error.
@@ -28,8 +33,40 @@ class EncodedModel:
         return {"encoder_outputs": type(self.output)(**tensors), "attention_mask": mask}
 
 
+class EncodedDecoder(StockDecoder):
+    """Those methods of `CachedDecoder` that greedy decoding and sampling use, for some rows of an `EncodedModel`."""
+
+    pick = staticmethod(twins.pick)
+
+    def __init__(self, encoded: EncodedModel, rows: slice, target: Any, max_length: int, max_proposal: int) -> None:
+        # A row that sits a pass out is padded on top of its own unverified proposal.
+        super().__init__(encoded.model, rows.stop - rows.start, max_length, max_padding=2 * (max_proposal + 1))
+        self.encoder_arguments = encoded.encoder_arguments(rows)
+        self._last_token = vocab_size(encoded.model) - 1
+        self._target = target
+
+    def logits(self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int]) -> Tensor:
+        """In the target's vocabulary. Models of one tokeniser may pad their tables to different sizes."""
+        known = {index: [min(token, self._last_token) for token in tokens] for index, tokens in sequences.items()}
+        logits = self.array(super().logits(known, counts)).float()
+        n_missing = vocab_size(self._target) - logits.shape[1]
+        return torch.nn.functional.pad(logits, (0, n_missing), value=-torch.inf)
+
+    def array(self, data: Any) -> Tensor:
+        """On the target's device, where the logits processors keep their tensors."""
+        return torch.as_tensor(data, device=self._target.device)
+
+
 def vocab_size(model: Any) -> int:
     return len(model.get_output_embeddings().weight)
+
+
+@lru_cache(maxsize=4)
+def tokenizer_of(name_or_path: str) -> Any:
+    try:
+        return transformers.AutoTokenizer.from_pretrained(name_or_path)
+    except (OSError, ValueError) as error:
+        raise ModelError("The target's tokeniser was not found. Give speculative_generate tokenizer=.") from error
 
 
 def check_target(model: Any) -> None:
@@ -45,7 +82,7 @@ def check_target(model: Any) -> None:
 def check_draft(draft: Any, target: Any) -> None:
     if not hasattr(draft, "config"):
         raise ModelError(
-            f"A {type(draft).__name__} is not a draft. Give a model, an object with propose(tokens, limit), or None."
+            f"A {type(draft).__name__} is not a draft. Give a model, None, or an object with propose or for_window."
         )
     must_match = ["model_type"]
     if _is_whisper_decoder(draft):

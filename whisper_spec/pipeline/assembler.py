@@ -9,10 +9,10 @@ from whisper_spec.pipeline.seams import on_recording_clock
 from whisper_spec.pipeline.segment_order import SegmentOrder
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.pipeline.warning_log import WarningLog
-from whisper_spec.transcript.passages import Passage
+from whisper_spec.transcript.decoded import DecodedSegment
 from whisper_spec.transcript.replacements import Replacements
 from whisper_spec.transcript.segments import Segment
-from whisper_spec.window import Window
+from whisper_spec.window import Result, Window
 
 _MAX_PREVIOUS_TOKENS = 512
 _MAX_TRUSTED_TEMPERATURE = 0.5  # doubtful text would mislead the next window
@@ -33,6 +33,7 @@ class Assembler:
         self.open_windows: deque[Window] = deque()  # in the order in which they were cut
         self.segments: list[Segment] = []
         self.position_seconds = 0.0  # all before this is transcribed
+        self.used_replacements: set[str] = set()
         self._journal = journal
         self._warning_log = warning_log
         self._restored: dict[Window, FinishedWindow] = {}
@@ -46,7 +47,7 @@ class Assembler:
         self.open_windows.append(window)
         restored = self._journal.find(window.audio) if self._journal else None
         if restored:
-            window.decoded = True
+            window.finish(Result())
             self._restored[window] = restored
             self._warning_log.extend(restored.warnings)
             self.collect()
@@ -62,7 +63,7 @@ class Assembler:
             window = self.open_windows.popleft()
             finished = self._restored.pop(window, None) or self._finish(window)
             self._previous_tokens[window.audio.channel] = finished.previous_tokens
-            self._order.add(window.audio, finished.passages)
+            self._order.add(window.audio, finished.segments)
             segments = self._release(window.settled_seconds)
             if self._hand_over:
                 self._hand_over(window, segments)
@@ -80,41 +81,52 @@ class Assembler:
         return new
 
     def _release(self, settled_seconds: float) -> list[Segment]:
-        return [self._replacements.in_segment(segment) for segment in self._order.release(settled_seconds)]
+        segments = self._order.release(settled_seconds)
+        return [self._replacements.in_segment(segment, self.used_replacements) for segment in segments]
 
     def _finish(self, window: Window) -> FinishedWindow:
-        window.settle_doubts()
+        _after_children(window)
         self._warning_log.review(window)
         previous_tokens = self._text_so_far(window) if window.options.condition_on_previous_text else []
-        fixed_language = window.language if window.is_language_final else None
-        passages = _joined_passages(window)
+        fixed_language = window.language if window.vote.is_decided else None
+        segments = _joined_segments(window)
         if window.audio.seams:
-            passages = on_recording_clock(passages, window.audio, window.options.word_timestamps)
-        finished = FinishedWindow(passages, fixed_language, previous_tokens, list(self._warning_log), window.votes)
+            segments = on_recording_clock(segments, window.audio, window.options.word_timestamps)
+        votes = window.vote.seconds_by_language
+        finished = FinishedWindow(segments, fixed_language, previous_tokens, list(self._warning_log), votes)
         if self._journal:
             self._journal.add(window.audio, finished)
         return finished
 
     def _text_so_far(self, window: Window) -> list[int]:
-        passages = [passage for each in window.with_descendants() for passage in each.passages]
-        passages.sort(key=lambda passage: passage.start)
-        if any(passage.scores.temperature > _MAX_TRUSTED_TEMPERATURE for passage in passages):
+        segments = sorted(window.all_segments(), key=lambda segment: segment.start)
+        if any(segment.scores.temperature > _MAX_TRUSTED_TEMPERATURE for segment in segments):
             return []
         earlier = self._previous_tokens[window.audio.channel][-_MAX_PREVIOUS_TOKENS:]
-        return earlier + [token for passage in passages for token in passage.tokens]
+        return earlier + [token for segment in segments for token in segment.tokens]
 
 
-def _joined_passages(window: Window) -> list[Passage]:
-    """A window's passages, with its children's put in where they belong."""
-    joined: list[Passage] = []
-    rest = list(window.passages)
+def _after_children(window: Window) -> None:
+    """Makes the choices that waited for its children's text, and puts the children in order of time."""
+    result = window.result
+    for child in result.children:
+        _after_children(child)
+    for choose in result.after_children:
+        choose()
+    result.children.sort(key=lambda child: child.audio.first_sample)
+
+
+def _joined_segments(window: Window) -> list[DecodedSegment]:
+    """A window's segments, with its children's put in where they belong."""
+    joined: list[DecodedSegment] = []
+    rest = list(window.result.segments)
     heard_until = window.audio.start_seconds
-    for child in window.children:
+    for child in window.result.children:
         start, end = child.audio.start_seconds, child.audio.end_seconds
-        earlier = [passage for passage in rest if passage.start + passage.end < start + end]
+        earlier = [segment for segment in rest if segment.start + segment.end < start + end]
         if earlier:
             joined = stitch(joined, earlier, earlier[0].start, heard_until)
             rest, heard_until = rest[len(earlier) :], earlier[-1].end
-        joined = stitch(joined, _joined_passages(child), start, heard_until)
+        joined = stitch(joined, _joined_segments(child), start, heard_until)
         heard_until = end
     return stitch(joined, rest, rest[0].start, heard_until) if rest else joined

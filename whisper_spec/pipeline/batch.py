@@ -11,7 +11,7 @@ from whisper_spec.backends.interface import BatchShape
 from whisper_spec.backends.runner import Runner
 from whisper_spec.drafts.chain import DraftChain
 from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.families.family import Attempts
+from whisper_spec.families.family import Decoding
 from whisper_spec.speculation.beam import Beams, BeamSearch, run_beam_round
 from whisper_spec.speculation.loop import run_round
 from whisper_spec.speculation.row import Row
@@ -22,8 +22,11 @@ _ENCODED_TOGETHER = 8  # one window's 1,500 frames fill a CPU, but not a GPU
 
 
 class _Occupant(NamedTuple):
+    """A window in a row."""
+
     window: Window
-    attempts: Attempts
+    decoding: Decoding
+    attempts: list[Row]  # so far
     search: BeamSearch | None = None  # for the present attempt
 
 
@@ -32,7 +35,7 @@ class Batch:
         self.models = models
         self.shape = shape
         self._rows: dict[Row, _Occupant] = {}
-        self._examined: dict[int, Window] = {}  # free rows that still hold a window, the oldest first
+        self._encoded: dict[int, Window] = {}  # rows whose window is encoded but not started, the oldest first
 
     @property
     def size(self) -> int:
@@ -59,12 +62,12 @@ class Batch:
         for window in windows:
             with timed(window.stats, "read_seconds"):
                 features.append(family.features(window.audio.audible(), device))
-                length = family.input_length(window.audio.seconds) if self.shape.padding_table else None
+                length = family.input_length(window.audio.heard_seconds) if self.shape.padding != "full" else None
                 inputs.append(features[-1](target.checkpoint, length))
 
-        runner = self._target  # the first use makes the padding's table, which is loading and not encoding
+        runner = self._target  # the first use measures the padding, which is loading and not encoding
         started = perf_counter()
-        states = target.network.encode(inputs, self.shape.padding_table)
+        states = target.network.encode(inputs, self.shape.padding)
         wait_for(device)
         seconds = perf_counter() - started
 
@@ -72,17 +75,17 @@ class Batch:
             window.encoding = Encoding(own_features, own_states)
             window.stats.encoder_passes += 1
             spend(window.stats, "encoder_seconds", seconds / len(windows))
-            family.examine(window, runner, self._row_holding(window))
+            window.detection = family.detect(window, runner, self._row_holding(window))
 
     def start(self, window: Window) -> None:
         """Gives a row to an encoded window whose language is known, and begins its first attempt."""
         index = self._row_holding(window)
-        del self._examined[index]
+        del self._encoded[index]
         window.stats.windows += 1
         self._drafts.assign_row(index, window)
         if not window.request.keeps_encodings:
             window.encoding = None
-        self._next_attempt(_Occupant(window, self.models.family.attempts(window, self._target, index)))
+        self._next_attempt(_Occupant(window, self.models.family.decode(window, self._target, index), []))
 
     def step(self) -> None:
         """One round for every window in a row. Those that it finishes are `decoded`, and have left."""
@@ -100,25 +103,28 @@ class Batch:
 
     def evict(self, windows: Container[Window]) -> None:
         self._rows = {row: occupant for row, occupant in self._rows.items() if occupant.window not in windows}
-        self._examined = {index: window for index, window in self._examined.items() if window not in windows}
+        self._encoded = {index: window for index, window in self._encoded.items() if window not in windows}
 
     def clear(self) -> None:
         """Gives up every window and buffer."""
         self._rows.clear()
-        self._examined.clear()
+        self._encoded.clear()
         vars(self).pop("_target", None)
         vars(self).pop("_drafts", None)
 
     def shrink(self) -> None:
         self.clear()
         self.shape = replace(self.shape, n_rows=self.size // 2)
+        self.models.backend.max_batch_size = self.size  # so that later calls do not run out again
 
     def _next_attempt(self, occupant: _Occupant) -> None:
-        row = next(occupant.attempts, None)
-        if row is None:
-            occupant.window.decoded = True
+        try:
+            row = next(occupant.decoding)
+        except StopIteration as end:
+            end.value.attempts = occupant.attempts
+            occupant.window.finish(end.value)
             return
-        occupant.window.attempts.append(row)
+        occupant.attempts.append(row)
         self._target.start(row)
         self._drafts.start(row)
         options = occupant.window.options
@@ -129,14 +135,14 @@ class Batch:
 
     def _row_holding(self, window: Window) -> int:
         """Writes the window's cross-attention into a free row, unless one still has it."""
-        for index, held in self._examined.items():
+        for index, held in self._encoded.items():
             if held is window:
                 return index
         in_use = {row.index for row in self._rows}
-        empty = [index for index in range(self.size) if index not in in_use and index not in self._examined]
-        index = (empty or list(self._examined))[0]
-        self._examined.pop(index, None)
-        self._examined[index] = window
+        empty = [index for index in range(self.size) if index not in in_use and index not in self._encoded]
+        index = (empty or list(self._encoded))[0]
+        self._encoded.pop(index, None)
+        self._encoded[index] = window
 
         assert window.encoding
         with timed(window.stats, "encoder_seconds"):

@@ -5,29 +5,33 @@ import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from whisper_spec.audio.arrays import check_sample_rate
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio, name_of
 from whisper_spec.backends.interface import BatchShape
+from whisper_spec.diarization.tracks import TrackFinder
 from whisper_spec.drafts.chain import draft_kinds
-from whisper_spec.drafts.known_text import read_draft_lines
 from whisper_spec.drafts.model_pair import ModelPair
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.drafts.text import read_draft_lines
+from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
-from whisper_spec.pipeline.detection import language_probabilities
+from whisper_spec.pipeline.language import language_probabilities
 from whisper_spec.pipeline.live_recording import LiveRecording
 from whisper_spec.pipeline.live_source import LiveSource
 from whisper_spec.pipeline.recording import Recording, Update
 from whisper_spec.pipeline.resuming import Resumable
 from whisper_spec.pipeline.scheduler import Scheduler
 from whisper_spec.pipeline.source import FileSource, Reading
+from whisper_spec.pipeline.speakers import SpeakerStage, diarized, with_given_turns
 from whisper_spec.pipeline.warning_log import PLAIN_SECONDS
 from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.transcript.replacement_list import read_replacements
+from whisper_spec.transcript.rttm import TurnsFile
 from whisper_spec.transcript.stats import Stats
 from whisper_spec.window import Request
 
@@ -69,9 +73,13 @@ class Engine:
 
     def prepare(self, options: DecodeOptions, *, warns: bool = True) -> Request:
         """Raises if the model cannot do what `options` ask. Without `warns`, the caller tells of a cut prompt."""
+        if options.labels_speakers or options.hallucination_silence_threshold is not None:
+            options = replace(options, word_timestamps=True)
         family = self.models.family
         family.check_options(options)
         self.models.backend.check_options(options)
+        if options.diarize:
+            self.models.speaker_models.load()
         draft_inputs: dict[type, Any] = {kind: kind.prepare(options, family) for kind in draft_kinds()}
         context = later_context = family.context(options)
         if options.initial_prompt and not options.carry_initial_prompt:
@@ -80,18 +88,20 @@ class Engine:
             warnings.warn(context.warning, WhisperSpecWarning, stacklevel=2)
         return Request(
             options,
-            self._uses_padding_table(options),
+            self._padding(options),
             context.tokens,
             draft_inputs,
             later_context.tokens,
             read_replacements(options.replace),
             prompt_warning=context.warning,
+            turns_file=TurnsFile(options.speaker_turns) if options.speaker_turns else None,
         )
 
     def detect_language(self, audio: Audio, options: DecodeOptions, sample_rate: int | None) -> dict[str, float]:
         """One language in `options` is a default for transcribing, and no limit here; several are."""
         limit = options.language if len(options.languages) > 1 else None
         options = replace(options, language=limit, multilingual=False, condition_on_previous_text=False, batch_size=1)
+        options = options.without_speakers()
         recording = self.open(audio, self.prepare(options), Reading(sample_rate))
         return language_probabilities(recording, self.new_batch(options))
 
@@ -99,9 +109,15 @@ class Engine:
         journal = None
         if isinstance(audio, Resumable):
             audio, journal = audio
-        source = FileSource(audio, request.options, reading, self._joins_under_seconds(request))
-        recording = Recording(name_of(audio), source, request, self.new_stats(request.options), journal)
+        options = request.options
+        finder = TrackFinder(self.models.speaker_models) if options.diarize else None
+        source = FileSource(audio, options, reading, self._joins_under_seconds(request), finder)
+        recording = Recording(name_of(audio), source, request, self.new_stats(options), journal)
         recording.trace = [] if trace else None
+        try:
+            recording.speaker_stage = self._speaker_stage(recording.name, request, finder)
+        except FileError as error:  # the other recordings may be in the file of turns
+            recording.fail(error)
         return recording
 
     def open_live(self, request: Request, sample_rate: int | None) -> LiveRecording:
@@ -117,11 +133,19 @@ class Engine:
             device=str(backend.device),
             precision=backend.precision,
             backend=self.models.backend_name,
-            padding="table" if self._uses_padding_table(options) else "full",
+            padding=self._padding(options),
         )
 
     def new_batch(self, options: DecodeOptions) -> Batch:
         return Batch(self.models, self._batch_shape(options))
+
+    def _speaker_stage(self, name: str, request: Request, finder: TrackFinder | None) -> SpeakerStage | None:
+        detokenize = self.models.family.detokenize
+        if finder:
+            return partial(diarized, finder=finder, speaker_range=request.options.speaker_range, detokenize=detokenize)
+        if request.turns_file:
+            return partial(with_given_turns, turns=request.turns_file.turns_for(name), detokenize=detokenize)
+        return None
 
     def _joins_under_seconds(self, request: Request) -> float:
         options, family = request.options, self.models.family
@@ -135,15 +159,17 @@ class Engine:
             return 0.0
         # Where short windows are cheap, an utterance whose language can be told is heard alone.
         is_detected = len(family.candidate_languages(options)) > 1
-        return PLAIN_SECONDS if is_detected and request.padding_table else math.inf
+        return PLAIN_SECONDS if is_detected and request.padding != "full" else math.inf
 
-    def _uses_padding_table(self, options: DecodeOptions) -> bool:
+    def _padding(self, options: DecodeOptions) -> str:
         models = self.models
         if options.padding == "auto":
-            return models.backend.precision == "int8" and models.family.is_padding_table_safe
-        if options.padding == "table" and not models.backend.has_padding_table:
-            raise OptionError("The padding's table needs our own network, without CUDA graphs. Use --padding full.")
-        return options.padding == "table"
+            return models.family.checked_padding if models.backend.precision == "int8" else "full"
+        if options.padding != "full" and not models.backend.can_skip_padding:
+            raise OptionError(
+                f"--padding {options.padding} needs our own network, without CUDA graphs. Use --padding full."
+            )
+        return options.padding
 
     def _batch_shape(self, options: DecodeOptions) -> BatchShape:
         family = self.models.family
@@ -155,14 +181,14 @@ class Engine:
             max_proposal=min(max(options.draft_length or 0, MAX_PROPOSAL), family.max_length - 1),
             attention_window=options.draft_window,
             suppression=options.suppression,
-            n_beams=options.n_beams,
-            padding_table=self._uses_padding_table(options),
+            n_beams=options.beam_size or 1,  # whatever the temperature, which a server's request may change
+            padding=self._padding(options),
         )
 
     def _run_in_order(
         self, recordings: Iterator[Recording], shape: BatchShape, eager: bool
     ) -> Generator[Update, None, None]:
-        # A run that overlaps this one finds none, and makes its own. One of another shape would only take memory.
+        # This run takes the idle batch, so a run in another thread makes its own. A batch of another shape is freed.
         batch = self._idle_batches.pop(shape, None) or Batch(self.models, shape)
         self._idle_batches = {}
         unreported: deque[Recording] = deque()

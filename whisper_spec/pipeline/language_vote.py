@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 
 from whisper_spec.pipeline.resuming import FinishedWindow
-from whisper_spec.window import Window
+from whisper_spec.window import Purpose, Vote, Window
 
 _DECIDING_SECONDS = 30.0
 _MIN_SHARE = 0.001  # of the likeliest language's; it keeps a journal's lines short
@@ -13,16 +13,15 @@ _MAX_WAITING_WINDOWS = 32
 
 
 def vote_weight(window: Window) -> float:
-    speech_prob = max(1 - window.no_speech_prob, 1e-3)  # with the VAD off, a jingle counts as speech
+    no_speech_prob = window.detection.no_speech_prob or 0.0
+    speech_prob = max(1 - no_speech_prob, 1e-3)  # with the VAD off, a jingle counts as speech
     return window.audio.speech_seconds() * speech_prob
 
 
 class LanguageVote:
     """Each window votes with its length of speech, and waits for the result. Each channel has its own."""
 
-    def __init__(self, waits: bool = True) -> None:
-        """Unless it `waits`, each window takes the leader so far."""
-        self._waits = waits
+    def __init__(self) -> None:
         self.decided: dict[int | None, str] = {}
         self.waiting: list[Window] = []
         self.released: deque[Window] = deque()  # these have their language
@@ -35,12 +34,13 @@ class LanguageVote:
         channel = window.audio.channel
         if not self._has_all_votes(channel):  # a resumed run may know the language, and not yet its share
             weight = vote_weight(window)
-            shares = window.language_shares
+            shares = window.detection.language_shares
             least = _MIN_SHARE * max(shares.values())
-            window.votes = {language: weight * share for language, share in shares.items() if share >= least}
-            self._count(channel, window.votes)
-        self.waiting.append(window)
-        if not self._waits or self._has_waited_enough():
+            window.vote = Vote({language: weight * share for language, share in shares.items() if share >= least})
+            self._count(channel, window.vote.seconds_by_language)
+        if window.purpose is not Purpose.LANGUAGE_VOTE:
+            self.waiting.append(window)
+        if self._has_waited_enough():
             self._release()
 
     def restore(self, channel: int | None, finished: FinishedWindow) -> None:
@@ -74,7 +74,7 @@ class LanguageVote:
     def _release(self) -> None:
         for window in self.waiting:
             channel = window.audio.channel
-            window.is_language_final = channel in self.decided
+            window.vote = window.vote._replace(is_decided=channel in self.decided)
             window.language = self.decided.get(channel) or self._leader(channel)
         self.released += self.waiting
         self.waiting = []

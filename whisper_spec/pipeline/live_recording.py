@@ -1,68 +1,80 @@
 """A recording whose sound is still coming in."""
 
-from collections import deque
 from dataclasses import replace
 
 from whisper_spec.pipeline.assembler import Assembler
-from whisper_spec.pipeline.language_vote import LanguageVote
-from whisper_spec.pipeline.live_source import LiveSource, SpeechEdge
+from whisper_spec.pipeline.live_source import LiveSource
+from whisper_spec.pipeline.live_vote import LiveVote
 from whisper_spec.pipeline.partials import Partials
 from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.source import Cut
+from whisper_spec.pipeline.warning_log import WarningLog
 from whisper_spec.transcript.live_update import LiveUpdate
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.stats import Stats
-from whisper_spec.window import Request, Window
+from whisper_spec.window import Purpose, Request, Window
 
-LiveEvent = SpeechEdge | LiveUpdate
+_MAX_LIVE_WAITING_SECONDS = 35.0  # more than one whole window
+_MAX_WARNINGS = 100
 
 
 class LiveRecording(Recording):
-    """Its final windows are a file's. It keeps none of their text."""
+    """Its final windows are cut and decoded as a file's are. It hands their text on, and keeps none."""
 
-    is_live = True
     source: LiveSource
+    vote: LiveVote
 
     def __init__(self, source: LiveSource, request: Request, stats: Stats, partial_stats: Stats) -> None:
         super().__init__("live", source, request, stats)
-        self.vote = LanguageVote(waits=False)
+        self.warnings = WarningLog(self.name, _MAX_WARNINGS)
+        self.vote = LiveVote()
         self.assembler = Assembler(None, self.warnings, self._add_final, request.replacements)
         self.partials = Partials(self._request, partial_stats)
         self.wants_partials = False
         self._partial: Window | None = None  # being decoded
-        self._updates: deque[LiveUpdate] = deque()
+        self._updates: list[LiveUpdate] = []
         self._space: str | None = None  # that ended the last final; None before any text
+
+    @property
+    def is_live(self) -> bool:
+        """A stream that is this far ahead of the model is a file in all but name, and must not hold speakers up."""
+        return self.source.waiting_seconds <= _MAX_LIVE_WAITING_SECONDS
 
     @property
     def windows(self) -> list[Window]:
         return super().windows + ([self._partial] if self._partial else [])
 
     def next_window(self) -> Window | None:
-        return super().next_window() or self._next_partial()
+        return super().next_window() or self._next_for_opening() or self._next_partial()
 
     def take_back(self, window: Window) -> None:
-        if window.is_partial:
+        if window.purpose is Purpose.PARTIAL:
             self._partial = None
             self._add(self.partials.update(window))
         else:
             super().take_back(window)
 
-    def take_events(self) -> list[LiveEvent]:
+    def take_updates(self) -> list[LiveUpdate]:
         """Those since the last call. An utterance's final update comes even if it has no text."""
-        self.source.find_speech()
-        events: list[LiveEvent] = [*self.source.edges, *self._updates]
-        self.source.edges.clear()
-        self._updates.clear()
-        return events
+        updates, self._updates = self._updates, []
+        return updates
 
     def _new_window(self, cut: Cut) -> Window:
+        if cut.request:
+            self._request = cut.request.after_first_window()
         window = super()._new_window(cut)
         window.hypothesis = self.partials.hypothesis(cut.audio)
         return window
 
+    def _next_for_opening(self) -> Window | None:
+        """While the first window waits for its language: more evidence, or that window once its time is up."""
+        if not self.vote.waiting or len(self.windows) > 1:  # a second window is about to vote
+            return None
+        return self.vote.more_evidence(self.source) or super().next_window()
+
     def _next_partial(self) -> Window | None:
         is_free = self.wants_partials and not self.windows and not self.error
-        if not is_free or not (audio := self.source.unfinished()):
+        if not is_free or not (audio := self.source.unfinished):
             return None
         self._partial = self.partials.window(audio)
         if self._partial:

@@ -23,9 +23,9 @@ class LiveSession:
         self._partials = partials
         self._scheduler: Scheduler | None = Scheduler(batch)
         self._scheduler.add(recording)
-        # Both as if the sound came at the speed of speech.
-        self._busy_seconds = 0.0  # of earlier work that the sound since has not made up for
-        self._behind_seconds = 0.0  # by which work has taken longer than the sound that it was for
+        # These two assume that the sound arrives in real time.
+        self._busy_seconds = 0.0  # processing time that the sound fed since has not yet covered
+        self._behind_seconds = 0.0  # how much longer the processing has taken than the sound lasts
         self._has_warned = False
         self._shows_partial = False
 
@@ -74,16 +74,18 @@ class LiveSession:
         return self._scheduler
 
     def _work(self, scheduler: Scheduler) -> list[LiveUpdate]:
-        while scheduler.step():
-            pass
+        source = self._recording.source
+        has_work = True
+        while has_work:
+            while source.can_search:
+                source.search_next_chunk()
+            has_work = scheduler.step() or source.can_search
         if self._recording.error:
             self._scheduler = None
             raise self._recording.error
 
         updates = []
-        for event in self._recording.take_events():
-            if not isinstance(event, LiveUpdate):
-                continue
+        for event in self._recording.take_updates():
             if event.text:
                 updates.append(event)
             elif self._shows_partial:  # it was no speech after all

@@ -8,7 +8,7 @@ from typing import Any
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.transcript.live_update import LiveUpdate
 from whisper_spec.transcript.stats import Stats
-from whisper_spec.window import Request, Window
+from whisper_spec.window import Purpose, Request, Window
 
 _NEW_SPEECH_SECONDS = 0.4  # between two partials; about a word
 _NEAR_FINAL_SHARE = 0.5  # of the pause; a partial that began later would hold the final up
@@ -30,11 +30,11 @@ class Partials:
         self._request = replace(request, options=options)
         self._pause_seconds = options.pause or 0.0
         self._last: Excerpt | None = None
-        self._pieces: list[str] = []  # of the last one's text
+        self._words: list[str] = []  # of the last one's text
 
     def hypothesis(self, audio: Excerpt) -> str:
         """The last partial's text, if it was of this utterance."""
-        return "".join(self._pieces) if self._continues(audio) else ""
+        return "".join(self._words) if self._continues(audio) else ""
 
     def window(self, audio: Excerpt) -> Window | None:
         """None unless one is due: after more speech, and as a pause begins, when it is the final's draft."""
@@ -45,18 +45,18 @@ class Partials:
         if not is_due or silent_seconds > _NEAR_FINAL_SHARE * self._pause_seconds:
             return None
         hypothesis = self.hypothesis(audio)
-        return Window(audio, self._request, self.stats, is_verbatim=True, is_partial=True, hypothesis=hypothesis)
+        return Window(audio, self._request, self.stats, Purpose.PARTIAL, hypothesis=hypothesis)
 
     def update(self, window: Window) -> LiveUpdate:
         """Of a decoded partial window."""
         audio = window.audio
-        before = self._pieces if self._continues(audio) else []
-        self._pieces = [piece.text for passage in window.passages for piece in passage.pieces]
+        before = self._words if self._continues(audio) else []
+        self._words = [word.text for segment in window.result.segments for word in segment.words]
         self._last = audio
-        same = takewhile(lambda pair: pair[0] == pair[1], zip(before, self._pieces, strict=False))
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(before, self._words, strict=False))
         corrected = self._request.replacements.in_text
-        text = corrected("".join(self._pieces))
-        same_text = corrected("".join(piece for piece, _ in same))
+        text = corrected("".join(self._words))
+        same_text = corrected("".join(word for word, _ in same))
         stable = len(commonprefix([same_text, corrected("".join(before)), text]))  # noqa: RUF071 (not paths)
         start, end = audio.speech_spans[0][0], audio.speech_spans[-1][1]
         return LiveUpdate(False, text, start, end, stable, window.language)

@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from whisper_spec.errors import WhisperSpecError
@@ -10,11 +11,12 @@ from whisper_spec.pipeline.assembler import Assembler
 from whisper_spec.pipeline.language_vote import LanguageVote
 from whisper_spec.pipeline.resuming import Journal
 from whisper_spec.pipeline.source import Cut, Source
+from whisper_spec.pipeline.speakers import SpeakerStage
 from whisper_spec.pipeline.warning_log import WarningLog
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.stats import Stats, timed
 from whisper_spec.transcript.transcript import Transcript
-from whisper_spec.window import Request, Window
+from whisper_spec.window import Purpose, Request, Window
 
 
 class Update(NamedTuple):
@@ -24,8 +26,6 @@ class Update(NamedTuple):
 
 
 class Recording:
-    is_live = False  # someone waits for each utterance, so its windows go first
-
     def __init__(
         self, name: str, source: Source, request: Request, stats: Stats, journal: Journal | None = None
     ) -> None:
@@ -35,10 +35,16 @@ class Recording:
         self.warnings = WarningLog(name)
         self.vote = LanguageVote()
         self.assembler = Assembler(journal, self.warnings, replacements=request.replacements)
+        self.speaker_stage: SpeakerStage | None = None
         self.trace: list[Window] | None = None  # given a list, it keeps every decoded window there
         own_inputs = {kind: copy.copy(prepared) for kind, prepared in request.draft_inputs.items()}
         self._request = replace(request, draft_inputs=own_inputs)
         self._failure: WhisperSpecError | None = None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether someone waits for each utterance, so that its windows go first."""
+        return False
 
     @property
     def error(self) -> WhisperSpecError | None:
@@ -50,11 +56,11 @@ class Recording:
 
     @property
     def windows(self) -> list[Window]:
-        """Those that it has made and not yet finished with."""
+        """Its unfinished windows, with their descendants."""
         return [each for window in self.assembler.open_windows for each in window.with_descendants()]
 
     def next_window(self) -> Window | None:
-        """One that is ready for the batch. None at the end, and while it has to wait for audio or for text."""
+        """A window that is ready for the batch. None at the end, and while it has to wait for audio or for text."""
         while not self._failure and not self._waits_for_text():
             if self.vote.released:
                 window = self.vote.released.popleft()
@@ -71,7 +77,7 @@ class Recording:
         return None
 
     def take_back(self, window: Window) -> None:
-        """One of its windows is decoded."""
+        """Receives one of its windows, once that is decoded."""
         if self.trace is not None:
             self.trace.append(window)
         self.assembler.collect()
@@ -85,7 +91,19 @@ class Recording:
         self.warnings.extend(self.source.notices)
         return Update(self, self.assembler.take_segments(is_last=done), done)
 
-    def transcript(self) -> Transcript:
+    def transcript(self, warns_of_unused_replacements: bool = True) -> Transcript:
+        return self.with_speakers(self.unlabelled_transcript(warns_of_unused_replacements))
+
+    def with_speakers(self, transcript: Transcript) -> Transcript:
+        """`transcript` is of the whole recording, in the model's words or in a script's."""
+        if self.speaker_stage:
+            transcript = self.speaker_stage(transcript)
+            self.warnings.extend(transcript.warnings)
+        return transcript
+
+    def unlabelled_transcript(self, warns_of_unused_replacements: bool) -> Transcript:
+        if warns_of_unused_replacements and self.done:
+            self.warnings.extend(self._request.replacements.unused_warnings(self.assembler.used_replacements))
         segments = self.assembler.segments
         n_tokens: Counter[str | None] = Counter()
         for segment in segments:
@@ -95,7 +113,10 @@ class Recording:
         if n_tokens:
             ((language, _),) = n_tokens.most_common(1)
         probability = 1.0 if len(asked_for) == 1 else self.vote.share_of(language)
-        return Transcript(language, self.source.duration, segments, self.stats, sorted(self.warnings), probability)
+        transcript = Transcript(
+            language, self.source.duration, segments, self.stats, sorted(self.warnings), probability
+        )
+        return replace(transcript, audio_name=Path(self.name).name)
 
     def _take_cut(self) -> Cut | None:
         with timed(self.stats, "read_seconds"):
@@ -104,8 +125,9 @@ class Recording:
         return cut
 
     def _new_window(self, cut: Cut) -> Window:
-        is_verbatim = cut.is_whole and not self._request.options.fallback
-        window = Window(cut.audio, self._request, self.stats, cut.settled_seconds, is_verbatim)
+        is_single_pass = cut.is_whole and not self._request.options.fallback
+        purpose = Purpose.SINGLE_PASS if is_single_pass else Purpose.TRANSCRIPT
+        window = Window(cut.audio, self._request, self.stats, purpose, cut.settled_seconds)
         self._request = self._request.after_first_window()
         restored = self.assembler.expect(window)
         if restored:
@@ -122,4 +144,4 @@ class Recording:
         """Whether windows wait for a vote to which nothing can be added."""
         if not self.vote.waiting or not self.source.has_ended():
             return False
-        return all(window.language_shares or window.decoded for window in self.assembler.open_windows)
+        return all(window.detection.language_shares or window.decoded for window in self.assembler.open_windows)

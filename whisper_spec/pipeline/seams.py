@@ -5,39 +5,41 @@ from bisect import bisect
 from collections import defaultdict
 
 from whisper_spec.audio.excerpt import Excerpt
-from whisper_spec.transcript.passages import Passage, Piece, Timing
+from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord, Timing
 
 
-def on_recording_clock(passages: list[Passage], audio: Excerpt, keeps_word_times: bool) -> list[Passage]:
-    """No passage of the result reaches across a pause that was left out."""
-    parts = [part for passage in passages for part in _split_at_seams(passage, audio)]
+def on_recording_clock(segments: list[DecodedSegment], audio: Excerpt, keeps_word_times: bool) -> list[DecodedSegment]:
+    """No segment of the result reaches across a pause that was left out."""
+    parts = [part for segment in segments for part in _split_at_seams(segment, audio)]
     for part in parts:
         part.start, part.end = _recording_span(part.start, part.end, audio)
-        for piece in part.pieces:
-            if piece.timing and keeps_word_times:
-                start, end = _recording_span(piece.timing.start, piece.timing.end, audio)
-                piece.timing = Timing(start, end, piece.timing.probability)
+        for word in part.words:
+            if word.timing and keeps_word_times:
+                start, end = _recording_span(word.timing.start, word.timing.end, audio)
+                word.timing = Timing(start, end, word.timing.probability)
             else:
-                piece.timing = None
+                word.timing = None
     return parts
 
 
-def _split_at_seams(passage: Passage, audio: Excerpt) -> list[Passage]:
-    seams = [seam.seconds for seam in audio.seams_in_speech(passage.start, passage.end)]
+def _split_at_seams(segment: DecodedSegment, audio: Excerpt) -> list[DecodedSegment]:
+    seams = [seam.seconds for seam in audio.seams_in_speech(segment.start, segment.end)]
     if not seams:
-        return [passage]
-    pieces_by_stretch: dict[int, list[Piece]] = defaultdict(list)
+        return [segment]
+    words_by_stretch: dict[int, list[DecodedWord]] = defaultdict(list)
     stretch = 0
-    for piece in passage.pieces:
-        if piece.timing:
-            stretch = max(bisect(seams, (piece.timing.start + piece.timing.end) / 2), stretch)
-        pieces_by_stretch[stretch].append(piece)
+    for word in segment.words:
+        if word.timing:
+            stretch = max(bisect(seams, (word.timing.start + word.timing.end) / 2), stretch)
+        words_by_stretch[stretch].append(word)
 
-    starts = [passage.start, *(math.nextafter(seconds, math.inf) for seconds in seams)]
-    ends = [*seams, passage.end]
-    parts = [Passage(starts[index], ends[index], pieces, passage.scores) for index, pieces in pieces_by_stretch.items()]
-    parts[0].opening = passage.opening
-    parts[-1].closing = passage.closing
+    starts = [segment.start, *(math.nextafter(seconds, math.inf) for seconds in seams)]
+    ends = [*seams, segment.end]
+    parts = [
+        DecodedSegment(starts[index], ends[index], words, segment.scores) for index, words in words_by_stretch.items()
+    ]
+    parts[0].opening = segment.opening
+    parts[-1].closing = segment.closing
     return parts
 
 

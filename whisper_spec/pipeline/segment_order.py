@@ -5,24 +5,24 @@ from collections.abc import Iterator
 
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.pipeline.stitching import stitch
-from whisper_spec.transcript.passages import Passage
+from whisper_spec.transcript.decoded import DecodedSegment
 from whisper_spec.transcript.segments import Segment, Word
 
-_SEAM_SECONDS = 0.5  # a passage that ends this near to where a later window starts may yet lose words to it
+_SEAM_SECONDS = 0.5  # a segment that ends this near to where a later window starts may yet lose words to it
 
 
 class SegmentOrder:
     def __init__(self) -> None:
-        self._pending: dict[int | None, list[Passage]] = defaultdict(list)  # by channel
+        self._pending: dict[int | None, list[DecodedSegment]] = defaultdict(list)  # by channel
         self._decoded_until: dict[int | None, float] = defaultdict(float)
         self._last_word_end: dict[int | None, float] = defaultdict(float)
         self._last_start = 0.0
         self._n_segments = 0
 
-    def add(self, audio: Excerpt, passages: list[Passage]) -> None:
+    def add(self, audio: Excerpt, segments: list[DecodedSegment]) -> None:
         channel = audio.channel
         self._pending[channel] = stitch(
-            self._pending[channel], passages, audio.start_seconds, self._decoded_until[channel]
+            self._pending[channel], segments, audio.start_seconds, self._decoded_until[channel]
         )
         self._decoded_until[channel] = audio.recording_seconds(audio.end_seconds)
 
@@ -35,42 +35,42 @@ class SegmentOrder:
                 limit_seconds -= _SEAM_SECONDS
             if self._pending[channel][0].end > limit_seconds:
                 return
-            passage = self._pending[channel].pop(0)
-            yield self._segment(passage)
+            decoded = self._pending[channel].pop(0)
+            yield self._segment(decoded)
 
-    def _segment(self, passage: Passage) -> Segment:
-        words = list(self._words(passage))
+    def _segment(self, decoded: DecodedSegment) -> Segment:
+        words = list(self._words(decoded))
         if words:
             start, end = words[0].start, words[-1].end
         else:
-            start, end = _floor_to_milliseconds(passage.start), _floor_to_milliseconds(passage.end)
+            start, end = _floor_to_milliseconds(decoded.start), _floor_to_milliseconds(decoded.end)
         start = max(start, self._last_start)
         segment = Segment(
             id=self._n_segments,
             start=start,
             end=max(end, start),
-            text=passage.text,
-            tokens=passage.tokens,
+            text=decoded.text,
+            tokens=decoded.tokens,
             words=words,
-            **vars(passage.scores),
+            **vars(decoded.scores),
         )
         self._last_start = start
         self._n_segments += 1
         return segment
 
-    def _words(self, passage: Passage) -> Iterator[Word]:
+    def _words(self, decoded: DecodedSegment) -> Iterator[Word]:
         """In order, even across the seam of two windows."""
-        channel = passage.scores.channel
-        for piece in passage.pieces:
-            if not piece.timing:
+        channel = decoded.scores.channel
+        for word in decoded.words:
+            if not word.timing:
                 continue
             latest = _floor_to_milliseconds(self._decoded_until[channel])
-            start = min(_floor_to_milliseconds(piece.timing.start), latest)
+            start = min(_floor_to_milliseconds(word.timing.start), latest)
             start = max(start, self._last_word_end[channel], self._last_start)
-            end = min(_floor_to_milliseconds(piece.timing.end), latest)
+            end = min(_floor_to_milliseconds(word.timing.end), latest)
             end = max(end, start)
             self._last_word_end[channel] = end
-            yield Word(piece.text, start, end, piece.timing.probability)
+            yield Word(word.text, start, end, word.timing.probability)
 
 
 def _floor_to_milliseconds(seconds: float) -> float:

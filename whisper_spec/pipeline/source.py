@@ -10,9 +10,10 @@ from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.joiner import join
 from whisper_spec.audio.length_limit import LengthLimit, LimitedReader
 from whisper_spec.audio.source import Audio, name_of, open_audio
-from whisper_spec.audio.stream import ExcerptStream
+from whisper_spec.audio.stream import ExcerptStream, Tap
 from whisper_spec.errors import AudioError, WhisperSpecError, first_line
 from whisper_spec.options import DecodeOptions
+from whisper_spec.window import Request
 
 _FULL_SECONDS = 24.0
 
@@ -21,6 +22,7 @@ class Cut(NamedTuple):
     audio: Excerpt
     settled_seconds: float  # no later cut starts before this
     is_whole: bool = False  # the recording is known to have no other
+    request: Request | None = None  # live input has changed its settings to these
 
 
 class Source(Protocol):
@@ -44,7 +46,7 @@ class Reading:
 
     sample_rate: int | None = None  # of an array
     ahead: int = 0  # cuts, made in a thread of their own; about 4% of the time on two cores
-    waits: bool = True  # if not, it says "nothing yet" while that thread works
+    waits: bool = True  # if not, neither taking nor closing waits for that thread
     limit: LengthLimit | None = None
 
 
@@ -52,9 +54,15 @@ class FileSource:
     """A file, bytes or an array, read and cut as a stream."""
 
     def __init__(
-        self, audio: Audio, options: DecodeOptions, reading: Reading, joins_under_seconds: float = 0.0
+        self,
+        audio: Audio,
+        options: DecodeOptions,
+        reading: Reading,
+        joins_under_seconds: float = 0.0,
+        tap: Tap | None = None,
     ) -> None:
         """Utterances with less speech than `joins_under_seconds` may share a window."""
+        self._tap = tap
         self._joins_under_seconds = joins_under_seconds
         self.duration = 0.0
         self.declared_seconds: float | None = None
@@ -79,7 +87,7 @@ class FileSource:
     def close(self) -> None:
         self._is_closed = True
         self._next = None
-        self._cuts.close()
+        self._cuts.close(self._waits)
 
     def _fetch(self, wait: bool) -> None:
         if self._next or self._is_closed or not (wait or self._cuts.is_ready()):
@@ -99,7 +107,7 @@ class FileSource:
             reader = LimitedReader(opened, reading.limit) if reading.limit else opened
             self.declared_seconds = reader.declared_seconds
             self.notices = reader.notices
-            stream = ExcerptStream(reader, options, lambda: not self._is_closed)
+            stream = ExcerptStream(reader, options, lambda: not self._is_closed, self._tap)
             cuts = (Cut(excerpt, stream.settled_seconds) for excerpt in stream)
             # Without the VAD a second cut is never far off, so it costs little to know if there is one.
             first_two = [] if options.vad else list(islice(cuts, 2))

@@ -3,31 +3,31 @@
 import math
 from difflib import Match, SequenceMatcher
 
-from whisper_spec.transcript.passages import Passage, Piece
+from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
 
-_MAX_PIECES_A_SECOND = 7
-
-
-def _spellings(pieces: list[Piece]) -> list[str]:
-    return [piece.spelling for piece in pieces]
+_MAX_WORDS_A_SECOND = 7
 
 
-def _pieces(passages: list[Passage]) -> list[Piece]:
-    return [piece for passage in passages for piece in passage.pieces]
+def _spellings(words: list[DecodedWord]) -> list[str]:
+    return [word.spelling for word in words]
 
 
-def _keep(passages: list[Passage], start: int, end: int) -> list[Passage]:
-    """Leaves only pieces `start` to `end`, counted across the passages."""
+def _words(segments: list[DecodedSegment]) -> list[DecodedWord]:
+    return [word for segment in segments for word in segment.words]
+
+
+def _keep(segments: list[DecodedSegment], start: int, end: int) -> list[DecodedSegment]:
+    """Leaves only words `start` to `end`, counted across the segments."""
     offset = 0
-    for passage in passages:
-        count = len(passage.pieces)
-        passage.pieces = passage.pieces[max(start - offset, 0) : max(end - offset, 0)]
+    for segment in segments:
+        count = len(segment.words)
+        segment.words = segment.words[max(start - offset, 0) : max(end - offset, 0)]
         offset += count
-    return [passage for passage in passages if passage.pieces]
+    return [segment for segment in segments if segment.words]
 
 
 def _count_unmatched(blocks: list[Match], n_left: int, n_matched: int) -> int:
-    """Either side's words that are given up with no twin. A chance "in the" far from the seam leaves many."""
+    """How many words a cut would drop that the other side lacks. A chance "in the" far from the seam drops many."""
     first, last = blocks[0], blocks[-1]
     left_span = n_left - first.a
     right_span = last.b + last.size - first.b
@@ -62,17 +62,17 @@ def _find_cut(left: list[str], right: list[str], n_expected: float) -> tuple[int
 
 
 def _drop_repeated_words(
-    before: list[Passage], after: list[Passage], shared_seconds: float
-) -> tuple[list[Passage], list[Passage]]:
-    left = _pieces(before)
-    right = _pieces(after)
-    max_shared = round(shared_seconds * _MAX_PIECES_A_SECOND) + 2
+    before: list[DecodedSegment], after: list[DecodedSegment], shared_seconds: float
+) -> tuple[list[DecodedSegment], list[DecodedSegment]]:
+    left = _words(before)
+    right = _words(after)
+    max_shared = round(shared_seconds * _MAX_WORDS_A_SECOND) + 2
     tail = left[-max_shared:]
     head = right[:max_shared]
 
-    spoken_seconds = sum(passage.end - passage.start for passage in before)
-    pieces_a_second = len(left) / max(spoken_seconds, 1.0)
-    cut = _find_cut(_spellings(tail), _spellings(head), pieces_a_second * shared_seconds)
+    spoken_seconds = sum(segment.end - segment.start for segment in before)
+    words_a_second = len(left) / max(spoken_seconds, 1.0)
+    cut = _find_cut(_spellings(tail), _spellings(head), words_a_second * shared_seconds)
     if cut is None:
         return before, after
     tail_end, right_start = cut
@@ -80,17 +80,19 @@ def _drop_repeated_words(
     return _keep(before, 0, left_end), _keep(after, right_start, len(right))
 
 
-def _meet_halfway(last: Passage, after: list[Passage]) -> None:
-    """Moves the times of passages that overlap, so that those `after` start where `last` ends."""
+def _meet_halfway(last: DecodedSegment, after: list[DecodedSegment]) -> None:
+    """Moves the times of segments that overlap, so that those `after` start where `last` ends."""
     middle = (after[0].start + last.end) / 2
     meeting = max(min(middle, after[0].end), last.start)
     last.end = meeting
-    for passage in after:
-        passage.start = max(passage.start, meeting)
-        passage.end = max(passage.end, meeting)
+    for segment in after:
+        segment.start = max(segment.start, meeting)
+        segment.end = max(segment.end, meeting)
 
 
-def stitch(before: list[Passage], after: list[Passage], shared_start: float, shared_end: float) -> list[Passage]:
+def stitch(
+    before: list[DecodedSegment], after: list[DecodedSegment], shared_start: float, shared_end: float
+) -> list[DecodedSegment]:
     """Both lists as one, with what both have of the shared stretch kept once."""
     if before and after and shared_end > shared_start:
         before, after = _drop_repeated_words(before, after, shared_end - shared_start)

@@ -3,21 +3,24 @@
 import warnings
 from collections.abc import Iterable, Iterator
 
-from whisper_spec.audio.clock import clock
 from whisper_spec.errors import WhisperSpecWarning
 from whisper_spec.languages import NAMES
+from whisper_spec.times import moment
 from whisper_spec.window import Window
 
-_MIN_MISSED_SECONDS = 0.5  # less is a cough or a drum
+_MIN_MISSED_SECONDS = 0.5  # shorter sound is taken for a cough or a drum, unless the VAD is certain
 _PLAIN_SHARE = 0.75
-PLAIN_SECONDS = 3.0  # Whisper is often sure, and wrong, about less
+PLAIN_SECONDS = 3.0  # on less speech, Whisper is often sure of the wrong language
 _MAX_NO_SPEECH_PROB = 0.5
 
 
 class WarningLog:
-    """Each is raised once, and kept for the transcript."""
+    """Raises each distinct warning once, and keeps it for the transcript."""
 
-    def __init__(self, recording_name: str) -> None:
+    def __init__(self, recording_name: str, max_kept: int | None = None) -> None:
+        """With `max_kept`, the oldest are forgotten, as they must be in a session that lasts for days."""
+        self.n_raised = 0
+        self._max_kept = max_kept
         self._name = recording_name
         self._messages: dict[str, None] = {}
 
@@ -28,36 +31,43 @@ class WarningLog:
         for message in messages:
             if message not in self._messages:
                 self._messages[message] = None
+                self.n_raised += 1
+                if self._max_kept and len(self._messages) > self._max_kept:
+                    del self._messages[next(iter(self._messages))]
                 warnings.warn(f"{self._name}: {message}", WhisperSpecWarning, stacklevel=2)
+
+    def since(self, n_raised: int) -> list[str]:
+        n_new = self.n_raised - n_raised
+        return list(self._messages)[-n_new:] if n_new else []
 
     def review(self, window: Window) -> None:
         """Takes the warnings of a finished window and its children, and adds those that any family is due."""
         self.extend(self._other_language(window))
         for each in window.with_descendants():
-            self.extend(each.warnings)
+            self.extend(each.result.warnings)
             self.extend(_missing_text(each))
 
     def _other_language(self, window: Window) -> Iterator[str]:
         """For a window that is plainly not in its recording's language. Each language gets one."""
-        shares = window.language_shares
-        if not shares or window.options.multilingual or window.no_speech_prob >= _MAX_NO_SPEECH_PROB:
+        shares, no_speech_prob = window.detection
+        if not shares or window.options.multilingual or (no_speech_prob or 0.0) >= _MAX_NO_SPEECH_PROB:
             return
-        heard = max(shares, key=shares.__getitem__)
+        heard = window.detection.likeliest_language
         is_plain = shares[heard] >= _PLAIN_SHARE and window.audio.speech_seconds() >= PLAIN_SECONDS
         opening = f"Some speech is in {NAMES[heard].title()},"
         if heard != window.language and is_plain and not any(message.startswith(opening) for message in self):
             yield (
-                f"{opening} first at {clock(window.audio.start_seconds)}, but is transcribed as "
+                f"{opening} first at {moment(window.audio.start_seconds)}, but is transcribed as "
                 f"{NAMES[str(window.language)].title()}. --multilingual follows changes of language."
             )
 
 
 def _missing_text(window: Window) -> Iterator[str]:
-    audio = window.audio
-    if window.passages or window.children or any(attempt.overflowed for attempt in window.attempts):
+    audio, result = window.audio, window.result
+    if result.segments or result.children or any(attempt.overflowed for attempt in result.attempts):
         return
-    if audio.speech is None or audio.speech_seconds() < _MIN_MISSED_SECONDS:
+    if audio.speech is None or (audio.speech_seconds() < _MIN_MISSED_SECONDS and not audio.is_certain):
         return
     start = audio.recording_seconds(audio.speech_spans[0][0])
     end = audio.recording_seconds(audio.speech_spans[-1][1])
-    yield f"What sounds like speech from {clock(start)} to {clock(end)} gave no text."
+    yield f"What sounds like speech from {moment(start)} to {moment(end)} gave no text."

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from whisper_spec.audio.length_limit import LengthLimit
+from whisper_spec.errors import ModelError
 from whisper_spec.server.admission import Limits, check_header, check_key, read_form
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.metrics import Metrics
@@ -21,6 +22,7 @@ from whisper_spec.server.responses import build_response, build_stream
 from whisper_spec.server.service import Event, QueuedRequest, Service, threadsafe_put
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
+from whisper_spec.window import Request as Prepared
 
 _CLIENT_CLOSED_REQUEST = 499  # as nginx counts it
 _log = logging.getLogger(__name__)
@@ -80,7 +82,7 @@ class RequestHandler:
             watcher = asyncio.create_task(_watch_for_disconnect(http_request, disconnected))
             resources.callback(watcher.cancel)
 
-            prepared = await asyncio.to_thread(self._service.prepare, request.options)
+            prepared = await self._prepare(request)
             if prepared.prompt_warning:
                 request = replace(request, warnings=(prepared.prompt_warning, *request.warnings))
             limit = LengthLimit(self._limits.seconds, request.options.split_channels)
@@ -95,6 +97,14 @@ class RequestHandler:
             self._relays.add(relay)
             relay.add_done_callback(self._relays.discard)
             return request, to_client
+
+    async def _prepare(self, request: TranscriptionRequest) -> Prepared:
+        try:
+            return await asyncio.to_thread(self._service.prepare, request.options)
+        except ModelError as error:  # the speaker models, at the first request that needs them
+            _log.error("%s", error)
+            message = "This server cannot load its speaker models. Its log has the cause."
+            raise ApiError(400, message, "response_format", "speaker_model_unavailable") from error
 
     async def _relay(
         self, from_service: asyncio.Queue[Event], to_client: asyncio.Queue[Event], resources: AsyncExitStack

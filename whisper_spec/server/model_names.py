@@ -26,6 +26,8 @@ class ModelNames:
         self._accepted = {*self.listed, *_OPENAI_MODELS}
         if name.hub_id:
             self._accepted |= {name.label, name.hub_id, name.hub_reference, name.stock_name or name.hub_id}
+        if name.conversion:
+            self._accepted.add(name.conversion)
 
     def check(self, name: str | None) -> None:
         """A client need not give one."""

@@ -20,9 +20,6 @@ class PcmFormat(NamedTuple):
     def frame_bytes(self) -> int:
         return _SAMPLE_BYTES[self.encoding] * self.channels
 
-    def seconds(self, audio: bytes) -> float:
-        return len(audio) / self.frame_bytes / self.rate
-
 
 class PcmDecoder:
     """A piece may end in the middle of a sample."""

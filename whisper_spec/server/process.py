@@ -1,10 +1,13 @@
 """The server as a process: its sockets, its start and its end."""
 
 import asyncio
+import os
 import signal
 import socket
 import sys
 from contextlib import ExitStack
+from typing import Any
+from weakref import WeakSet
 
 import uvicorn
 
@@ -18,25 +21,56 @@ from whisper_spec.server.sessions import Sessions
 
 Address = tuple[str, int]
 
+_STALLED_SECONDS = 5.0  # while stopping, a client that reads nothing for this long is cut off
+
 
 class _Server(uvicorn.Server):
-    """Runs the Wyoming server, if there is one, on uvicorn's loop."""
+    """Runs the Wyoming server, if there is one, on uvicorn's loop, and lets live sessions finish before it stops."""
 
-    def __init__(self, config: uvicorn.Config, sessions: Sessions, wyoming_listener: socket.socket | None) -> None:
+    def __init__(
+        self, config: uvicorn.Config, sessions: Sessions, wyoming_listener: socket.socket | None, grace_seconds: float
+    ) -> None:
         super().__init__(config)
         self._sessions = sessions
         self._wyoming_listener = wyoming_listener
+        self._wyoming_transports: WeakSet[Any] = WeakSet()
+        self._grace_seconds = grace_seconds
+        self._tasks: list[asyncio.Task[None]] = []
 
     async def main_loop(self) -> None:
-        if self._wyoming_listener is None:
-            return await super().main_loop()
-        from whisper_spec.server.wyoming.transport import serve_wyoming  # an extra of its own
+        if self._wyoming_listener:
+            from whisper_spec.server.wyoming.transport import serve_wyoming  # an extra of its own
 
-        wyoming = asyncio.create_task(serve_wyoming(self._wyoming_listener, self._sessions))
+            serving = serve_wyoming(self._wyoming_listener, self._sessions, self._wyoming_transports)
+            self._tasks.append(asyncio.create_task(serving))
+        await super().main_loop()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn closes every WebSocket at once, so the sessions must end first."""
+        for server in self.servers:
+            server.close()
+        self._tasks.append(asyncio.create_task(self._cut_off_stalled_clients()))
         try:
-            await super().main_loop()
-        finally:
-            wyoming.cancel()
+            async with asyncio.timeout(self._grace_seconds):
+                await self._sessions.stop(gives_up=lambda: self.force_exit)
+                await super().shutdown(sockets)
+        except TimeoutError:
+            print(f"Stopping with work unfinished, after {self._grace_seconds:g} s of grace.", file=sys.stderr)
+            os._exit(0)  # an orderly exit would wait for the model, and log every cancelled request as a crash
+        for task in self._tasks:
+            task.cancel()
+
+    def _transports(self) -> list[Any]:
+        return [*self._wyoming_transports, *(connection.transport for connection in self.server_state.connections)]
+
+    async def _cut_off_stalled_clients(self) -> None:
+        unsent: dict[Any, int] = {}
+        while True:
+            before, unsent = unsent, {each: each.get_write_buffer_size() for each in self._transports()}
+            for transport, n_bytes in unsent.items():
+                if n_bytes and n_bytes == before.get(transport):
+                    transport.abort()
+            await asyncio.sleep(_STALLED_SECONDS)
 
 
 def run_server(
@@ -46,6 +80,7 @@ def run_server(
     options: DecodeOptions,
     limits: Limits,
     session_limits: SessionLimits,
+    grace_seconds: float,
 ) -> None:
     with ExitStack() as resources:
         # Before the models load, so that a port in use is told at once.
@@ -65,9 +100,10 @@ def run_server(
             lifespan="off",
             ws="websockets-sansio",
             ws_max_size=session_limits.message_bytes,
+            ws_ping_timeout=None,  # the answer waits behind any audio that we are not yet reading
             ws_per_message_deflate=False,  # audio hardly compresses, and the cores are the model's
         )
-        server = _Server(config, sessions, wyoming_listener)
+        server = _Server(config, sessions, wyoming_listener, grace_seconds)
         # uvicorn finishes what is under way and then raises the signal again, which must not kill us.
         signal.signal(signal.SIGTERM, server.handle_exit)
         print(f"Serving {service.engine.models.target.label} at http://{_bound(address, listener)}/v1", file=sys.stderr)

@@ -10,14 +10,17 @@ from starlette.datastructures import FormData, UploadFile
 
 from whisper_spec.errors import OptionError
 from whisper_spec.families.glossary import read_glossary
-from whisper_spec.options import DecodeOptions
+from whisper_spec.options import SPEAKER_COUNTS, DecodeOptions
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.model_names import DIARIZING_MODEL, ModelNames
 
-_FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
+_FORMATS = ("json", "text", "srt", "vtt", "verbose_json", "diarized_json")
 _GRANULARITIES = ("segment", "word")
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
-_SINGLE_FIELDS = ("file", "model", "language", "prompt", "response_format", "temperature", "stream", "split_channels")
+_SINGLE_FIELDS = (
+    *("file", "model", "language", "prompt", "response_format", "temperature", "stream"),
+    *("split_channels", "diarize", *SPEAKER_COUNTS),  # our own
+)
 _LIST_FIELDS = ("include", "keywords", "languages", "timestamp_granularities")
 _MAX_QUOTED_CHARACTERS = 80
 
@@ -29,7 +32,7 @@ class TranscriptionRequest:
     response_format: str
     granularities: frozenset[str]
     stream: bool
-    tells_languages: bool  # OpenAI's answer has them for one of its models
+    tells_languages: bool  # the answer lists the languages heard, as for OpenAI's gpt-transcribe
     warnings: tuple[str, ...]  # those that are known before any audio is read
 
 
@@ -38,7 +41,7 @@ def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: Mo
     if not isinstance(upload, UploadFile):
         raise ApiError(400, "The field `file` must hold the recording itself, not a name or a URL.", "file")
     model = _text(form, "model")
-    if model != DIARIZING_MODEL:  # it labels speakers only in diarized_json, which is refused
+    if model != DIARIZING_MODEL:  # as at OpenAI, it labels speakers only in diarized_json
         served.check(model)
     if included := _texts(form, "include"):
         message = f"include[]={included[0][:_MAX_QUOTED_CHARACTERS]} is not supported by this server. Leave it out."
@@ -50,6 +53,13 @@ def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: Mo
     if "word" in granularities and response_format != "verbose_json":
         raise ApiError(400, "Word timestamps need response_format verbose_json.", "timestamp_granularities")
     stream = _switch(form, "stream")
+    split_channels = _switch(form, "split_channels")
+    diarize = _switch(form, "diarize") or (response_format == "diarized_json" and not split_channels)
+    if stream and diarize:
+        message = "Speakers are labelled once the whole recording has been heard, so they cannot be streamed."
+        raise ApiError(400, f"{message} Leave out stream.", "stream")
+    if diarize and response_format == "json":
+        raise ApiError(400, "response_format json has no place for speakers. Use diarized_json.", "response_format")
     if stream and response_format not in ("json", "text"):
         raise ApiError(400, "A stream carries text alone. Use response_format json or text.", "stream")
 
@@ -57,7 +67,6 @@ def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: Mo
     changes = {
         "task": task,
         "word_timestamps": "word" in granularities or response_format in ("srt", "vtt"),
-        "split_channels": _switch(form, "split_channels"),
         "initial_prompt": _text(form, "prompt") or defaults.initial_prompt,
         "temperature": _temperature(form, defaults.temperature),
         "language": ",".join(filter(None, [_text(form, "language"), *languages])) or defaults.language,
@@ -67,6 +76,11 @@ def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: Mo
         options = defaults.changed(changes)
     except OptionError as error:  # the other fields have been checked
         raise ApiError(400, str(error), "languages" if languages else "language") from error
+    counts = {name: _count(form, name) for name in SPEAKER_COUNTS}
+    for name, count in counts.items():
+        if count and not diarize:
+            raise ApiError(400, f"{name} needs response_format diarized_json, or the field diarize.", name)
+    options = options.changed({"split_channels": split_channels, "diarize": diarize, **counts})
     tells_languages = model == "gpt-transcribe" and task == "transcribe"
     warnings = _fields_without_effect(form)
     return TranscriptionRequest(upload.file, options, response_format, granularities, stream, tells_languages, warnings)
@@ -109,6 +123,12 @@ def _switch(form: FormData, name: str) -> bool:
     return _SWITCHES[_choice(name, value, _SWITCHES)]
 
 
+def _count(form: FormData, name: str) -> int | str | None:
+    """What is not a number is left for the options to refuse."""
+    text = _text(form, name)[:_MAX_QUOTED_CHARACTERS]
+    return int(text) if text.isdecimal() else text or None
+
+
 def _granularities(form: FormData) -> frozenset[str]:
     name = "timestamp_granularities"
     values = _texts(form, name)
@@ -118,7 +138,7 @@ def _granularities(form: FormData) -> frozenset[str]:
 
 
 def _temperature(form: FormData, default: float | Sequence[float]) -> float | Sequence[float]:
-    """It is where the ladder starts. Where the server has a ladder of its own, the higher rungs are kept."""
+    """The first temperature to try. If the server was given a list, its higher ones remain for the fallback."""
     text = _text(form, "temperature")
     if not text:
         return default

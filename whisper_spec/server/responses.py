@@ -5,6 +5,7 @@ import math
 import string
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict
+from itertools import count, product
 from typing import Any
 from urllib.parse import quote
 
@@ -17,6 +18,7 @@ from whisper_spec.server.request import TranscriptionRequest
 from whisper_spec.server.service import Event
 from whisper_spec.transcript.formats import render
 from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.speakers import who
 from whisper_spec.transcript.transcript import Transcript
 
 WARNING_HEADER = "x-whisper-spec-warning"
@@ -68,7 +70,9 @@ def _formatted(transcript: Transcript, request: TranscriptionRequest) -> Respons
             return JSONResponse({**_text_body(transcript, request), "usage": usage})
         case "verbose_json":
             return JSONResponse({**_verbose_body(transcript, request), "usage": usage})
-        case "text" if request.options.split_channels:
+        case "diarized_json":
+            return JSONResponse({**_diarized_body(transcript, request), "usage": usage})
+        case "text" if request.options.split_channels or request.options.diarize:
             return PlainTextResponse(render(transcript, "txt", SubtitleOptions()))
         case "text":
             return PlainTextResponse(f"{transcript.text}\n")
@@ -88,11 +92,30 @@ def _verbose_body(transcript: Transcript, request: TranscriptionRequest) -> dict
         body["segments"] = [_segment_fields(segment) for segment in transcript.segments]
     if "word" in request.granularities:
         body["words"] = [
-            {"word": word.word.strip(), "start": word.start, "end": word.end, **_channel_field(segment)}
+            {"word": word.word.strip(), "start": word.start, "end": word.end, **_who_fields(segment)}
             for segment in transcript.segments
             for word in segment.words
         ]
     return body
+
+
+def _diarized_body(transcript: Transcript, request: TranscriptionRequest) -> dict[str, Any]:
+    """OpenAI calls the speakers A, B and so on, in the order in which they first speak."""
+    letters = ("".join(each) for length in count(1) for each in product(string.ascii_uppercase, repeat=length))
+    names = dict(zip(dict.fromkeys(map(who, transcript.segments)), letters, strict=False))
+    segments = [
+        {
+            "type": "transcript.text.segment",
+            "id": f"seg_{segment.id}",
+            "start": segment.start,
+            "end": segment.end,
+            "text": segment.text.strip(),
+            "speaker": names[who(segment)],
+        }
+        for segment in transcript.segments
+    ]
+    body = {"task": request.options.task, "duration": transcript.duration, "segments": segments}
+    return body | _text_body(transcript, request)
 
 
 def _segment_fields(segment: Segment) -> dict[str, Any]:
@@ -101,8 +124,9 @@ def _segment_fields(segment: Segment) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _channel_field(segment: Segment) -> dict[str, int]:
-    return {} if segment.channel is None else {"channel": segment.channel}
+def _who_fields(segment: Segment) -> dict[str, Any]:
+    fields = {"channel": segment.channel, "speaker": segment.speaker}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 async def _server_sent_events(events: AsyncIterator[Event | None], request: TranscriptionRequest) -> AsyncIterator[str]:
@@ -121,7 +145,7 @@ async def _server_sent_events(events: AsyncIterator[Event | None], request: Tran
                     continue
                 delta = text.rstrip()
                 trailing_space = text[len(delta) :]
-                yield _data_line({"type": "transcript.text.delta", "delta": delta, **_channel_field(event)})
+                yield _data_line({"type": "transcript.text.delta", "delta": delta, **_who_fields(event)})
             case Transcript():
                 yield _data_line({"type": "transcript.text.done", **_text_body(event, request)})
             case Exception():

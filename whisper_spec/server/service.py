@@ -8,7 +8,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import BinaryIO, Literal, NamedTuple, TypeVar
 
 from starlette.requests import ClientDisconnect
@@ -18,12 +17,15 @@ from whisper_spec.errors import ModelError
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
-from whisper_spec.pipeline.live_recording import LiveEvent, LiveRecording
+from whisper_spec.pipeline.live_recording import LiveRecording
+from whisper_spec.pipeline.live_source import SpeechEdge
 from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.scheduler import Scheduler
 from whisper_spec.pipeline.source import Reading
 from whisper_spec.pipeline.warm_up import warm_up
+from whisper_spec.server.listener import Listener
 from whisper_spec.server.model_names import ModelNames
+from whisper_spec.transcript.live_update import LiveUpdate
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
@@ -56,15 +58,16 @@ class StreamEnd(NamedTuple):
     error: Exception | None
 
 
-StreamEvent = LiveEvent | StreamWarning | StreamEnd
+StreamEvent = SpeechEdge | LiveUpdate | StreamWarning | StreamEnd
 
 
 @dataclass(eq=False)
 class QueuedStream:
-    """Live input, as the service takes it. Whoever feeds, finishes or disconnects it then calls `Service.wake`."""
+    """Live input, as the service takes it. Feeding or finishing it must wake the service's `listener`, and
+    disconnecting it must wake the service."""
 
     recording: LiveRecording
-    emit: Callable[[StreamEvent], None]  # called in the service's thread
+    emit: Callable[[StreamEvent], None]  # called in the service's thread, and in its listener's
     disconnected: threading.Event
     n_warnings: int = 0  # of the recording's, that have been emitted
 
@@ -96,6 +99,7 @@ class Service:
         self._streams: list[QueuedStream] = []
         self._was_idle = False
         self._is_stopping = False
+        self.listener = Listener(self.wake, is_model_busy=lambda: not self._was_idle)
         loaded: Future[None] = Future()
         self._thread = threading.Thread(target=self._run, args=(model_options, loaded), daemon=True)
         self._thread.start()
@@ -111,6 +115,9 @@ class Service:
 
     def submit(self, queued: QueuedRequest | QueuedStream) -> None:
         self._queue.put(queued)
+        if isinstance(queued, QueuedStream):
+            queued.recording.source.on_edge = queued.emit
+            self.listener.add(queued.recording.source)
 
     def wake(self) -> None:
         self._queue.put("wake")
@@ -151,6 +158,7 @@ class Service:
         for stream in list(self._streams):
             if stream.disconnected.is_set():
                 self._end_stream(stream, ClientDisconnect(), scheduler)
+        self._was_idle = False
         self._was_idle = not scheduler.step()
         self._report_streams(scheduler)
         self._report_requests(scheduler)
@@ -158,15 +166,16 @@ class Service:
     def _report_streams(self, scheduler: Scheduler) -> None:
         for stream in list(self._streams):
             recording = stream.recording
-            if events := recording.take_events():
-                for message in islice(recording.warnings, stream.n_warnings, None):
-                    stream.n_warnings += 1
-                    stream.emit(StreamWarning(message))
-                for event in events:
-                    stream.emit(event)
+            for message in recording.warnings.since(stream.n_warnings):
+                stream.emit(StreamWarning(message))
+            stream.n_warnings = recording.warnings.n_raised
+            for update in recording.take_updates():
+                stream.emit(update)
+            if recording.source.can_search:  # a cut was taken, which leaves room for another
+                self.listener.wake()
             if recording.error:
                 _log.error("A live stream failed.", exc_info=recording.error)
-            if recording.done:
+            if recording.done or recording.error:
                 self._end_stream(stream, recording.error, scheduler)
 
     def _report_requests(self, scheduler: Scheduler) -> None:
@@ -177,14 +186,16 @@ class Service:
             if isinstance(recording.error, ModelError):
                 _log.error("A request failed.", exc_info=recording.error)
             if update.done or recording.error:
-                last_event = recording.error or recording.transcript()
+                # The replacement list is the operator's, and no client is to be shown it.
+                last_event = recording.error or recording.transcript(warns_of_unused_replacements=False)
                 self._end(recording, last_event, scheduler)
 
     def _take_requests(self, scheduler: Scheduler) -> None:
         """Waits for one as long as there is nothing else to do."""
         timeout: float | None = 0
         if self._was_idle:
-            timeout = _POLL_SECONDS if self._active else None
+            awaits_language = any(stream.recording.vote.waiting for stream in self._streams)
+            timeout = _POLL_SECONDS if self._active or awaits_language else None
         with suppress(queue.Empty):
             while queued := self._queue.get(timeout=timeout):
                 if isinstance(queued, QueuedRequest):
@@ -205,6 +216,7 @@ class Service:
 
     def _end_stream(self, stream: QueuedStream, error: Exception | None, scheduler: Scheduler) -> None:
         scheduler.drop(stream.recording)
+        self.listener.remove(stream.recording.source)
         self._streams.remove(stream)
         stream.emit(StreamEnd(error))
 
@@ -212,6 +224,7 @@ class Service:
         while self._streams:
             stream = self._streams.pop()
             stream.recording.source.close()
+            self.listener.remove(stream.recording.source)
             stream.emit(StreamEnd(error))
         while self._active:
             recording, queued = self._active.popitem()

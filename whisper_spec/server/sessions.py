@@ -1,9 +1,10 @@
 """Live sessions, whatever their protocol: their streams of audio, and the limits on them."""
 
 import asyncio
+import math
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol, TypeVar
 
 from whisper_spec.options import DecodeOptions
@@ -15,7 +16,10 @@ from whisper_spec.server.pcm import PcmDecoder, PcmFormat
 from whisper_spec.server.service import QueuedStream, Service, StreamEnd, StreamEvent, StreamWarning, threadsafe_put
 from whisper_spec.window import Request
 
-_MIN_STREAM_SECONDS = 1.0  # each counts as this much buffered audio, which bounds their number
+_MIN_STREAM_SECONDS = 1.0  # an open stream counts as this much buffered audio, which limits how many there are
+_MAX_WARNINGS = 100  # in one answer
+_POLL_SECONDS = 0.02
+_GAP_SECONDS = 0.005  # with no message for this long, all that a client sent before the server began to stop is read
 _Message = TypeVar("_Message")
 
 
@@ -31,12 +35,16 @@ class Stream:
 
     def feed(self, audio: bytes) -> None:
         self.source.feed(self.decoder.decode(audio))
-        self._service.wake()
+        self._service.listener.wake()
+
+    def change(self, request: Request) -> None:
+        self.source.change(request)
+        self._service.listener.wake()
 
     def finish(self) -> None:
         self.is_finished = True
         self.source.finish()
-        self._service.wake()
+        self._service.listener.wake()
 
     def drop(self) -> None:
         """Frees its rows. No more of its events reach the session."""
@@ -44,23 +52,39 @@ class Stream:
         self._service.wake()
 
 
+def add_warning(warnings: list[str], message: str) -> None:
+    if len(warnings) < _MAX_WARNINGS:
+        warnings.append(message)
+    elif len(warnings) == _MAX_WARNINGS:
+        warnings.append("Later warnings are left out.")
+
+
 class Conversation(Protocol[_Message]):
-    """What a protocol makes of a session. Both methods give the messages to send."""
+    """What a protocol makes of a session. Its methods give the messages to send."""
+
+    @property
+    def patience_seconds(self) -> float | None:
+        """If it is not None, a client that is silent for this long is waiting for the connection to close."""
 
     async def on_message(self, message: _Message) -> list[_Message]: ...
 
     def on_event(self, stream: Stream, event: StreamEvent) -> list[_Message]: ...
 
+    def on_stop(self) -> list[_Message]:
+        """The server is stopping. Finishes the open stream, so that all the audio which was taken gets its text."""
+
 
 class Session:
     """One connection."""
 
-    def __init__(self, service: Service, limits: SessionLimits, metrics: Metrics) -> None:
+    def __init__(self, service: Service, limits: SessionLimits, metrics: Metrics, stopping: asyncio.Event) -> None:
         self.service = service
         self._limits = limits
+        self._stopping = stopping
         self._metrics = metrics
         self._streams: set[Stream] = set()
         self._events: asyncio.Queue[tuple[Stream, StreamEvent]] = asyncio.Queue()
+        self._event: asyncio.Future[tuple[Stream, StreamEvent]] | None = None  # the next of those
 
     async def prepare(self, options: DecodeOptions) -> Request:
         return await asyncio.to_thread(self.service.prepare, options.for_live())
@@ -83,60 +107,103 @@ class Session:
         self.service.submit(QueuedStream(recording, emit, stream.dropped))
         return stream
 
-    def check_room(self, audio: bytes, pcm_format: PcmFormat) -> None:
-        buffered_seconds = sum(max(stream.source.waiting_seconds, _MIN_STREAM_SECONDS) for stream in self._streams)
-        limit = self._limits.buffered_seconds
-        if buffered_seconds + pcm_format.seconds(audio) > limit:
-            message = (
-                f"This audio was not taken: over {limit:g} s would be waiting for the model. "
-                "Send it more slowly, or upload it as a file."
-            )
-            raise ApiError(429, message, "audio", "audio_buffer_full")
-
     async def run(
         self,
         conversation: Conversation[_Message],
         receive: Callable[[], Awaitable[_Message | None]],
         send: Callable[[_Message], Awaitable[None]],
+        can_half_close: bool = False,
     ) -> None:
-        """Until `receive` gives None, or the client has stopped reading. One thing happens at a time, so replies
-        keep their order, and a client that does not read is not read."""
-        message = asyncio.ensure_future(receive())
-        event = asyncio.ensure_future(self._events.get())
-        try:
-            while True:
-                await self._wait_for_either(message, event)
-                if event.done():
-                    replies = self._pass_on(conversation, *event.result())
-                    event = asyncio.ensure_future(self._events.get())
-                elif (received := message.result()) is not None:
-                    replies = await conversation.on_message(received)
-                    message = asyncio.ensure_future(receive())
-                else:
-                    return
-                async with asyncio.timeout(self._limits.idle_seconds):
-                    for reply in replies:
-                        await send(reply)
-        except TimeoutError:
-            return
-        finally:
-            event.cancel()
-            message.cancel()
-            await asyncio.gather(message, return_exceptions=True)  # the caller may read the connection next
+        """Until `receive` gives None, the client has stopped reading, or the server stops. One thing happens at a
+        time, so replies keep their order, and a client that does not read is not read. With `can_half_close`, a
+        client that has sent its last message still gets the text that it is owed."""
+
+        async def reply(messages: list[_Message]) -> None:
+            async with asyncio.timeout(self._limits.idle_seconds):
+                for message in messages:
+                    await send(message)
+
+        with suppress(TimeoutError):
+            await self._converse(conversation, receive, reply)
+            if self._stopping.is_set():
+                await reply(conversation.on_stop())
+            while (can_half_close or self._stopping.is_set()) and self._owes_text():
+                await reply(self._pass_on(conversation, *await self._next_event()))
 
     def close(self) -> None:
         for stream in self._streams:
             stream.drop()
+        if self._event:
+            self._event.cancel()
 
-    async def _wait_for_either(self, *futures: asyncio.Future[Any]) -> None:
-        seconds = self._limits.idle_seconds
+    async def _converse(
+        self,
+        conversation: Conversation[_Message],
+        receive: Callable[[], Awaitable[_Message | None]],
+        reply: Callable[[list[_Message]], Awaitable[None]],
+    ) -> None:
+        message = asyncio.ensure_future(self._when_there_is_room(receive))
+        stopping = asyncio.ensure_future(self._stopping.wait())
+        try:
+            while await self._wait_for_news(message, stopping, conversation.patience_seconds):
+                if self._pending_event().done():
+                    await reply(self._pass_on(conversation, *await self._next_event()))
+                elif (received := message.result()) is not None:
+                    replies = await conversation.on_message(received)
+                    message = asyncio.ensure_future(self._when_there_is_room(receive))
+                    await reply(replies)
+                else:
+                    return
+        finally:
+            stopping.cancel()
+            message.cancel()
+            await asyncio.gather(message, return_exceptions=True)  # the caller may read the connection next
+
+    async def _when_there_is_room(self, receive: Callable[[], Awaitable[_Message | None]]) -> _Message | None:
+        """Not reading slows the sender down, and loses nothing. It cannot deadlock: the limit is above the longest
+        utterance, so the model can always make room without more audio."""
+        while self._is_full():
+            await asyncio.sleep(_POLL_SECONDS)
+        return await receive()
+
+    def _is_full(self) -> bool:
+        buffered_seconds = sum(max(stream.source.waiting_seconds, _MIN_STREAM_SECONDS) for stream in self._streams)
+        return buffered_seconds >= self._limits.buffered_seconds
+
+    def _owes_text(self) -> bool:
+        return any(stream.is_finished and not stream.dropped.is_set() for stream in self._streams)
+
+    def _pending_event(self) -> asyncio.Future[tuple[Stream, StreamEvent]]:
+        self._event = self._event or asyncio.ensure_future(self._events.get())
+        return self._event
+
+    async def _next_event(self) -> tuple[Stream, StreamEvent]:
+        event = await self._pending_event()
+        self._event = None
+        return event
+
+    async def _wait_for_news(
+        self, message: asyncio.Future[Any], stopping: asyncio.Future[Any], patience_seconds: float | None
+    ) -> bool:
+        """Waits for the message or for a stream's event. Returns False if the conversation should end instead."""
+        news = {message, self._pending_event()}
+        seconds = min(patience_seconds or math.inf, self._limits.idle_seconds)
+        while not self._stopping.is_set():
+            done, _ = await asyncio.wait({*news, stopping}, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if done & news:
+                return True
+            if done or self._owes_text() or self._is_full():
+                continue
+            if patience_seconds:
+                return False
+            raise ApiError(408, f"Nothing came for {seconds:g} s, so the session is closed.", code="session_idle")
+
         while True:
-            done, _ = await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            if done:
-                return
-            is_owed_text = any(stream.is_finished for stream in self._streams)
-            if not is_owed_text:
-                raise ApiError(408, f"Nothing came for {seconds:g} s, so the session is closed.", code="session_idle")
+            was_full = self._is_full()
+            timeout = 2 * _POLL_SECONDS if was_full else _GAP_SECONDS
+            done, _ = await asyncio.wait(news, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            if done or not was_full:
+                return bool(done)
 
     def _pass_on(self, conversation: Conversation[_Message], stream: Stream, event: StreamEvent) -> list[_Message]:
         if isinstance(event, StreamEnd):
@@ -152,6 +219,7 @@ class Sessions:
         self.limits = limits
         self._metrics = metrics
         self._n_open = 0
+        self.stopping = asyncio.Event()
         metrics.active_sessions.set_function(lambda: self._n_open)
 
     @contextmanager
@@ -159,13 +227,19 @@ class Sessions:
         if self._n_open >= self.limits.sessions:
             message = f"All {self.limits.sessions} live sessions are in use. Try again shortly."
             raise ApiError(429, message, code="rate_limit_exceeded")
-        session = Session(self.service, self.limits, self._metrics)
+        session = Session(self.service, self.limits, self._metrics, self.stopping)
         self._n_open += 1
         try:
             yield session
         finally:
             self._n_open -= 1
             session.close()
+
+    async def stop(self, gives_up: Callable[[], bool]) -> None:
+        """Returns once every session has had the text of the audio that it sent, and has ended."""
+        self.stopping.set()
+        while self._n_open and not gives_up():
+            await asyncio.sleep(_POLL_SECONDS)
 
     def count(self, protocol: str, status: int) -> None:
         self._metrics.sessions.labels(protocol, status).inc()

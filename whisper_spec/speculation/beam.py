@@ -1,11 +1,11 @@
-"""Beam search, as openai-whisper does it. It runs without a draft: see docs/speculation.md."""
+"""Beam search, as openai-whisper does it. It runs without a draft: see docs/internals.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Protocol
 
-from whisper_spec.speculation.row import Choice, Row
+from whisper_spec.speculation.row import Choice, Pass, Row
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class BeamTarget(Protocol):
 
 def merit(row: Row, length_penalty: float | None) -> float:
     """What finished sequences are ranked by: the mean log-probability, or Google NMT's penalised sum."""
-    length = max(len(row.logprobs) - row.has_end_token, 1)
+    length = max(len(row.chosen_logprobs) - row.has_end_token, 1)
     penalty = length if length_penalty is None else ((5 + length) / 6) ** length_penalty
     return sum(row.logprobs) / penalty
 
@@ -57,7 +57,7 @@ class BeamSearch:
         if len(self._ended) >= n_wanted or not self.beams or len(self.beams[0].tokens) >= self.row.max_length:
             unended = self.beams[: max(width - len(self._ended), 0)]
             self._choose(max(self._ended + unended, key=lambda beam: merit(beam, self.settings.length_penalty)))
-        elif self.beams[0].finished:  # by a rule of its family's, such as on a loop
+        elif self.beams[0].finished:  # stopped with no end token, as on a loop
             self._choose(self.beams[0])
 
     def _choose(self, best: Row) -> None:
@@ -75,5 +75,4 @@ def run_beam_round(target: BeamTarget, searches: Sequence[BeamSearch]) -> None:
     for search in searches:
         search.advance([next(choices) for _ in search.beams])
     for search in searches:
-        search.row.work.proposal_lengths.append(0)
-        search.row.work.verify_seconds += (perf_counter() - started) / len(searches)
+        search.row.work.passes.append(Pass([], 0, None, 0.0, (perf_counter() - started) / len(searches)))

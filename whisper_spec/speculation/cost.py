@@ -12,7 +12,7 @@ from whisper_spec.speculation.row import Row
 
 _TRIAL_SHARE = 0.01  # of the time spent plain, how much may go on finding out whether that is still right
 _ROUNDS_BETWEEN_PLAIN = 24  # the machine's speed drifts, so plain decoding is timed again
-_PRICE_MARKUP = 1.5  # the next token may fail too, and a later round could draft it again
+_PRICE_MARKUP = 1.5  # on a proposed token's cost, since a later round could draft the same token more surely
 _MIN_ROUNDS = 4  # before a verdict
 _JUDGED_ROUNDS = 64
 _TIMINGS = 5  # whose median stands for a cost, so that neither a stall nor a first use does
@@ -48,7 +48,7 @@ class Saving:
         return len(self.rounds) >= _MIN_ROUNDS
 
     def at_best(self, n_errors: float) -> float:
-        """The mean, and that many of its standard errors."""
+        """The mean plus that many standard errors."""
         n_tokens = max(sum(tokens for _, tokens in self.rounds), 1)
         mean = sum(seconds for seconds, _ in self.rounds) / n_tokens
         error = math.hypot(*(seconds - mean * tokens for seconds, tokens in self.rounds)) / n_tokens
@@ -69,7 +69,7 @@ class PlainCost:
         return len(self._seconds[n_rows]) < 2 or self._rounds_since[n_rows] >= _ROUNDS_BETWEEN_PLAIN
 
     def record(self, n_rows: int, seconds: float | None) -> None:
-        """None for a round that was not plain."""
+        """`seconds` is None for a round that had proposals."""
         self._rounds_since[n_rows] = self._rounds_since[n_rows] + 1 if seconds is None else 0
         if seconds is not None:
             self._seconds[n_rows].append(seconds)
@@ -108,7 +108,7 @@ class DraftCost:
         return True
 
     def should_propose(self, n_rows: int) -> bool:
-        """Its start is paid for by now, so only a clear loss stops it."""
+        """The draft's encoder has already run for this window, so only a clear loss stops the proposals."""
         own = self._saving[n_rows]
         return not own.is_known or own.at_best(2) > 0
 

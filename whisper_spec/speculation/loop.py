@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import NamedTuple, Protocol, TypeVar
 
-from whisper_spec.speculation.row import Choice, Row
-from whisper_spec.speculation.statistics import Guess
+from whisper_spec.speculation.row import Choice, Guess, Pass, Row
 
 RowT = TypeVar("RowT", bound=Row)
 RowT_contra = TypeVar("RowT_contra", bound=Row, contravariant=True)
@@ -69,9 +68,12 @@ def run_round(target: Target[RowT], draft: Proposer[RowT] | None, rows: Sequence
     for row, proposal, own in zip(rows, proposals, choices, strict=True):
         proposed[row] = len(proposal)
         committed[row] = accept(row, proposal, own)
-        row.work.proposal_lengths.append(len(proposal))
-        row.work.draft_seconds += (drafted - started) / len(rows)
-        row.work.verify_seconds += (verified - drafted) / len(rows)
+        own_token = None if row.from_draft[-1] else row.tokens[-1]
+        n_accepted = committed[row] - (own_token is not None)
+        seconds = (drafted - started) / len(rows), (verified - drafted) / len(rows)
+        row.work.passes.append(Pass(proposal, n_accepted, own_token, *seconds))
+        if row.finished:
+            row.state_choosing = None  # a trace keeps the row, and must not keep a whole pass's states
 
     target.rollback(rows)
     if draft:

@@ -2,13 +2,52 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whisper_spec.speculation.statistics import Work
+
+class Guess(NamedTuple):
+    """A proposed token that was judged: all before it in its proposal had stood."""
+
+    position: int  # in the proposal, from 0
+    right_token: int  # the target's own choice there
+    accepted: bool
+
+
+class Pass(NamedTuple):
+    """One row's part in a pass of the target. The rows of a batch share its times equally."""
+
+    proposal: list[int]
+    n_accepted: int
+    own_token: int | None  # the target's, after those; None if an accepted token ended the row
+    draft_seconds: float
+    verify_seconds: float
+
+
+@dataclass
+class Work:
+    passes: list[Pass] = field(default_factory=list)
+    guesses: list[Guess] = field(default_factory=list)
+
+    @property
+    def proposal_lengths(self) -> list[int]:
+        return [len(done.proposal) for done in self.passes]
+
+    @property
+    def drafted(self) -> int:
+        return sum(self.proposal_lengths)
+
+    @property
+    def accepted(self) -> int:
+        return sum(done.n_accepted for done in self.passes)
+
+    @property
+    def target_passes(self) -> int:
+        return len(self.passes)
 
 
 class Choice(NamedTuple):
@@ -26,9 +65,12 @@ class Row:
     noise_key: tuple[int, ...] = ()  # the seed, and whatever tells this sequence from others
     prompt_length: int = field(init=False)
     logprobs: list[float] = field(init=False, default_factory=list)  # the target's, one a generated token
+    n_forced: int = field(init=False, default=0)  # of the generated tokens, the first ones, which were not chosen
     from_draft: list[bool] = field(init=False, default_factory=list)
-    probed_token: int | None = field(init=False, default=None)  # the first pass also finds how likely this is
-    probed_probability: float = field(init=False, default=0.0)  # after the prompt's first token, with no rule
+    probed_token: int | None = field(init=False, default=None)  # the first pass also measures this token's probability
+    probed_probability: float = field(init=False, default=0.0)  # after the prompt's first token, without token rules
+    keeps_states: bool = field(init=False, default=False)  # its draft may ask for `hidden_state`
+    state_choosing: Callable[[int], Any] | None = field(init=False, default=None, repr=False)  # by place in `tokens`
     finished: bool = field(init=False)
     work: Work = field(init=False, default_factory=Work)
 
@@ -39,6 +81,11 @@ class Row:
     @property
     def generated(self) -> list[int]:
         return self.tokens[self.prompt_length :]
+
+    @property
+    def chosen_logprobs(self) -> list[float]:
+        """Those of the tokens that the model chose, and not of a forced prefix."""
+        return self.logprobs[self.n_forced :]
 
     @property
     def room_for_proposal(self) -> int:
@@ -58,11 +105,22 @@ class Row:
         """float16 has run out of range, and the logits are NaN."""
         return bool(self.logprobs) and not math.isfinite(self.logprobs[-1])
 
+    def hidden_state(self) -> Any:
+        """The target's last decoder state that chose the newest token: (width,). None before its first pass."""
+        return self.state_choosing(len(self.tokens) - 1) if self.state_choosing else None
+
     def commit(self, choice: Choice, from_draft: bool) -> None:
         self.tokens.append(choice.token)
         self.logprobs.append(choice.logprob)
         self.from_draft.append(from_draft)
         self.finished = self.should_stop()
+
+    def force(self, tokens: list[int]) -> None:
+        """Makes the generated tokens start with these."""
+        for token in tokens:
+            self.commit(Choice(token, 0.0), from_draft=False)
+        self.n_forced = len(tokens)
+        self.finished = False
 
     def continued(self, choice: Choice) -> Self:
         """A copy with one more token."""

@@ -7,9 +7,10 @@ from typing import Any
 from whisper_spec.errors import FileError, first_line
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, newline: str | None = None) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig", newline=newline) as file:
+            return file.read()
     except OSError as error:
         raise FileError(f"Cannot read {path}: {first_line(error)}.") from error
     except UnicodeDecodeError:
@@ -18,9 +19,9 @@ def read_text(path: Path) -> str:
         raise FileError(f"Cannot read {str(path)!r}: no file can have that name.") from None
 
 
-def parse_json(text: str | bytes) -> Any:
+def parse_json(text: str | bytes, **options: Any) -> Any:
     """Raises ValueError for whatever cannot be parsed."""
     try:
-        return json.loads(text)
+        return json.loads(text, **options)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from whisper_spec.errors import FileError, OptionError, first_line
-from whisper_spec.options import SubtitleOptions, parse_seconds
+from whisper_spec.options import SubtitleOptions
 from whisper_spec.system.atomic import check_writable
 from whisper_spec.system.text_file import read_text
+from whisper_spec.times import parse_seconds
 from whisper_spec.transcript.formats import text_lines
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.subtitles import VTT_HEADER, srt_cues, vtt_cues

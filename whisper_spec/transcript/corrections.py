@@ -36,7 +36,18 @@ def with_text(segment: Segment, text: str) -> Segment:
     words = _rejoined(_matched(segment.words, split_words(text)))
     if not words:
         return replace(segment, text=text, words=[])
+    if all(word.speaker for word in segment.words):
+        words = _with_speakers(words, segment.words[0].speaker)
     return replace(segment, text=text, words=words, start=words[0].start, end=words[-1].end)
+
+
+def _with_speakers(words: list[Word], speaker: str | None) -> list[Word]:
+    """A new word is said by whoever said the word before."""
+    labelled = []
+    for word in words:
+        speaker = word.speaker or speaker
+        labelled.append(replace(word, speaker=speaker))
+    return labelled
 
 
 def with_words_fitted(segment: Segment) -> Segment:
@@ -49,7 +60,10 @@ def with_words_fitted(segment: Segment) -> Segment:
         words[-1] = replace(words[-1], end=segment.end)
         return replace(segment, words=words)
     if last.end <= first.start:
-        return replace(segment, words=_spread([word.word for word in words], segment.start, segment.end))
+        spread = _spread([word.word for word in words], segment.start, segment.end)
+        return replace(
+            segment, words=[replace(new, speaker=old.speaker) for new, old in zip(spread, words, strict=True)]
+        )
 
     scale = (segment.end - segment.start) / (last.end - first.start)
 
@@ -83,7 +97,7 @@ def cut_word(word: Word, texts: list[str]) -> list[Word]:
     """`texts` share its time."""
     if len(texts) == 1:
         return [replace(word, word=texts[0])]
-    return _spread(texts, word.start, word.end, word.probability)
+    return [replace(part, speaker=word.speaker) for part in _spread(texts, word.start, word.end, word.probability)]
 
 
 def _spread(texts: list[str], start: float, end: float, probability: float = _TYPED_PROBABILITY) -> list[Word]:
@@ -136,7 +150,7 @@ def _respelled(parts: list[_Part], text: str, is_same_word: bool) -> list[_Part]
         return parts
     probability = words[0].probability if is_same_word else _TYPED_PROBABILITY
     origin = parts[0].origin if len(parts) == 1 else None
-    return [_Part(Word(text, words[0].start, words[-1].end, probability), origin)]
+    return [_Part(Word(text, words[0].start, words[-1].end, probability, words[0].speaker), origin)]
 
 
 def _room_for(n_words: int, old: list[list[_Part]], index: int) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from whisper_spec.transcript.cue_words import MAX_CUE_MS, CueWord, line_text
 
 LINGER_MS = 200  # after its last word, where the next cue leaves room
 _MIN_CUE_MS = 200
-_READING_MS = 50  # a column, which is 20 characters a second
+_READING_MS = 50  # for each column, which is 20 characters a second
 _MAX_LEAD_MS = 500  # before its first word
 
 
@@ -21,6 +21,7 @@ class Cue:
     reading_ms: int  # of its words
     label: str  # empty if the speaker is not known
     voice: str | None = None  # for WebVTT's <v>
+    is_right_to_left: bool = False
 
     @property
     def turn_ms(self) -> int:
@@ -60,7 +61,7 @@ def _remove_overlaps(cues: list[Cue]) -> None:
 
 
 def _lengthen_into_pauses(cues: list[Cue]) -> None:
-    """A cue that is too fast stays on, and failing that comes early. The first does not: others may precede it."""
+    """A cue that is too fast stays on, and failing that comes early. Except the first: live cues may precede it."""
     for index, cue in enumerate(cues):
         needed_ms = min(cue.reading_ms, MAX_CUE_MS)
         cue.end_ms = max(cue.end_ms, cue.start_ms + needed_ms)

@@ -3,9 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
+from unicodedata import bidirectional
 
 from rich.cells import cell_len
 
+from whisper_spec.languages import WRITTEN_RIGHT_TO_LEFT
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.transcript.cue_times import LINGER_MS, Cue, reading_ms, settle_times
 from whisper_spec.transcript.cue_words import (
@@ -121,6 +124,15 @@ def _split_into_cues(words: list[CueWord], prefix: list[CueWord], options: Subti
     return groups[::-1]
 
 
+def _is_right_to_left(words: list[CueWord], language: str | None) -> bool:
+    """By most of its words. In a language that is written so, a quarter is enough: the rest may be a name."""
+    directions = [{bidirectional(character) for character in word.text} for word in words]
+    n_right_to_left = sum(bool(own & {"R", "AL"}) for own in directions)
+    n_left_to_right = sum("L" in own for own in directions)
+    weight = 3 if language in WRITTEN_RIGHT_TO_LEFT else 1
+    return n_right_to_left > 0 and weight * n_right_to_left >= n_left_to_right
+
+
 def _speaker_cues(segments: list[Segment], options: SubtitleOptions, has_voices: bool) -> Iterator[Cue]:
     width = options.max_line_width
     speaker = label(segments[0])
@@ -130,15 +142,17 @@ def _speaker_cues(segments: list[Segment], options: SubtitleOptions, has_voices:
         if prefix:
             group[0] = group[0]._replace(text=f" {group[0].text.lstrip()}")
         lines = _balanced_lines(prefix + group, width)
-        yield Cue(group[0].start_ms, group[-1].end_ms + LINGER_MS, lines, reading_ms(group), speaker, voice)
+        direction = _is_right_to_left(group, segments[0].language)
+        yield Cue(group[0].start_ms, group[-1].end_ms + LINGER_MS, lines, reading_ms(group), speaker, voice, direction)
 
 
 def make_cues(segments: list[Segment], options: SubtitleOptions, has_voices: bool = False) -> list[Cue]:
     """`has_voices`: the format can name a speaker outside the text."""
-    by_speaker = defaultdict(list)
+    by_channel = defaultdict(list)
     for segment in segments:
-        by_speaker[segment.channel, label(segment)].append(segment)
-    cues = [cue for spoken in by_speaker.values() for cue in _speaker_cues(spoken, options, has_voices)]
+        by_channel[segment.channel].append(segment)
+    turns = [list(spoken) for own in by_channel.values() for _, spoken in groupby(own, key=label)]
+    cues = [cue for spoken in turns for cue in _speaker_cues(spoken, options, has_voices)]
     cues.sort(key=lambda cue: cue.start_ms)
     settle_times(cues)
     return cues

@@ -1,10 +1,12 @@
-"""A stored transcript holds its text three times and its times twice. After an edit by hand, the segment's count."""
+"""A stored transcript holds its text three times and its times twice. After an edit, the segment's fields win."""
 
+from collections import Counter
 from dataclasses import replace
 
 from whisper_spec.transcript.boundaries import has_unspaced_script
 from whisper_spec.transcript.corrections import spelled, with_text, with_words_fitted, words_spell_text
-from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.segments import Segment, Turn
+from whisper_spec.transcript.speakers import Talk, speakers_of, split_by_speaker, talk_by_speaker, turns_of
 
 _MAX_PLACES_NAMED = 3
 
@@ -22,6 +24,30 @@ def reconciled(segments: list[Segment], whole_text: str | None) -> list[Segment]
             segment = replace(segment, text=f" {segment.text}")
         result.append(segment)
     return result
+
+
+def with_edited_speakers(segments: list[Segment], turns: list[Turn] | None) -> tuple[list[Segment], list[Turn] | None]:
+    """Segments divided where their words' speaker changes, and turns that agree with them."""
+    talks = talk_by_speaker(turns or [])
+    segments = split_by_speaker([_with_its_speaker(segment, talks) for segment in segments])
+    words = [word for segment in segments for word in segment.words]
+    if turns and speakers_of(words, turns) != [word.speaker for word in words]:
+        turns = turns_of(segments)
+    return segments, turns
+
+
+def _with_its_speaker(segment: Segment, talks: dict[str, Talk]) -> Segment:
+    """A segment whose speaker is none of its words' was edited, and they follow it. But if the stored turns bear the
+    segment out, it was all the words that were edited."""
+    counts = Counter(word.speaker for word in segment.words)
+    if not segment.speaker or not counts or counts.keys() & {segment.speaker, None}:
+        return segment
+    ((usual, _),) = counts.most_common(1)
+    seconds = Counter({speaker: talk.seconds_in(segment.start, segment.end) for speaker, talk in talks.items()})
+    if seconds[segment.speaker] > seconds[str(usual)]:
+        return segment
+    words = [replace(word, speaker=segment.speaker) if word.speaker == usual else word for word in segment.words]
+    return replace(segment, words=words)
 
 
 def overruled_edits(segments: list[Segment], whole_text: str | None) -> list[str]:

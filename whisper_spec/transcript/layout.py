@@ -2,35 +2,69 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 from whisper_spec.errors import OptionError, WhisperSpecWarning
-from whisper_spec.options import DecodeOptions, SubtitleOptions
+from whisper_spec.options import CUE_FORMATS, DecodeOptions, ModelOptions, SubtitleOptions
 from whisper_spec.transcript.corrections import spelled, timed_words
-from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.segments import Segment, Turn
+from whisper_spec.transcript.speakers import renamed, renamed_turns, who
 
 
-def check_channel_names(layout: SubtitleOptions, options: DecodeOptions) -> None:
-    """Before the work, which would give no channels to name."""
-    if layout.names and not options.split_channels:
-        raise OptionError("--channel-names names the channels of --split-channels. Give that too.")
+def check_speakers_are_known(
+    layout: SubtitleOptions,
+    formats: list[str],
+    model_options: ModelOptions,
+    options: DecodeOptions,
+    script_has_speakers: bool = False,
+) -> None:
+    """Refuses names and formats that would have no speakers, before any transcribing."""
+    if model_options.speaker_model and not options.diarize:
+        raise OptionError("--speaker-model is for telling voices apart. Add --diarize.")
+    if layout.channel_names and not options.split_channels:
+        raise OptionError("--channel-names needs separate channels. Add --split-channels, or use --speaker-names.")
+    if options.labels_speakers or options.split_channels or script_has_speakers:
+        return
+    if layout.speaker_names or "rttm" in formats:
+        subject = "--speaker-names" if layout.speaker_names else "The format rttm"
+        raise OptionError(f"{subject} needs speakers. Add --diarize, --speaker-turns or --split-channels.")
 
 
-def laid_out(segments: list[Segment], layout: SubtitleOptions, output_format: str) -> list[Segment]:
-    names = dict(enumerate(layout.names))
+def laid_out(
+    segments: list[Segment], layout: SubtitleOptions, output_format: str, audio_name: str = ""
+) -> list[Segment]:
+    names = dict(enumerate(layout.names_by_channel))
     if names:
         if segments and all(segment.channel is None for segment in segments):
-            _warn(f"The {output_format} has no channels to name. Transcribe with --split-channels.")
+            _warn(
+                f"--channel-names has no effect on the {output_format} file: the transcript has no channels. "
+                "Transcribe with --split-channels."
+            )
         segments = [_named(segment, names) for segment in segments]
-    if output_format in ("srt", "vtt") and any(word.is_unspoken for segment in segments for word in segment.words):
-        _warn(f"The {output_format} leaves out the text that was not heard, which has no time to be shown in.")
+    if layout.speaker_names:
+        segments = _with_speaker_names(segments, layout, f"{audio_name}.{output_format}".lstrip("."))
+    if output_format in CUE_FORMATS and any(word.is_unspoken for segment in segments for word in segment.words):
+        _warn(f"Text that was not heard has no times, so the {output_format} file leaves it out.")
         segments = [_without_unspoken(segment) for segment in segments]
     if layout.offset_seconds:
         kept = _after(segments, -layout.offset_seconds)
         if kept != segments:
             seconds = -layout.offset_seconds
-            _warn(f"The {output_format} leaves out the speech in the first {seconds:g} s, which the offset cuts off.")
+            _warn(
+                f"The offset cuts off the first {seconds:g} s, so the {output_format} file leaves out the speech there."
+            )
         segments = [_shifted(segment, layout.offset_seconds) for segment in kept]
     return segments
+
+
+def laid_out_turns(turns: list[Turn], segments: list[Segment], layout: SubtitleOptions) -> list[Turn]:
+    """`segments` are not yet laid out."""
+    offset_seconds = layout.offset_seconds
+    return [
+        replace(turn, start=_moved(turn.start, offset_seconds), end=_moved(turn.end, offset_seconds))
+        for turn in renamed_turns(turns, _names_by_speaker(segments, layout))
+        if turn.end + offset_seconds >= 0
+    ]
 
 
 def label(segment: Segment) -> str:
@@ -47,7 +81,26 @@ def _warn(message: str) -> None:
 def _named(segment: Segment, names: dict[int, str]) -> Segment:
     if segment.channel is None or not names.get(segment.channel):
         return segment
-    return replace(segment, speaker=names[segment.channel])
+    name = names[segment.channel]
+    return replace(renamed(segment, {str(segment.speaker): name}), speaker=name)
+
+
+def _speakers_in_order(segments: list[Segment]) -> list[str]:
+    return list(dict.fromkeys(who(segment) for segment in segments if who(segment) and segment.text.strip()))
+
+
+def _names_by_speaker(segments: list[Segment], layout: SubtitleOptions) -> dict[str, str]:
+    pairs = zip(_speakers_in_order(segments), layout.names_by_first_turn, strict=False)
+    return {speaker: name for speaker, name in pairs if name}
+
+
+def _with_speaker_names(segments: list[Segment], layout: SubtitleOptions, output_name: str) -> list[Segment]:
+    n_speakers = len(_speakers_in_order(segments))
+    if segments and (unused := ", ".join(filter(None, layout.names_by_first_turn[n_speakers:]))):
+        counted = f"{n_speakers or 'no'} speaker{'' if n_speakers == 1 else 's'}"
+        _warn(f"The transcript has {counted}, so {output_name} does not name {unused}.")
+    names = _names_by_speaker(segments, layout)
+    return [replace(renamed(segment, names), speaker=names.get(who(segment), segment.speaker)) for segment in segments]
 
 
 def _without_unspoken(segment: Segment) -> Segment:
@@ -74,10 +127,12 @@ def _after(segments: list[Segment], seconds: float) -> list[Segment]:
     return kept
 
 
-def _shifted(segment: Segment, offset_seconds: float) -> Segment:
-    def moved(seconds: float) -> float:
-        return max(round(seconds + offset_seconds, 3), 0.0)
+def _moved(seconds: float, offset_seconds: float) -> float:
+    return max(round(seconds + offset_seconds, 3), 0.0)
 
+
+def _shifted(segment: Segment, offset_seconds: float) -> Segment:
+    moved = partial(_moved, offset_seconds=offset_seconds)
     words = [replace(word, start=moved(word.start), end=moved(word.end)) for word in segment.words]
     seek = max(segment.seek + round(100 * offset_seconds), 0)
     return replace(segment, seek=seek, start=moved(segment.start), end=moved(segment.end), words=words)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from whisper_spec.options import SubtitleOptions
+from whisper_spec.times import clock
 from whisper_spec.transcript.boundaries import ends_sentence
 from whisper_spec.transcript.corrections import spelled, timed_words
 from whisper_spec.transcript.layout import label
@@ -23,6 +24,7 @@ class Paragraph(NamedTuple):
     start: float
     label: str
     text: str
+    words: list[Word]
 
 
 def make_paragraphs(segments: list[Segment], pause_seconds: float) -> Iterator[Paragraph]:
@@ -32,7 +34,7 @@ def make_paragraphs(segments: list[Segment], pause_seconds: float) -> Iterator[P
         for run in _between_pauses(words, pause_seconds):
             for paragraph in _short_enough(run):
                 text = spelled(paragraph).replace("\0", " ")
-                yield Paragraph(paragraph[0].start, speaker, " ".join(text.split()))
+                yield Paragraph(paragraph[0].start, speaker, " ".join(text.split()), paragraph)
 
 
 def _between_pauses(words: list[Word], pause_seconds: float) -> Iterator[list[Word]]:
@@ -61,16 +63,10 @@ def _short_enough(words: list[Word]) -> Iterator[list[Word]]:
     yield from _short_enough(words[cut:])
 
 
-def _time_mark(seconds: float) -> str:
-    minutes, seconds = divmod(int(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"[{hours:02}:{minutes:02}:{seconds:02}]"
-
-
 def _written(paragraphs: list[Paragraph], time_marks: bool) -> str:
     blocks = []
     for paragraph in paragraphs:
-        mark = _time_mark(paragraph.start) if time_marks else ""
+        mark = f"[{clock(paragraph.start, hour_digits=2)}]" if time_marks else ""
         parts = filter(None, (mark, paragraph.label, paragraph.text))
         blocks.append(" ".join(parts) + "\n")
     return "\n".join(blocks)
@@ -87,7 +83,7 @@ def plain_paragraphs(transcript: Writable, layout: SubtitleOptions) -> str:
 
 def markdown(transcript: Writable, layout: SubtitleOptions) -> str:
     escaped = []
-    for start, speaker, text in make_paragraphs(transcript.segments, layout.paragraph_pause):
-        bold = f"**{_escape_markdown(speaker)}**" if speaker else ""
-        escaped.append(Paragraph(start, bold, _escape_markdown(text)))
+    for paragraph in make_paragraphs(transcript.segments, layout.paragraph_pause):
+        bold = f"**{_escape_markdown(paragraph.label)}**" if paragraph.label else ""
+        escaped.append(paragraph._replace(label=bold, text=_escape_markdown(paragraph.text)))
     return _written(escaped, layout.time_marks)

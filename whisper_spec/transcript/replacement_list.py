@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning, first_line
-from whisper_spec.options import Pairs, StrPath
-from whisper_spec.system.text_file import read_text
+from whisper_spec.options import DecodeOptions, Pairs, StrPath
+from whisper_spec.system.text_file import parse_json, read_text
 from whisper_spec.transcript.replacements import Replacements, folded
 from whisper_spec.transcript.typed_list import list_entries
 
@@ -27,6 +27,15 @@ _STRAIGHT_QUOTES = str.maketrans("“”„\0", '""" ')  # and no NUL, which fix
 _SINGLE_QUOTED = re.compile(r"^['‘](.*)['’]$")
 _NOT_A_ROW = re.compile(r'[\s,;"]*|sep=.')  # empty cells, or Excel's note of its separator
 _MAX_TITLE_ROWS = 3
+_QUOTED = re.compile(r"""["“„][^"“”]*["“”]|(?<!\w)['‘][^'‘’]*['’](?!\w)""")
+_LIST_MARKS = (",", ";", "，", "；", "、")
+_EXPORTED_SEPARATORS = ("\t", ";", ",")  # a spreadsheet that uses one of these puts no quotes around the others
+_JSON_OPENING = re.compile(r'\s*(\{\s*["\'}]|\[\s*[\["{\]])')
+# These open a heading far more often than a spelling. "to", "new" and "word" do not.
+_HEADING_OPENING = re.compile(
+    r"((in)?correct(ed|ion)?|wrong|right|(mis)?heard|replace(ment)?|spelling|actual|(whisper )?(output|transcript))\b"
+)
+_DIGIT_GROUPING = re.compile(r"(?<=\d),(?=\d)")
 
 
 def _heading(*names: str) -> re.Pattern[str]:
@@ -64,12 +73,34 @@ def read_replacements(source: StrPath | Pairs | None) -> Replacements:
     """From the value of the option `replace`."""
     if source is None:
         return Replacements()
-    if not isinstance(source, tuple):
-        return _parse(read_text(Path(source)), str(source))
-    if clash := _first_clash(list(source)):
-        earlier, later = (source[index] for index in clash)
+    if isinstance(source, tuple):
+        return _from_pairs(source)
+    text = read_text(Path(source))
+    if Path(source).suffix.lower() == ".json" or _JSON_OPENING.match(text):
+        return _parse_json(text, str(source))
+    return _parse(text, str(source))
+
+
+def _from_pairs(pairs: Pairs) -> Replacements:
+    if clash := _first_clash(list(pairs)):
+        earlier, later = (pairs[index] for index in clash)
         raise OptionError(f"replace gives {later[0]!r} two spellings, {earlier[1]!r} and {later[1]!r}. Keep one.")
-    return Replacements(source)
+    return Replacements(pairs)
+
+
+def _parse_json(text: str, name: str) -> Replacements:
+    try:
+        items = parse_json(text, object_pairs_hook=tuple)  # a dict would hide a key that is given twice
+        if not isinstance(items, tuple | list) or not all(map(_is_pair_of_texts, items)):
+            raise ValueError("it does not pair each wrong spelling with one right one")
+        return _from_pairs(DecodeOptions(replace=items).replace or ())
+    except ValueError as error:
+        advice = 'Write it as {"wrong": "right", ...}'
+        raise FileError(f"{name} is not a JSON list of spellings: {first_line(error)}. {advice}.") from None
+
+
+def _is_pair_of_texts(item: object) -> bool:
+    return isinstance(item, tuple | list) and [type(part) for part in item] == [str, str]
 
 
 @lru_cache(maxsize=8)  # a run reads its list more than once, and is to warn once
@@ -160,6 +191,13 @@ def _columns(row: _Row) -> tuple[int, int] | None:
     return next(((a, b) for a in wrong for b in right if a != b), None)
 
 
+def _may_be_header(row: _Row) -> bool:
+    """Whether a row that names no pair of columns looks like a header all the same. An arrow shows its own way."""
+    if row.separator in (None, _ARROW):
+        return False
+    return any(_HEADING_OPENING.match(folded(cell)) for cell in row.filled)
+
+
 def _divide(rows: list[_Row]) -> tuple[list[_Row], _Row | None, list[_Row]]:
     """Into titles, a header and the pairs."""
     for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
@@ -170,6 +208,9 @@ def _divide(rows: list[_Row]) -> tuple[list[_Row], _Row | None, list[_Row]]:
     leading = enumerate(rows[: _MAX_TITLE_ROWS + 1])
     n_titles = next((index for index, row in leading if row.separator), 0)
     titles, rows = rows[:n_titles], rows[n_titles:]
+    if rows and _may_be_header(rows[0]):
+        problem = "may be a header or a pair. Make it wrong,right (or right,wrong), or put that line above it."
+        raise _LineError(rows[0].number, rows[0].text, problem)
     if len(rows) > 1 and rows[1].number > rows[0].number + 1:
         first, *rest = rows
         if all(row.separator == rest[0].separator != first.separator for row in rest) and rest[0].separator:
@@ -179,6 +220,23 @@ def _divide(rows: list[_Row]) -> tuple[list[_Row], _Row | None, list[_Row]]:
 
 
 def _pair(row: _Row, header: _Row | None) -> tuple[str, str]:
+    pair = _two_cells(row, header)
+    assert row.separator
+    unquoted = row._replace(cells=_cells(_QUOTED.sub("x", row.text), row.separator))
+    wrong, right = _two_cells(unquoted, header)
+    if row.separator in (",", ";") and any(" = " in cell for cell in (wrong, right)):
+        problem = f"can be divided at {row.separator!r} or at '='. Write it as: wrong -> right"
+        raise _LineError(row.number, row.text, problem)
+    for mark in _LIST_MARKS:
+        if any(cell.startswith(mark) or cell.endswith(mark) for cell in (wrong, right)):
+            raise _LineError(row.number, row.text, f"has a stray {mark!r}. Take it out, or put the spelling in quotes.")
+        if mark in _DIGIT_GROUPING.sub("", wrong) and row.separator not in _EXPORTED_SEPARATORS:
+            problem = "may list several wrong spellings. Give each a line, or put the one spelling in quotes."
+            raise _LineError(row.number, row.text, problem)
+    return pair
+
+
+def _two_cells(row: _Row, header: _Row | None) -> tuple[str, str]:
     cells = row.filled
     columns = _columns(header) if header else None
     if header and columns:

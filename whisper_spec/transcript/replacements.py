@@ -13,12 +13,14 @@ from whisper_spec.transcript.segments import Segment
 # To Unicode, Jon's and d'Artagnan are one word each. A name in them is to be corrected all the same.
 _CLITIC_BOUNDARY = re.compile(r"(?=['’]s\b)|(?<=\b[dl]['’])", re.IGNORECASE)
 _MAX_PAUSE_SECONDS = 2.0  # within a phrase that runs from one segment into the next
+_MAX_NAMED = 5
 
 
 class _Match(NamedTuple):
     start: int
     end: int
     right: str
+    key: str  # the wrong spelling, folded
 
     def applied_to(self, text: str) -> str:
         return text[: self.start] + self.right + text[self.end :]
@@ -55,15 +57,16 @@ class Replacements:
             text = match.applied_to(text)
         return text
 
-    def in_segment(self, segment: Segment) -> Segment:
-        """One at a time, so that each takes the times of just the words that it replaces."""
+    def in_segment(self, segment: Segment, used: set[str]) -> Segment:
+        """One at a time, so that each takes the times of just the words that it replaces. Adds their keys to `used`."""
         text = segment.text
         for match in reversed(list(self._matches(text))):
             text = match.applied_to(text)
             segment = with_text(segment, text)
+            used.add(match.key)
         return segment
 
-    def in_segments(self, segments: list[Segment]) -> list[Segment]:
+    def in_segments(self, segments: list[Segment], used: set[str]) -> list[Segment]:
         """Two that share a wrong phrase become one."""
         joined: list[Segment] = []
         for segment in segments:
@@ -71,7 +74,15 @@ class Replacements:
                 joined[-1] = _joined(joined[-1], segment)
             else:
                 joined.append(segment)
-        return [self.in_segment(segment) for segment in joined]
+        return [self.in_segment(segment, used) for segment in joined]
+
+    def unused_warnings(self, used: set[str]) -> list[str]:
+        """At most one, for a whole transcript. A list that was read backwards shows up in it."""
+        unused = [repr(wrong) for key, (wrong, _) in self.pairs.items() if key not in used]
+        if not unused:
+            return []
+        rest = f" and {len(unused) - _MAX_NAMED} more" if len(unused) > _MAX_NAMED else ""
+        return [f"These spellings in the replacement list never matched: {', '.join(unused[:_MAX_NAMED])}{rest}."]
 
     def _share_a_phrase(self, first: Segment, second: Segment) -> bool:
         is_same_voice = (first.channel, first.speaker) == (second.channel, second.speaker)
@@ -94,7 +105,7 @@ class Replacements:
             for end in reversed(ends):
                 key = folded(text[start:end])
                 if key in self.pairs:
-                    yield _Match(start, end, self._right_spelling(key, text, start))
+                    yield _Match(start, end, self._right_spelling(key, text, start), key)
                 elif key not in self._already_right:
                     continue
                 position = end

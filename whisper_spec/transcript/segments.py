@@ -10,6 +10,7 @@ class Word:
     start: float
     end: float
     probability: float
+    speaker: str | None = None
 
     @property
     def is_unspoken(self) -> bool:
@@ -34,12 +35,21 @@ class Segment:
     words: list[Word] = field(default_factory=list)
     language: str | None = None
     channel: int | None = None  # with split_channels
-    speaker: str | None = None  # with channel_names, or typed into the JSON
+    speaker: str | None = None
 
     @property
     def speaker_name(self) -> str:
         """On one line, and empty if there is none."""
         return " ".join((self.speaker or "").replace("\0", " ").split())
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A stretch in which one person speaks. Others' turns may overlap it."""
+
+    start: float
+    end: float
+    speaker: str
 
 
 class Writable(Protocol):
@@ -48,6 +58,15 @@ class Writable(Protocol):
     @property
     def segments(self) -> list[Segment]: ...
 
-    def with_segments(self, segments: list[Segment]) -> Self: ...
+    @property
+    def speaker_turns(self) -> list[Turn] | None: ...
+
+    @property
+    def language(self) -> str | None: ...
+
+    @property
+    def audio_name(self) -> str: ...
+
+    def with_segments(self, segments: list[Segment], speaker_turns: list[Turn] | None = None) -> Self: ...
 
     def to_dict(self) -> dict[str, Any]: ...

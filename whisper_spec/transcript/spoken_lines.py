@@ -1,35 +1,27 @@
 """The spoken words in a script, a subtitle file or a saved transcript."""
 
-import html
 import re
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from whisper_spec.errors import FileError, first_line
 from whisper_spec.system.text_file import parse_json, read_text
+from whisper_spec.transcript.subtitle_reading import CUE_TIMES, CueText, read_cues
 from whisper_spec.transcript.transcript import Transcript
 
 _CLOCK = r"\d+:[\d:.,]+"
-# They open their line, so an arrow in prose is not one.
-_CUE_TIMES = re.compile(rf"^[ \t]*{_CLOCK}[ \t]*-->[ \t]*\d.*", re.MULTILINE)
 _SBV_TIMES = re.compile(r"^\d+:\d\d:\d\d\.\d+,\d+:\d\d:\d\d\.\d+$", re.MULTILINE)
-_TSV_HEADER = "start\tend\ttext\n"
-_TSV_CELL = re.compile(r"^\d+\t\d+\t(?:'(?=[-=+@]))?(.*)", re.MULTILINE)  # without the guard against formulas
+_TSV_HEADER = re.compile(r'\A\s*"?start"?\t"?end"?\t"?text"?[ \t]*$', re.IGNORECASE | re.MULTILINE)
+_TSV_TIMES = r"^\d[\d:.,]*\t\d[\d:.,]*\t"
+_TSV_CELL = re.compile(rf"{_TSV_TIMES}(?:'(?=[-=+@]))?(.*)", re.MULTILINE)  # without the guard against formulas
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
-_SUBTITLE_MARKUP = re.compile(
-    rf"""(?:\A.*\n|^\ *\d+\ *\n)?{_CUE_TIMES.pattern}  # a cue's times, with its name or number
-    | <rt>[^<>\n]*                # how the characters before it are read
-    | </?[a-z\d][^<>\n]*>         # a tag; it stops at the next <, or each would search the whole line
-    | \u2060""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
-_EMPTY_LINE = re.compile(r"\n[ \t]*\n")
-_SRT_OVERRIDE = re.compile(r"\{\\[^{}\n]*\}")  # such as {\an8}, which in WebVTT is text
-_VTT_METADATA = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
-_LABELS = re.compile(
-    rf"""^start\tend\ttext$ | ^\d+\t\d+\t       # TSV
-    | \[channel\ \d+\]
+_SPEAKER_LABEL = re.compile(r"\s*(?:\*\*)?(?P<name>\w[^:\n!?]{0,39}):(?:\*\*)?\s+(?=\S)")  # in Markdown it is bold
+_MAX_NAME_WORDS = 3
+_CHANNEL = re.compile(r"(?:\*\*\\)?\[channel \d+(?:\\\]\*\*|\])")
+_TIMES = re.compile(
+    rf"""{_TSV_TIMES}
     | ^\[{_CLOCK}(?:\ -->\ {_CLOCK})?\]         # a time mark, LRC, or what openai-whisper and whisper.cpp print
     | ^\[[\d.]+s\ ->\ [\d.]+s\]                 # what faster-whisper's example prints""",
     re.MULTILINE | re.VERBOSE,
@@ -50,30 +42,57 @@ def joined_lines(lines: list[Line], between_lines: str) -> str:
 
 
 def read_spoken_lines(path: Path) -> list[Line]:
-    text = read_text(path)
+    text = read_text(path, newline="")
     if path.suffix.lower() == ".json":
         try:
             stored = parse_json(text)
-            text = str(stored["text"])
+            is_whisperx = "word_segments" in stored
+            text = "" if is_whisperx else str(stored["text"])
         except ValueError as error:
             raise FileError(f"{path} is not a JSON transcript: {first_line(error)}.") from None
         except (KeyError, TypeError):
             raise FileError(f'{path} is not a JSON transcript with a "text" key. Give one, or plain text.') from None
         segments = _segment_lines(stored)
-        if "".join(line.text for line in segments).strip() == text.strip():
+        if not is_whisperx and "".join(line.text for line in segments).strip() == text.strip():
             return segments
-        if "format_version" in stored:  # ours, in which a segment's text is what counts
+        if is_whisperx or "format_version" in stored:  # a segment's text is what counts
             return [Line(segment.text, speaker=segment.speaker) for segment in Transcript.load(path).segments]
     return spoken_lines(text)
 
 
 def spoken_lines(text: str) -> list[Line]:
     """Without the times, markup and labels of whichever format the text is in."""
-    if text.startswith("WEBVTT") or _CUE_TIMES.search(text):
-        text = _cue_text(text)
-    elif text.startswith(_TSV_HEADER):
-        text = _TSV_CELL.sub(_cell_text, text)
-    return plain_lines(_LABELS.sub("", _SBV_TIMES.sub("", text)))
+    text = re.sub(r"\r?\r\n|\r", "\n", text)  # a program that translates line ends twice leaves CR CR LF
+    if text.startswith("WEBVTT") or CUE_TIMES.search(text):
+        entries = read_cues(text)
+    else:
+        if _TSV_HEADER.match(text):
+            text = _TSV_CELL.sub(_cell_text, _TSV_HEADER.sub("", text))
+        entries = [CueText(line) for line in _SBV_TIMES.sub("", text).splitlines()]
+    return [line._replace(speaker=speaker) for entry, speaker in _labelled(entries) for line in plain_lines(entry)]
+
+
+def _labelled(timed: list[CueText]) -> Iterator[CueText]:
+    """We write a speaker's name before each of their lines or cues. A lone "Note:" among plain lines is speech."""
+    entries = [CueText(_TIMES.sub("", text), speaker) for text, speaker in timed]
+    entries = [entry for entry in entries if entry.text.strip()]
+    labels = [None if entry.speaker else _SPEAKER_LABEL.match(entry.text) for entry in entries]
+    counts = Counter(label["name"] for label in labels if label)
+    n_labelled = sum(bool(label or _CHANNEL.search(entry.text)) for label, entry in zip(labels, entries, strict=True))
+    are_all_labelled = n_labelled == len(entries) > 1
+    for (text, speaker), label in zip(entries, labels, strict=True):
+        name = label["name"] if label else ""
+        is_regular = counts[name] > 1 and name[0].isupper()
+        if label and _may_be_name(name) and (are_all_labelled or is_regular):
+            yield CueText(text[label.end() :], name.strip())
+        else:
+            yield CueText(_CHANNEL.sub("", text), speaker)
+
+
+def _may_be_name(text: str) -> bool:
+    """`Ana de Armas` and `host` may be, and `He said` is the start of a sentence."""
+    words = text.split()
+    return len(words) <= _MAX_NAME_WORDS and not (len(words) > 1 and words[-1].islower() and not text.islower())
 
 
 def _cell_text(row: re.Match[str]) -> str:
@@ -86,23 +105,6 @@ def _cell_text(row: re.Match[str]) -> str:
 
 def plain_lines(text: str) -> list[Line]:
     return [Line(" " + " ".join(line.split())) for line in text.splitlines() if line.strip()]
-
-
-def _cue_text(subtitles: str) -> str:
-    if not subtitles.startswith("WEBVTT"):
-        subtitles = _SRT_OVERRIDE.sub("", subtitles)
-    blocks = [block.strip() for block in _EMPTY_LINE.split(subtitles)]
-    cues = [block for block in blocks if _CUE_TIMES.search(block) or not _VTT_METADATA.match(block)]
-    texts = [_SUBTITLE_MARKUP.sub("", cue).strip() for cue in cues]
-    if "<u>" in subtitles:  # highlighting repeats each cue once for every word
-        texts = _without_repeats(texts)
-    elif "><c>" in subtitles:  # YouTube's automatic captions roll, so each line is in three cues
-        texts = _without_repeats([line.strip() for text in texts for line in text.splitlines()])
-    return html.unescape("\n".join(texts))
-
-
-def _without_repeats(texts: list[str]) -> list[str]:
-    return [text for text, _ in groupby(filter(None, texts))]
 
 
 def _speaker(segment: dict[str, Any]) -> str | None:

@@ -32,7 +32,7 @@ class Stats:
     verify_seconds: float = 0.0
     alignment_seconds: float = 0.0
     backend: str = ""
-    padding: str = "full"  # or "table"
+    padding: str = "full"  # or "table" or "sampled"
     # A guess is judged if all before it in its proposal stood. Its kind is that of the target's own token.
     drafted_by_position: list[int] = field(default_factory=list)
     judged_by_position: list[int] = field(default_factory=list)
@@ -61,7 +61,8 @@ class Stage(NamedTuple):
 STAGES = (
     Stage("reading", "reading", ("read_seconds",)),
     Stage("encoder", "target's encoder", ("encoder_seconds",)),
-    Stage("draft", "draft", ("draft_encoder_seconds", "draft_seconds")),
+    Stage("draft_encoder", "draft's encoder", ("draft_encoder_seconds",)),
+    Stage("draft", "draft's decoder", ("draft_seconds",)),
     Stage("verify", "target's decoder", ("verify_seconds",)),
 )
 
@@ -86,8 +87,8 @@ def count_work(stats: Stats, row: Row, is_timestamp: Callable[[int], bool]) -> N
     stats.drafted += work.drafted
     stats.accepted += work.accepted
     stats.target_passes += work.target_passes
-    spend(stats, "draft_seconds", work.draft_seconds)
-    spend(stats, "verify_seconds", work.verify_seconds)
+    spend(stats, "draft_seconds", sum(done.draft_seconds for done in work.passes))
+    spend(stats, "verify_seconds", sum(done.verify_seconds for done in work.passes))
 
     longest = max(work.proposal_lengths, default=0)
     for counts in (stats.drafted_by_position, stats.judged_by_position, stats.accepted_by_position):

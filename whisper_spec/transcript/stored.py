@@ -6,7 +6,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.segments import Segment, Turn
 
 _MAX_SECONDS = 1e9
 # jq and JavaScript write null for a score that is not finite.
@@ -50,7 +50,10 @@ def read_fields(kind: Any, stored: dict[str, Any], prefix: str = "") -> Any:
     return kind(**values)
 
 
-def check_times(segments: list[Segment]) -> None:
+def check_times(segments: list[Segment], turns: list[Turn]) -> None:
+    for index, turn in enumerate(turns):
+        if not 0 <= turn.start <= turn.end < _MAX_SECONDS:
+            raise ValueError(f"speaker_turns[{index}] runs from {turn.start} to {turn.end}")
     for index, segment in enumerate(segments):
         spans = [(segment.text, segment.start, segment.end)]
         spans += [(word.word, word.start, word.end) for word in segment.words]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from whisper_spec.options import SubtitleOptions
+from whisper_spec.times import clock
 from whisper_spec.transcript.cue_times import Cue
 from whisper_spec.transcript.cue_words import CueWord, line_text
 from whisper_spec.transcript.cues import make_cues
@@ -13,15 +14,14 @@ from whisper_spec.transcript.segments import Segment, Writable
 
 Escape = Callable[[str], str]
 VTT_HEADER = "WEBVTT\n\n"
-# Every one, since readers differ in what may follow: FFmpeg takes <3 y>, <>, < b>, {y:i} and \N for markup.
+# All are escaped, as players differ: FFmpeg takes <3 y>, <>, < b>, {y:i} and \N for markup.
 _OPENS_MARKUP = re.compile(r"[<{\\]|--(?=>)")
+# libass lays every line out left to right. That misplaces a full stop, and swaps the words around a Latin one.
+_RIGHT_TO_LEFT = "\u202b{}\u202c"
 
 
-def cue_clock(milliseconds: int, decimal_mark: str) -> str:
-    seconds, rest = divmod(milliseconds, 1000)
-    minutes, seconds = divmod(seconds, 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours:02}:{minutes:02}:{seconds:02}{decimal_mark}{rest:03}"
+def _cue_time(milliseconds: int, decimal_mark: str) -> str:
+    return clock(milliseconds / 1000, decimals=3, hour_digits=2).replace(".", decimal_mark)
 
 
 def _escape_srt(text: str) -> str:
@@ -60,8 +60,9 @@ def _blocks(cues: list[Cue], options: SubtitleOptions, decimal_mark: str, escape
     for cue in cues:
         voice = f"<v {escape(cue.voice)}>" if cue.voice else ""
         for start, end, underlined in _highlight_spans(cue, options.highlight_words):
-            text = "\n".join(_line(line, escape, underlined) for line in cue.lines)
-            yield f"{cue_clock(start, decimal_mark)} --> {cue_clock(end, decimal_mark)}\n{voice}{text}\n\n"
+            lines = [_line(line, escape, underlined) for line in cue.lines]
+            text = "\n".join(map(_RIGHT_TO_LEFT.format, lines) if cue.is_right_to_left else lines)
+            yield f"{_cue_time(start, decimal_mark)} --> {_cue_time(end, decimal_mark)}\n{voice}{text}\n\n"
 
 
 def srt_cues(segments: list[Segment], options: SubtitleOptions, first_number: int) -> str:

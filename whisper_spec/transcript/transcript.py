@@ -9,10 +9,11 @@ from whisper_spec.errors import FileError, WhisperSpecWarning, first_line
 from whisper_spec.options import DecodeOptions, Spellings, StrPath, SubtitleOptions
 from whisper_spec.system.atomic import write_text
 from whisper_spec.system.text_file import parse_json
-from whisper_spec.transcript.formats import render
-from whisper_spec.transcript.hand_edits import overruled_edits, reconciled
+from whisper_spec.transcript.foreign import as_ours
+from whisper_spec.transcript.formats import render, render_file
+from whisper_spec.transcript.hand_edits import overruled_edits, reconciled, with_edited_speakers
 from whisper_spec.transcript.replacement_list import read_replacements
-from whisper_spec.transcript.segments import Segment
+from whisper_spec.transcript.segments import Segment, Turn
 from whisper_spec.transcript.stats import Stats
 from whisper_spec.transcript.stored import check_times, read_fields, read_value
 
@@ -27,6 +28,8 @@ class Transcript:
     stats: Stats
     warnings: list[str] = field(default_factory=list)
     language_probability: float | None = None  # 1 if it was given; None where there was no vote on it
+    speaker_turns: list[Turn] | None = None  # the diariser's own, which also show who talks at once
+    audio_name: str = field(default="", compare=False)  # for the formats that name the recording; never stored
 
     @property
     def text(self) -> str:
@@ -34,37 +37,50 @@ class Transcript:
 
     def to_dict(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"format_version": FORMAT_VERSION, "text": self.text, **asdict(self)}
+        del stored["audio_name"]
+        # A reader of the first release knows none of these keys.
+        if self.speaker_turns is None:
+            del stored["speaker_turns"]
         for segment in stored["segments"]:
-            if segment["speaker"] is None:  # a reader of the first release knows no such key
-                del segment["speaker"]
+            for spoken in (segment, *segment["words"]):
+                if spoken["speaker"] is None:
+                    del spoken["speaker"]
         return stored
 
-    def with_segments(self, segments: list[Segment]) -> Self:
-        return replace(self, segments=segments)
+    def with_segments(self, segments: list[Segment], speaker_turns: list[Turn] | None = None) -> Self:
+        """Without `speaker_turns`, the segments alone say who speaks when."""
+        return replace(self, segments=segments, speaker_turns=speaker_turns)
 
     def replaced(self, spellings: Spellings) -> Self:
         """With right spellings for wrong ones, given as the option `replace` takes them. Words keep their times."""
         replacements = read_replacements(DecodeOptions(replace=spellings).replace)
-        return self.with_segments(replacements.in_segments(self.segments))
+        used: set[str] = set()
+        segments = replacements.in_segments(self.segments, used)
+        for notice in replacements.unused_warnings(used):
+            warn(notice, WhisperSpecWarning, stacklevel=2)
+        return self.with_segments(segments, self.speaker_turns)
 
     def render(self, output_format: str, **layout: Any) -> str:
-        """As txt, md, srt, vtt, tsv or json. `layout` takes the flags of `whisper-spec convert` that lay text out."""
-        return render(self, str(output_format).removeprefix(".").lower(), SubtitleOptions().changed(layout))
+        """As txt, md, html, srt, vtt, tsv, rttm or json. `layout` takes the layout flags of `whisper-spec convert`."""
+        return render(self, _format_name(output_format), SubtitleOptions().changed(layout))
 
     def save(self, path: StrPath, **layout: Any) -> None:
-        """Writes what `render` gives for the format that the name ends in."""
-        write_text(Path(path), self.render(Path(path).suffix, **layout))
+        """Writes the format that the name ends in."""
+        write_text(Path(path), render_file(self, _format_name(Path(path).suffix), SubtitleOptions().changed(layout)))
 
     @classmethod
     def load(cls, path: StrPath) -> "Transcript":
-        """Reads what `save` wrote as JSON, in this release or an earlier one, with any corrections made in it."""
+        """Reads what `save` wrote as JSON, in this release or an earlier one, with any corrections made in it.
+        Also reads the JSON of openai-whisper and whisperX."""
         try:
             stored = read_value(dict, parse_json(Path(path).read_bytes()), "the whole")
+            if "format_version" not in stored:
+                stored = {"format_version": FORMAT_VERSION, **as_ours(stored)}
             version = read_value(int, stored["format_version"], "format_version")
             if version > FORMAT_VERSION:
                 raise FileError(f"{path} is from a newer whisper-spec (format {version}). Upgrade to read it.")
-            transcript: Transcript = read_fields(cls, stored)
-            check_times(transcript.segments)
+            transcript: Transcript = read_fields(cls, stored | {"audio_name": Path(path).stem})
+            check_times(transcript.segments, transcript.speaker_turns or [])
         except OSError as error:
             raise FileError(f"Cannot read {path}: {first_line(error)}.") from error
         except (ValueError, KeyError) as error:
@@ -74,4 +90,9 @@ class Transcript:
         whole_text = stored["text"] if isinstance(stored.get("text"), str) else None
         for notice in overruled_edits(transcript.segments, whole_text):
             warn(f"{path}: {notice}", WhisperSpecWarning, stacklevel=2)
-        return transcript.with_segments(reconciled(transcript.segments, whole_text))
+        segments = reconciled(transcript.segments, whole_text)
+        return transcript.with_segments(*with_edited_speakers(segments, transcript.speaker_turns))
+
+
+def _format_name(given: str) -> str:
+    return str(given).removeprefix(".").lower()

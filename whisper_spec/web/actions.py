@@ -7,21 +7,22 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from whisper_spec.audio.source import check_audio
+from whisper_spec.audio.source import open_audio
 from whisper_spec.errors import AudioError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.web import comparison, jobs, live
-from whisper_spec.web.playback import write_playable_copy
+from whisper_spec.web.jobs import write_playable_copy
 from whisper_spec.web.run import Run
 from whisper_spec.web.run_queue import RunQueue
-from whisper_spec.web.views import without_folder
+from whisper_spec.web.views import for_visitor
 from whisper_spec.web.visit import Source, Tab, Visit
 
 # By the name of the browser's error.
 _MICROPHONE_ADVICE = {
     "NotAllowedError": "The microphone was refused. Allow it in the site's settings, by the address, and try again.",
     "NotFoundError": "No microphone was found. Connect one, or upload a recording.",
+    "Ended": "The microphone stopped, perhaps because it was unplugged. What it had heard is kept.",
     "InsecureContext": "Only https pages and localhost may use the microphone. Open one, or upload a recording.",
 }
 _OTHER_MICROPHONE_ADVICE = "The microphone cannot be opened. Close other programs that use it, or upload a recording."
@@ -51,11 +52,13 @@ class Actions:
         if visit.source and visit.source.path == path:
             return
         try:
-            check_audio(path, track=self._defaults.audio_track)
+            with open_audio(path, track=self._defaults.audio_track) as reader:
+                has_other_tracks = bool(reader.notices) or self._defaults.audio_track is not None
+                source = Source(path, is_take, reader.declared_seconds, has_other_tracks)
         except AudioError as error:
-            visit.refuse_file(without_folder(str(error), path))
+            visit.refuse_file(for_visitor(str(error), path))
         else:
-            visit.choose(Source(path, is_take))
+            visit.choose(source)
 
     def refuse(self, visit: Visit, refused: dict[str, Any]) -> None:
         """For what only the browser sees: a file too large to send, or the microphone's error."""
@@ -63,7 +66,7 @@ class Actions:
             limit = f"the demo's limit of {self._max_upload_mb} MB"
             visit.refuse_file(f"{refused['file']} is over {limit}. Compress it, or use the command line.")
         else:
-            visit.refuse_microphone(_MICROPHONE_ADVICE.get(refused["microphone"], _OTHER_MICROPHONE_ADVICE))
+            visit.lose_microphone(_MICROPHONE_ADVICE.get(refused["microphone"], _OTHER_MICROPHONE_ADVICE))
 
     def make_playable(self, visit: Visit) -> None:
         source = visit.source
@@ -74,22 +77,41 @@ class Actions:
             write_playable_copy(source.path, copy, self._defaults.audio_track)
         except AudioError as error:
             if visit.source is source:
-                visit.refusal = without_folder(str(error), source.path)
+                visit.refusal = for_visitor(str(error), source.path)
         else:
             source.playable_copy = copy
 
-    def correct(self, visit: Visit, line: dict[str, Any]) -> None:
-        visit.correct(Tab(line["tab"]), int(line["index"]), str(line["text"]))
+    def arrive(self, visit: Visit, corrections: dict[str, Any]) -> None:
+        """A page has loaded."""
+        if visit.is_recording:
+            visit.end_recording()
+            visit.notice = "If this page was recording when it was reloaded, that take is lost."
+        self.correct(visit, corrections)
 
-    def transcribe(self, visit: Visit, language: str, task: str, glossary: str) -> None:
-        chosen = jobs.chosen_options(language, task, glossary)
+    def correct(self, visit: Visit, corrections: dict[str, Any]) -> None:
+        """By run: the `lines` and the `names` that have been typed, each by its number, with when."""
+        for run in visit.runs.values():
+            if run.id in corrections and not run.is_busy:
+                for kind, apply in (("lines", run.correct_line), ("names", run.name_speaker)):
+                    for number, (text, typed_at) in corrections[run.id][kind].items():
+                        apply(int(number), str(text), float(typed_at))
+
+    def note_settings(self, visit: Visit, language: str, task: str, glossary: str, draft: str, length: int) -> None:
+        visit.settings = {
+            **jobs.chosen_options(language, task, glossary),
+            "draft": draft,
+            "draft_length": length or None,
+        }
+
+    def transcribe(self, visit: Visit, language: str, task: str, glossary: str, diarize: bool) -> None:
+        chosen = jobs.chosen_options(language, task, glossary) | {"diarize": diarize}
         self._start_on_source(visit, Tab.TRANSCRIBE, lambda path: partial(jobs.transcribe, self._engine, path), chosen)
 
     def compare(self, visit: Visit, language: str, task: str, glossary: str, draft: str, draft_length: int) -> None:
         """A `draft_length` of 0 adapts."""
         engine = self._engines[draft]
-        chosen = jobs.chosen_options(language, task, glossary)
-        chosen["draft_length"] = draft_length or None
+        self.note_settings(visit, language, task, glossary, draft, draft_length)
+        chosen = {name: value for name, value in visit.settings.items() if name != "draft"}
         self._start_on_source(visit, Tab.COMPARE, lambda path: partial(comparison.compare, engine, path), chosen)
 
     def align(self, visit: Visit, language: str, task: str, glossary: str, script: str | None) -> None:
@@ -101,15 +123,16 @@ class Actions:
         if not visit.can_start(Tab.LIVE):
             return
         chosen = jobs.chosen_options(language, task, glossary)
-        feed = live.MicrophoneFeed()
+        feed = live.MicrophoneFeed(lambda warning: run.warnings.append(warning))
+        run = jobs.new_run(partial(live.listen, self._engine, feed), self._defaults, chosen)
         self._feeds[feed.token] = feed
         visit.feed = feed
-        job = partial(live.listen, self._engine, feed)
-        self._start(visit, Tab.LIVE, jobs.new_run(job, self._defaults, chosen))
+        self._start(visit, Tab.LIVE, run)
 
     def feed(self, chunk: dict[str, Any]) -> None:
         if feed := self._feeds.get(chunk["token"]):
-            feed.put(base64.b64decode(chunk["pcm16"]), int(chunk["sample_rate"]))
+            sound = base64.b64decode(chunk["pcm16"])
+            feed.put(sound, int(chunk["sample_rate"]), float(chunk["started_at"]), int(chunk["first_sample"]))
 
     def _start_on_source(
         self, visit: Visit, tab: Tab, job_for: Callable[[Path], jobs.Job], chosen: dict[str, Any]
@@ -119,5 +142,6 @@ class Actions:
             self._start(visit, tab, jobs.new_run(job_for(path), self._defaults, chosen, path))
 
     def _start(self, visit: Visit, tab: Tab, run: Run) -> None:
+        run.settings = visit.settings
         visit.start(tab, run)
         self._queue.submit(run)

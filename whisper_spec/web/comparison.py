@@ -1,59 +1,62 @@
 """Compare's job: the same audio decoded plain and then drafted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from whisper_spec.evaluation.exactness import first_difference
+from whisper_spec.families.family import Family
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.recording import Recording
+from whisper_spec.pipeline.warm_up import warm_up
 from whisper_spec.speculation.row import Row
-from whisper_spec.transcript.stats import Stats
 from whisper_spec.web.jobs import report_progress
-from whisper_spec.web.run import Run, State
+from whisper_spec.web.run import Character, Comparison, Origin, Run, State
 
-Character = tuple[str, bool]  # and whether its token came from the draft
-Detokenize = Callable[[list[int]], str]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    plain: Stats
-    drafted: Stats
-    difference: dict[str, Any] | None  # as `first_difference` gives it
-    text: Sequence[Character]
+_SHORT_SECONDS = 1.5  # that a plain run takes
+_TURNS = (0, 1, 1, 0, 1, 0, 0, 1)  # plain is 0
+_DRAFTED, _UNASKED = Origin("drafted"), Origin("unasked")
 
 
 def compare(engine: Engine, path: Path, options: DecodeOptions, run: Run) -> None:
-    """One run after the other, so that they do not share the cores, and a window at a time."""
+    """One run after the other, so that they do not share the cores, and a window at a time.
+
+    Whichever runs first pays for cold caches and new buffers, which decides the result on a short clip. So there the
+    first pair does not count, and the two then take turns to go first."""
     options = replace(options, batch_size=options.batch_size or 1)
     target = engine.models.target.label
     names = f"{target} drafted by {draft_name(engine, options)}"
-    plain = _trace(
-        engine, path, replace(options, speculate="never"), run, f"Run 1 of 2, plain {target} (next: {names})"
-    )
+    plain_options, drafted_options = (replace(options, speculate=when) for when in ("never", "always"))
+    plain = _trace(engine, path, plain_options, run, f"Run 1 of 2, plain {target} (next: {names})")
     if not plain.assembler.segments:
         run.end(State.DONE, f"{path.name}: no speech found, so there is nothing to compare.")
         return
-    drafted = _trace(engine, path, replace(options, speculate="always"), run, f"Run 2 of 2, {names}")
+    drafted = _trace(engine, path, drafted_options, run, f"Run 2 of 2, {names}")
     if not drafted.stats.drafted:
-        run.end(State.DONE, f"Nothing was drafted for {target}. Choose another draft, or start the demo with --draft.")
+        run.end(State.DONE, f"Nothing was drafted for {target}. Choose another draft, if this demo offers one.")
         return
 
     difference = first_difference(plain.trace or [], drafted.trace or [], engine.models)
-    text = list(_text_by_origin(drafted, engine.models.family.detokenize))
-    run.comparison = Comparison(plain.stats, drafted.stats, difference, text)
-    run.end(State.DONE, f"{path.name}: {target} alone, then drafted by {drafted.stats.draft}.")
+    text = list(_text_by_origin(drafted, engine.models.family))
+    timed = ([plain.stats], [drafted.stats])
+    if plain.stats.seconds < _SHORT_SECONDS:
+        timed = ([], [])
+        for number, side in enumerate(_TURNS, 1):
+            label = f"The clip is short, so both run again: {number} of {len(_TURNS)}"
+            timed[side].append(_trace(engine, path, (plain_options, drafted_options)[side], run, label).stats)
+    run.comparison = Comparison(*timed, difference, text)
+    run.end(State.DONE, f"{path.name}: {target} alone, and drafted by {drafted.stats.draft}.")
 
 
 def draft_name(engine: Engine, options: DecodeOptions) -> str:
     """An automatic draft may depend on the language. Until that is detected, English is taken."""
+    if engine.models.user_draft is not None:
+        return type(engine.models.user_draft).__name__
     language = options.languages[0] if options.languages else "en"
     draft = engine.models.draft_for(language, options.task)
     if draft:
@@ -69,31 +72,57 @@ def _trace(engine: Engine, path: Path, options: DecodeOptions, run: Run, label: 
     return recording
 
 
-def _text_by_origin(recording: Recording, detokenize: Detokenize) -> Iterator[Character]:
-    """The transcript's text. Windows that overlap decode some words twice, so theirs only says who wrote what."""
+def _text_by_origin(recording: Recording, family: Family) -> Iterator[Character]:
+    """The transcript's text. The windows' own tokens only show what was drafted, since overlaps repeat words."""
     decoded: dict[int, list[Character]] = defaultdict(list)
     for window in recording.trace or ():
-        if window.kept:
+        if window.result.kept:
             seek = round(window.audio.start_seconds * 100)
-            decoded[seek] += _characters(window.kept, detokenize)
+            decoded[seek] += _characters(window.result.kept, family)
 
     for seek, segments in groupby(recording.assembler.segments, lambda segment: segment.seek):
         text = "".join(segment.text for segment in segments)
         window_text = "".join(character for character, _ in decoded[seek])
-        from_draft = [False] * len(text)
+        origins = [_UNASKED] * len(text)
         for start, window_start, size in SequenceMatcher(None, text, window_text, autojunk=False).get_matching_blocks():
             matched = decoded[seek][window_start : window_start + size]
-            from_draft[start : start + size] = [is_drafted for _, is_drafted in matched]
-        yield from zip(text, from_draft, strict=True)
+            origins[start : start + size] = [origin for _, origin in matched]
+        yield from zip(text, origins, strict=True)
 
 
-def _characters(row: Row, detokenize: Detokenize) -> Iterator[Character]:
+def _origins(row: Row, family: Family) -> Iterator[Origin]:
+    """One for each generated token."""
+    yield from [_UNASKED] * row.n_forced
+    for done in row.work.passes:
+        yield from [_DRAFTED] * done.n_accepted
+        if done.n_accepted < len(done.proposal):
+            guess = done.proposal[done.n_accepted]
+            without_text = "a timestamp" if family.is_timestamp(guess) else "the end"
+            yield Origin("corrected", family.detokenize([guess]).strip() or f"({without_text})")
+        else:
+            yield _UNASKED
+
+
+def _characters(row: Row, family: Family) -> Iterator[Character]:
     """A character of several tokens is the draft's if all of them are."""
     tokens = row.generated
+    origins = list(_origins(row, family))
     start = 0
     for end in range(1, len(tokens) + 1):
-        text = detokenize(tokens[start:end])
+        text = family.detokenize(tokens[start:end])
         if not text.endswith("\ufffd"):
-            is_drafted = all(row.from_draft[start:end])
-            yield from ((character, is_drafted) for character in text)
+            origin = max(origins[start:end], key=lambda own: (bool(own.wrong_guess), own != _DRAFTED), default=_UNASKED)
+            yield from ((character, origin) for character in text)
             start = end
+
+
+def load_drafts(engine: Engine, defaults: DecodeOptions, more_drafts: Sequence[str]) -> dict[str, Engine]:
+    """An engine for each draft's name, the demo's own first. They share one target."""
+    engines = {draft_name(engine, defaults): engine}
+    for name in more_drafts:
+        if name not in engines:
+            other = Engine(engine.models.with_draft(name))
+            engines.setdefault(draft_name(other, defaults), other)
+    for each in engines.values():
+        warm_up(each)  # so that neither side of the first comparison pays for touching new memory
+    return engines

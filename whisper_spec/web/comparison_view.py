@@ -1,20 +1,50 @@
 """A comparison as HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 from itertools import groupby
+from typing import Any
 
 from whisper_spec.evaluation.plots import STAGE_COLOURS
 from whisper_spec.evaluation.table import share_of
+from whisper_spec.times import player_clock
 from whisper_spec.transcript.stats import STAGES, Stats
-from whisper_spec.web.comparison import Character, Comparison
-from whisper_spec.web.jobs import minutes
+from whisper_spec.web.run import Character, Comparison, Run
+
+_STALE = '<p class="ws-warning">The settings have changed since this run. Press Compare to try them.</p>'
+_COLUMNS = ("Draft", "Length", "Time", "Passes", "Accepted")
 
 
-def comparison(result: Comparison) -> str:
-    plain, drafted = result.plain, result.drafted
+def table(runs: Sequence[Run], settings: dict[str, Any]) -> str:
+    """A row for each run on this audio. `settings` are the page's now."""
+    rows = [_row(run.comparison, run.settings, settings) for run in runs if run.comparison]
+    header = "".join(f"<th>{name}</th>" for name in _COLUMNS)
+    return f'<table class="ws-runs"><tr>{header}</tr>{"".join(rows)}</table>' if rows else ""
+
+
+def _row(result: Comparison, own: dict[str, Any], now: dict[str, Any]) -> str:
+    plain, drafted = _typical(result.plain), _typical(result.drafted)
+    changed = [name for name in ("language", "task", "glossary") if own.get(name) != now.get(name)]
+    mark = f'<small class="ws-stale">with another {" and ".join(changed)}</small>' if changed else ""
+    cells = (
+        escape(str(drafted.draft)) + mark,
+        own["draft_length"] or "Adaptive",
+        f"{plain.seconds:.2f} → {drafted.seconds:.2f} s",
+        f"{plain.target_passes} → {drafted.target_passes}",
+        f"{drafted.accepted} of {drafted.drafted}",
+    )
+    return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+
+
+def _typical(repeats: Sequence[Stats]) -> Stats:
+    return sorted(repeats, key=lambda stats: stats.seconds)[(len(repeats) - 1) // 2]
+
+
+def comparison(result: Comparison, is_stale: bool = False) -> str:
+    plain, drafted = _typical(result.plain), _typical(result.drafted)
     longest = max(plain.seconds, drafted.seconds)
     parts = (
+        _STALE if is_stale else "",
         _figures(result),
         _time_bar(f"Plain {plain.model}", plain, longest),
         _time_bar(f"Drafted by {drafted.draft}", drafted, longest),
@@ -29,32 +59,36 @@ def _figure(value: str, name: str, verdict: str = "even") -> str:
     return f'<div><b class="ws-{verdict}">{value}</b>{name}</div>'
 
 
-def _speed(name: str, plain_seconds: float, drafted_seconds: float) -> str:
-    ratio = max(plain_seconds, drafted_seconds) / min(plain_seconds, drafted_seconds)
-    if round(ratio, 2) == 1:
-        return _figure("no faster", name)
-    if drafted_seconds < plain_seconds:
-        return _figure(f"{ratio:.2f}× faster", name, "win")
-    return _figure(f"{ratio:.2f}× slower", name, "loss")
+def _speed(result: Comparison, seconds_of: Callable[[Stats], float]) -> tuple[str, str]:
+    """The figure and its verdict. One side wins only if each of its runs beat all of the other's."""
+    plain, drafted = ([seconds_of(stats) for stats in side] for side in (result.plain, result.drafted))
+    ratio = seconds_of(_typical(result.plain)) / seconds_of(_typical(result.drafted))
+    if round(ratio, 2) > 1 and max(drafted) < min(plain):
+        return f"{ratio:.2f}× faster", "win"
+    if round(1 / ratio, 2) > 1 and min(drafted) > max(plain):
+        return f"{1 / ratio:.2f}× slower", "loss"
+    return "about even", "even"
 
 
 def _exactness(result: Comparison) -> str:
     if result.difference is None:
         return _figure("✓ identical", "tokens, plain and drafted")
-    place = minutes(result.difference["window_start"])
+    place = player_clock(result.difference["window_start"])
     return _figure("✗ different", f"tokens, first in the window at {place}", "loss")
 
 
 def _figures(result: Comparison) -> str:
-    plain, drafted = result.plain, result.drafted
+    plain, drafted = _typical(result.plain), _typical(result.drafted)
+    speed, verdict = _speed(result, lambda stats: stats.seconds)
+    decoding_speed, decoding_verdict = _speed(result, lambda stats: stats.draft_seconds + stats.verify_seconds)
     figures = (
         _exactness(result),
-        _speed("end to end", plain.seconds, drafted.seconds),
-        _speed("in decoding", plain.verify_seconds, drafted.draft_seconds + drafted.verify_seconds),
+        _figure(speed, "end to end", verdict),
+        _figure(decoding_speed, "in the decoders alone", decoding_verdict),
         _figure(f"{plain.target_passes} → {drafted.target_passes}", "passes of the target"),
     )
     shown = f'<div class="ws-figures">{"".join(figures)}</div>'
-    if drafted.seconds > plain.seconds:
+    if verdict == "loss":
         shown += '<p class="ws-warning">The draft lost: it cost more time than it saved.</p>'
     return shown
 
@@ -78,14 +112,15 @@ def _stage_legend() -> str:
 
 def _coloured_text(characters: Sequence[Character]) -> str:
     spans = []
-    for is_drafted, stretch in groupby(characters, lambda character: character[1]):
+    for origin, stretch in groupby(characters, lambda character: character[1]):
         text = "".join(character for character, _ in stretch)
-        css_class = "ws-drafted" if is_drafted else "ws-corrected"
-        spans.append(f'<span class="{css_class}">{escape(text)}</span>')
+        guess = f' data-guess="{escape(origin.wrong_guess)}"' if origin.wrong_guess else ""
+        spans.append(f'<span class="ws-{origin.kind}"{guess}>{escape(text)}</span>')
     return (
         '<h3>Who produced each token</h3><p class="ws-legend">'
         '<span class="ws-drafted">accepted from the draft</span> '
-        '<span class="ws-corrected">corrected or added by the target</span>'
+        '<span class="ws-corrected" data-guess="wrong guess"> corrected by the target</span> '
+        '<span class="ws-unasked">the draft was not asked</span>'
         f'</p><p class="ws-tokens" dir="auto">{"".join(spans)}</p>'
     )
 

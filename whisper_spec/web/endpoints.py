@@ -57,7 +57,7 @@ class Endpoints:
         finally:
             run.stop()
         if run.state is not State.DONE:
-            raise _user_error(views.without_folder(run.message, run.path))
+            raise _user_error(views.for_visitor(run.message, run.path))
 
     def _status(self, run: Run) -> str:
         return views.run_status(run, run.state, self._queue.place(run))

@@ -1,29 +1,34 @@
 """The demo's page: its layout, and which event does what."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from gradio.utils import get_upload_folder
 
 from whisper_spec.audio.media_types import is_media
-from whisper_spec.errors import OptionError, first_line
+from whisper_spec.checkpoints.hub import offline
+from whisper_spec.errors import ModelError, OptionError, first_line
 from whisper_spec.languages import NAMES
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.web.actions import Actions
+from whisper_spec.web.comparison import load_drafts
 from whisper_spec.web.controls import START_LABELS, Controls, TabControls
-from whisper_spec.web.drafts import load_drafts
 from whisper_spec.web.endpoints import Endpoints
 from whisper_spec.web.events import Action, Events
 from whisper_spec.web.run_queue import RunQueue
-from whisper_spec.web.sessions import KEEP_SECONDS, SWEEP_SECONDS
+from whisper_spec.web.sessions import KEEP_SECONDS, SWEEP_SECONDS, Sessions
+from whisper_spec.web.storage import PRELUDE, keep_fields, keep_tab
 from whisper_spec.web.visit import Tab, Visit
 
 _TICK_SECONDS = 0.3
 _DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8, 12, 16)
+_MAX_SCRIPT = 300_000
 _MAX_API_CALLS = 16  # each holds one of Gradio's 40 threads while it waits
 _MAX_EVENTS = 256  # in Gradio's own queue: further API calls, and the pages' ticks
 
@@ -33,7 +38,10 @@ def build_page(
 ) -> gr.Blocks:
     engines = load_drafts(engine, defaults, more_drafts)
     queue = RunQueue()
+    sessions = Sessions(Path(get_upload_folder()), queue)
     actions = Actions(engines, defaults, queue, max_upload_mb)
+    with suppress(ModelError), offline():
+        engine.models.speaker_models.load()
 
     with gr.Blocks(title="whisper-spec", analytics_enabled=False, delete_cache=(SWEEP_SECONDS, KEEP_SECONDS)) as page:
         gr.Markdown(
@@ -43,17 +51,23 @@ def build_page(
             with gr.Column(elem_id="source", min_width=0):
                 upload, player, recorder = _source_controls(samples)
             with gr.Column(elem_id="work", min_width=0):
+                aside = _html("aside")
                 tabs, own_inputs = _tabs(list(engines), defaults)
             with gr.Column(elem_id="settings", min_width=0):
                 settings = _settings(engine, defaults)
-        controls = Controls(upload, recorder, player, gr.Timer(_TICK_SECONDS, active=False), tabs)
+        keep_fields(page, [*settings, *(field for fields in own_inputs.values() for field in fields)])
+        timer = gr.Timer(_TICK_SECONDS, active=False)
+        (speakers,) = own_inputs[Tab.TRANSCRIBE]
+        controls = Controls(upload, recorder, player, aside, timer, tabs, speakers, engine.models.speaker_models)
 
-        events = Events(controls, queue)
-        events.on(page.load)
-        page.unload(events.disconnect)
+        events = Events(controls, queue, sessions)
+        events.on_load(page, actions.arrive)
+        compared = [*settings, *own_inputs[Tab.COMPARE]]
+        for field in compared:
+            events.on(field.change, actions.note_settings, compared, trigger_mode="always_last")
         events.on(controls.timer.tick, trigger_mode="once")
         _connect_source(events, controls, actions)
-        _connect_script(events, actions, max_upload_mb)
+        _connect_script(events, actions, sessions, max_upload_mb)
         starts: dict[Tab, Action] = {
             Tab.TRANSCRIBE: actions.transcribe,
             Tab.COMPARE: actions.compare,
@@ -61,8 +75,8 @@ def build_page(
             Tab.LIVE: actions.listen,
         }
         for tab, start in starts.items():
-            events.on(tabs[tab].start.click, start, [*settings, *own_inputs.get(tab, ())], trigger_mode="once")
-            events.on(tabs[tab].stop.click, Visit.stop, js="async () => { await window.endCapture(); return []; }")
+            events.on(tabs[tab].start.click, start, [*settings, *own_inputs[tab]], trigger_mode="once")
+            events.on(tabs[tab].stop.click, Visit.stop, first="await window.endCapture()")
         _add_endpoints(Endpoints(engine, defaults, queue), [upload, *settings])
     return page.queue(max_size=_MAX_EVENTS)
 
@@ -91,8 +105,8 @@ def _read(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _html(elem_id: str) -> gr.HTML:
-    return gr.HTML(elem_id=elem_id, padding=False, js_on_load=None, apply_default_css=False)
+def _html(elem_id: str, *classes: str) -> gr.HTML:
+    return gr.HTML(elem_id=elem_id, elem_classes=list(classes), padding=False, js_on_load=None, apply_default_css=False)
 
 
 def _source_controls(samples: Path | None) -> tuple[gr.File, gr.HTML, gr.Audio]:
@@ -108,28 +122,35 @@ def _source_controls(samples: Path | None) -> tuple[gr.File, gr.HTML, gr.Audio]:
 
 def _tabs(drafts: list[str], defaults: DecodeOptions) -> tuple[dict[Tab, TabControls], dict[Tab, list[Any]]]:
     """Each tab's controls, and the inputs that only it has."""
-    tabs = {}
-    own_inputs: dict[Tab, list[Any]] = {}
-    for tab in Tab:
-        with gr.Tab(tab.title(), render_children=True):
-            with gr.Row():
-                start = gr.Button(
-                    START_LABELS[tab], variant="primary", interactive=False, elem_id=tab.value, min_width=100
-                )
-                stop = gr.Button("Stop", interactive=False, elem_id=f"{tab}-stop", min_width=100)
-            if tab is Tab.COMPARE:
-                own_inputs[tab] = _draft_menus(drafts, defaults)
-            elif tab is Tab.ALIGN:
-                hint = "Paste the words that are spoken"
-                own_inputs[tab] = [
-                    gr.Textbox(label="Script", placeholder=hint, lines=3, max_lines=8, max_length=300_000)
-                ]
-            status = _html(f"{tab}-status")
-            with gr.Column(elem_id=f"{tab}-result", elem_classes="ws-result", min_width=0):
-                result = _html(f"{tab}-text")
-                downloads = _html(f"{tab}-downloads")
-            tabs[tab] = TabControls(start, stop, status, result, downloads)
-    return tabs, own_inputs
+    items, controls, own_inputs = {}, {}, {}
+    with gr.Tabs():
+        for tab in Tab:
+            with gr.Tab(tab.title(), id=tab.value, render_children=True, elem_classes="ws-tab") as items[tab]:
+                with gr.Row(elem_classes="ws-buttons"):
+                    button: dict[str, Any] = {"interactive": False, "min_width": 100}
+                    label = START_LABELS[tab]
+                    start = gr.Button(label, variant="primary", elem_id=tab.value, elem_classes="ws-start", **button)
+                    stop = gr.Button("Stop", elem_id=f"{tab}-stop", **button)
+                own_inputs[tab] = _own_inputs(tab, drafts, defaults)
+                status = _html(f"{tab}-status")
+                with gr.Column(elem_id=f"{tab}-result", elem_classes="ws-result", min_width=0):
+                    result = _html(f"{tab}-text", *([] if tab is Tab.COMPARE else ["ws-scroll"]))
+                    downloads = _html(f"{tab}-downloads")
+                controls[tab] = TabControls(start, stop, status, result, downloads)
+    keep_tab(items)
+    return controls, own_inputs
+
+
+def _own_inputs(tab: Tab, drafts: list[str], defaults: DecodeOptions) -> list[Any]:
+    match tab:
+        case Tab.TRANSCRIBE:
+            return [gr.Checkbox(label="Label speakers", container=False, visible=not defaults.split_channels)]
+        case Tab.COMPARE:
+            return _draft_menus(drafts, defaults)
+        case Tab.ALIGN:
+            hint = "Paste the words that are spoken"
+            return [gr.Textbox(label="Script", placeholder=hint, lines=3, max_lines=8, max_length=_MAX_SCRIPT)]
+    return []
 
 
 def _draft_menus(drafts: list[str], defaults: DecodeOptions) -> list[gr.Dropdown]:
@@ -156,22 +177,30 @@ def _connect_source(events: Events, controls: Controls, actions: Actions) -> Non
     events.on_choice(controls.upload, partial(actions.choose, is_take=False))
     events.on_choice(controls.recorder, partial(actions.choose, is_take=True))
     events.on(controls.recorder.start_recording, Visit.start_recording)
-    events.empty_on(controls.recorder.start_recording, controls.upload)
 
 
-def _connect_script(events: Events, actions: Actions, max_upload_mb: int) -> None:
-    def feed(chunk: dict[str, Any]) -> None:  # Gradio marks a server function, which it cannot do to a method
+def _connect_script(events: Events, actions: Actions, sessions: Sessions, max_upload_mb: int) -> None:
+    # Gradio marks a server function, which it cannot do to a method.
+    def feed(chunk: dict[str, Any]) -> bool:
         actions.feed(chunk)
+        return True  # a call that fails gives the page nothing
+
+    def is_known(key: str) -> bool:
+        return key in sessions
 
     script: Any = gr.HTML(
         elem_id="script",
-        js_on_load=_read("microphone.js") + _read("page.js"),
-        server_functions=[feed],
+        js_on_load=PRELUDE + "".join(map(_read, ("network.js", "microphone.js", "editing.js", "page.js"))),
+        server_functions=[feed, is_known],
         max_upload_bytes=max_upload_mb * 2**20,
     )
-    events.on_message(script.edit, actions.correct)
-    events.on_message(script.submit, actions.refuse)
-    events.on_slow(script.retry, actions.make_playable)
+    # Gradio makes an event of each name that the scripts give to `trigger`.
+    events.on_message(script.correct, actions.correct)
+    events.on_message(script.refuse, actions.refuse)
+    events.on_message(script.bring_back, Visit.bring_back)
+    events.on(script.stop, Visit.stop)
+    events.on(script.refresh)
+    events.on_slow(script.make_playable, actions.make_playable)
 
 
 def _add_endpoints(endpoints: Endpoints, inputs: list[Any]) -> None:

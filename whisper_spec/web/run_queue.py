@@ -4,7 +4,7 @@ import logging
 from queue import SimpleQueue
 from threading import Lock, Thread
 
-from whisper_spec.errors import WhisperSpecError, first_line
+from whisper_spec.errors import DraftError, WhisperSpecError, first_line
 from whisper_spec.system.warning_capture import collecting_warnings
 from whisper_spec.web.run import Interrupted, Run, State
 
@@ -34,6 +34,9 @@ class RunQueue:
         waiting = self._still_waiting()
         return waiting.index(run) + 1 if run in waiting else 1
 
+    def has_others_waiting(self, own: list[Run]) -> bool:
+        return any(run not in own for run in self._still_waiting())
+
     def _still_waiting(self) -> list[Run]:
         return [run for run in self._waiting if run.state is State.WAITING]
 
@@ -49,6 +52,9 @@ def _execute(run: Run) -> None:
             run.job(run)
     except Interrupted:
         pass
+    except DraftError as error:  # the traceback is for the operator, and not for a visitor
+        _log.error("%s", error)
+        run.end(State.FAILED, f"{first_line(error)}.")
     except WhisperSpecError as error:
         run.end(State.FAILED, str(error))
     except Exception as error:  # the thread must live to serve the next visitor

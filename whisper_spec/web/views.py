@@ -1,26 +1,62 @@
 """The demo's HTML. Everything that comes from a user or a model is escaped here."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
+from whisper_spec.times import player_clock
 from whisper_spec.transcript.segments import Segment
-from whisper_spec.web.jobs import minutes
 from whisper_spec.web.run import Run, State
+from whisper_spec.web.visit import SetAside, Source, Tab
+
+_CLAUSE_BREAK = re.compile(r"(?<=[.;]) ")
+_FLAG = re.compile(r"(?:^| )--[a-z]")
 
 
 def _address(path: Path) -> str:
     return f"gradio_api/file={quote(str(path))}"
 
 
-def without_folder(message: str, path: Path | None) -> str:
-    """A visitor knows an upload by its name, and not by where the server keeps it."""
-    return message.replace(str(path), path.name) if path else message
+def for_visitor(message: str, path: Path | None) -> str:
+    """A visitor knows an upload by its name, and not by where the server keeps it, and can give no flag."""
+    first, *others = _CLAUSE_BREAK.split(message.replace(str(path), path.name) if path else message)
+    kept = " ".join([first, *(clause for clause in others if not _FLAG.search(clause))])
+    return f"{kept[:-1]}." if kept.endswith(";") else kept
 
 
-def player(path: Path) -> str:
-    return f'<audio id="ws-player" controls preload="metadata" src="{_address(path)}"></audio>'
+def player(source: Source) -> str:
+    """The page's script asks for a copy if the original has no address, cannot be played, or has another length."""
+    attributes = f' data-original="{source.id}"'
+    if source.playable_copy:
+        attributes = f' src="{_address(source.playable_copy)}"'
+    elif not source.plays_otherwise:
+        attributes += f' src="{_address(source.path)}"'
+    return f'<audio id="ws-player" controls preload="metadata"{attributes}></audio>'
+
+
+def expected_length(seconds: float | None) -> str:
+    """Apart from the player, which would stop if it were sent again."""
+    return "" if seconds is None else f'<span hidden data-seconds="{seconds}"></span>'
+
+
+def set_aside(works: dict[int, SetAside], can_bring_back: bool) -> str:
+    rows = []
+    for number, work in reversed(works.items()):
+        texts = [run.corrected().text for run in work.runs.values() if run.segments]
+        opening = f": “{texts[0][:40]}…”" if texts else "."
+        button = f'<button data-aside="{number}"{"" if can_bring_back else " disabled"}>Bring it back</button>'
+        rows.append(f'<p class="ws-aside">{_kind_of(work)} was set aside{escape(opening)} {button}</p>')
+    return "".join(rows)
+
+
+def _kind_of(work: SetAside) -> str:
+    if Tab.LIVE in work.runs:
+        return "Your dictation"
+    if any(run.is_corrected for run in work.runs.values()):
+        return "Your corrected text"
+    return "Your recording" if work.is_irreplaceable else "Your text"
 
 
 def status(state: State, message: str, warnings: Sequence[str] = ()) -> str:
@@ -32,13 +68,16 @@ def run_status(run: Run, state: State, place: int, more_warnings: Sequence[str] 
     """`state` is the run's, read once: the worker may move it on meanwhile."""
     if state is State.WAITING:
         return status(state, f"Waiting: number {place} in the queue.", more_warnings)
-    warnings = [without_folder(warning, run.path) for warning in (*run.warnings, *more_warnings)]
-    shown = status(state, without_folder(run.message, run.path), warnings)
+    warnings = [for_visitor(warning, run.path) for warning in (*run.warnings, *more_warnings)]
+    shown = status(state, for_visitor(run.message, run.path), warnings)
     if state is State.RUNNING and run.path:
         share_done = run.share_done
         amount = "" if share_done is None else f' value="{share_done:.3f}"'
         shown += f'<progress class="ws-progress"{amount}></progress>'
     return shown
+
+
+RECORDING_MARK = "<span hidden data-recording></span>"
 
 
 def microphone_request(token: str) -> str:
@@ -49,27 +88,11 @@ def microphone_request(token: str) -> str:
 def segment_list(segments: Sequence[Segment]) -> str:
     """For API clients."""
     rows = (
-        f'<button data-start="{segment.start}"><time>{minutes(segment.start)}</time>'
+        f'<button data-start="{segment.start}"><time>{player_clock(segment.start)}</time>'
         f'<span dir="auto">{escape(segment.text)}</span></button>'
         for segment in segments
     )
     return f'<div class="ws-segments">{"".join(rows)}</div>'
-
-
-def lines(segments: Sequence[Segment], *, can_play: bool, can_edit: bool, partial_text: str = "") -> str:
-    rows = [_line(index, segment, can_play, can_edit) for index, segment in enumerate(segments)]
-    if partial_text:
-        rows.append(f'<p class="ws-partial" dir="auto">{escape(partial_text)}</p>')
-    return f'<div class="ws-lines">{"".join(rows)}</div>' if rows else ""
-
-
-def _line(index: int, segment: Segment, can_play: bool, can_edit: bool) -> str:
-    time = f"<time>{minutes(segment.start)}</time>"
-    if can_play:
-        time = f'<button data-start="{segment.start}" title="Play from here">{time}</button>'
-    editing = ' contenteditable="plaintext-only" role="textbox" aria-label="Correct this line"' if can_edit else ""
-    text = f'<span dir="auto" data-index="{index}"{editing}>{escape(segment.text.strip())}</span>'
-    return f'<div class="ws-line">{time}{text}</div>'
 
 
 def download_links(paths: Sequence[Path]) -> str:
@@ -77,5 +100,5 @@ def download_links(paths: Sequence[Path]) -> str:
         f'<a href="{_address(path)}" download="{escape(path.name)}">{path.suffix.removeprefix(".")}</a>'
         for path in paths
     )
-    hint = "Type in a line to correct it. The downloads follow."
+    hint = "Press ✎ to correct a line. The downloads follow."
     return f'<p class="ws-downloads">Download {links}</p><p class="ws-hint">{hint}</p>'

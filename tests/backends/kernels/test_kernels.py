@@ -290,7 +290,7 @@ def test_pick_counts_the_bias_in_the_log_probability(kernels, sampled):
     torch.testing.assert_close(logprobs, expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize("threads", [1, 2, 5, 64])
 def test_a_row_has_the_same_bits_alone_or_in_a_crowd_on_any_number_of_threads(instruction_set, threads):
     alone, crowd = Kernels(instruction_set, 1), Kernels(instruction_set, threads)
     x, keys_values = torch.randn(61, 128), torch.randn(150, 256)
@@ -319,3 +319,17 @@ def test_wrong_shapes_and_indices_are_refused(kernels):
     ):
         with pytest.raises(ValueError):
             call()
+
+
+def test_keys_that_each_count_once_give_the_bits_of_keys_with_no_counts(kernels):
+    queries, keys_values = torch.randn(9, 128), torch.randn(150, 256)
+    counted = attend_with_merged(kernels, queries, keys_values[32:], keys_values[:32], torch.zeros(2, 32))
+    assert torch.equal(counted, attend(kernels, queries, keys_values, 2))
+
+
+def test_self_attention_has_the_same_bits_when_threads_share_a_head(instruction_set):
+    rows, slots = np.array([0, 0, 1, 2, 2, 4]), np.array([3, 4, 0, 1, 2, 5])
+    qkv, cache = torch.randn(6, 3 * 128), torch.randn(2, 5, 2, 6, 64)
+    visible = np.arange(6) <= slots[:, None]
+    one, many = (Kernels(instruction_set, n).self_attend(qkv, *cache.clone(), rows, slots, visible) for n in (1, 8))
+    assert torch.equal(one, many)

@@ -59,4 +59,4 @@ def test_an_english_only_checkpoint_gets_transformers_prompt(tmp_path, timestamp
     features = WhisperFeatureExtractor()(sample("hello.wav"), sampling_rate=RATE, return_tensors="pt").input_features
     expected = theirs.generate(features, num_beams=1, force_unique_generate_call=True, return_timestamps=timestamps)
     *_, last = ours._engine.run([sample("hello.wav")], ours._defaults.changed({"timestamps": timestamps}), trace=True)
-    assert last.recording.trace[0].attempts[0].tokens == expected[0].tolist()
+    assert last.recording.trace[0].result.attempts[0].tokens == expected[0].tolist()

@@ -164,6 +164,19 @@ def test_rows_that_sit_rounds_out_or_go_undrafted_are_unharmed(tiny_pair, seed):
     assert sum(row.work.accepted for row in rows) == sum(row.work.drafted for row in rows) > 0
 
 
+def test_a_pass_that_a_row_of_beams_sits_out_leaves_its_slots_alone(tiny_pair):
+    family = tiny_pair.family
+    shape = BatchShape(2, family.max_length, family.max_prompt, MAX_PROPOSAL, n_beams=2)
+    runner = GraphRunner(tiny_pair.target.network, family.rules, shape)
+    start(tiny_pair, new_row(tiny_pair, 0), runner)
+    sampled = start(tiny_pair, new_row(tiny_pair, 1, max_length=8, temperature=0.2), runner)
+    runner.decoder.tree_logits({0: [[13] * 250, [11] * 250]})
+    keys = runner.decoder.cache.self_layers[0].keys[0, :, :500]
+    before = keys.clone()
+    decode(runner, None, [sampled])
+    assert torch.equal(keys, before)
+
+
 def test_a_greedy_attempt_gets_none_of_the_noise_of_the_one_before(tiny_pair):
     target = new_runner(tiny_pair, True)
     hot = start(tiny_pair, new_row(tiny_pair, 0, max_length=8, temperature=2.0), target)

@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from whisper_spec.audio.layout.file_bytes import ByteOrder, FileBytes
 from whisper_spec.audio.layout.mp3_frames import starts_run
-from whisper_spec.audio.layout.part import Part, Piece
+from whisper_spec.audio.layout.part import ByteOrder, FileBytes, Part, Piece
 from whisper_spec.audio.layout.signatures import find_next, kind_at, skip_tags, skip_zeros
 
 _UNKNOWN_SIZES = (0, 0x7F000000, 0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF, 2**63, 2**64)  # left by writing to a pipe

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from whisper_spec.audio.layout.file_bytes import FileBytes
 from whisper_spec.audio.layout.mp3_frames import Frame, Totals, find_run, frames_from, totals_at
-from whisper_spec.audio.layout.part import Hole, Part
+from whisper_spec.audio.layout.part import FileBytes, Hole, Part
 from whisper_spec.audio.layout.signatures import kind_at, skip_tags, skip_zeros
 
 _GRID_TOLERANCE_BYTES = 1.5  # padding keeps constant-rate frames within a byte of their places

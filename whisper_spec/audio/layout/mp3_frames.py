@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice, product
 
-from whisper_spec.audio.layout.file_bytes import FileBytes
+from whisper_spec.audio.layout.part import FileBytes
 
 _MPEG_1 = 3
 _SAMPLE_RATES = {_MPEG_1: (44_100, 48_000, 32_000), 2: (22_050, 24_000, 16_000), 0: (11_025, 12_000, 8_000)}

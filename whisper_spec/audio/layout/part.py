@@ -1,14 +1,45 @@
-"""One of the recordings in a file, and the file that a decoder is shown in its place."""
+"""A file's bytes, one recording among them, and that recording shown to a decoder as a file of its own."""
 
 import io
+import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-
-from whisper_spec.audio.layout.file_bytes import FileBytes
+from typing import BinaryIO, Literal
 
 Piece = range | bytes  # a stretch of the file, or bytes that replace one
+ByteOrder = Literal["little", "big"]
+
+_BLOCK_BYTES = 1 << 18
+_OVERLAP_BYTES = 64  # more than any pattern, so that none is split between two blocks
+
+
+class FileBytes:
+    """Every read says where, so several readers can share the file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        file.seek(0, io.SEEK_END)
+        self.size = file.tell()
+
+    def read(self, position: int, n_bytes: int) -> bytes:
+        if not 0 <= position < self.size:
+            return b""
+        self._file.seek(position)
+        return self._file.read(n_bytes)
+
+    def number(self, position: int, n_bytes: int, order: ByteOrder) -> int:
+        return int.from_bytes(self.read(position, n_bytes), order)
+
+    def find_all(self, pattern: re.Pattern[bytes], start: int, end: int) -> Iterator[int]:
+        """Where each match starts, in order."""
+        for block_start in range(start, end, _BLOCK_BYTES):
+            n_bytes = min(_BLOCK_BYTES, end - block_start)
+            block = self.read(block_start, n_bytes + _OVERLAP_BYTES)
+            for match in pattern.finditer(block):
+                if match.start() < n_bytes:
+                    yield block_start + match.start()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 
-from whisper_spec.audio.layout.file_bytes import FileBytes
+from whisper_spec.audio.layout.part import FileBytes
 
 # Each is long enough not to turn up by chance in hours of sound, and opens with fixed bytes, which search fast.
 _PATTERNS = {

@@ -1,10 +1,13 @@
 """Our network in int8, on the CPU."""
 
+import sysconfig
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
 from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.kernels import binding
+from whisper_spec.backends.kernels.instruction_set import chosen_instruction_set
 from whisper_spec.backends.kernels.operations import KernelOperations
 from whisper_spec.backends.network.loading import NetworkBackend
 from whisper_spec.backends.network.operations import Operations
@@ -22,14 +25,12 @@ class KernelBackend(NetworkBackend):
 
     @cached_property
     def operations(self) -> Operations:  # type: ignore[override]
-        return KernelOperations(binding.Kernels(binding.chosen_instruction_set(), self.threads))
+        return KernelOperations(binding.Kernels(chosen_instruction_set(), self.threads))
 
     def check(self, checkpoint: Checkpoint) -> None:
         super().check(checkpoint)
         if not binding.INSTRUCTION_SETS:
-            raise KernelsUnavailableError(
-                "The int8 kernels were not built, for want of a C compiler at install time (add one and reinstall)"
-            )
+            raise KernelsUnavailableError(f"The int8 kernels were not built, {_why_not_built()}")
         shape = Shape.of(checkpoint)
         for n_heads in (shape.encoder_attention_heads, shape.decoder_attention_heads):
             if not binding.takes_head_dim(shape.d_model // n_heads):
@@ -40,5 +41,13 @@ class KernelBackend(NetworkBackend):
 
     def keep(self, sources: list[Checkpoint], part: str, prepare: Callable[[], Prepared]) -> Prepared:
         if part.startswith("padding"):  # it is made by the kernels, whose bits go by the instruction set
-            part += f" {binding.chosen_instruction_set()}"
+            part += f" {chosen_instruction_set()}"
         return load_or_pack([path for checkpoint in sources for path in checkpoint.weight_files], part, prepare)
+
+
+def _why_not_built() -> str:
+    """pip hides the output of an optional build, so this is all that the user learns of its failure."""
+    if not Path(sysconfig.get_path("include"), "Python.h").is_file():
+        package = f"python{sysconfig.get_python_version()}-dev"
+        return f"because Python's headers are missing (install them, as {package} or python3-devel, and reinstall)"
+    return "because no C compiler worked at install time (add one and reinstall; pip install -v shows the build)"

@@ -4,7 +4,6 @@ import ctypes
 import importlib
 import importlib.util
 import math
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,8 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from whisper_spec.errors import OptionError
 
 
 def _load_native() -> Any:
@@ -33,23 +30,17 @@ def _load_native() -> Any:
 _native = _load_native()
 
 INSTRUCTION_SETS: tuple[str, ...] = _native.INSTRUCTION_SETS if _native else ()  # fastest first
-INSTRUCTION_SET_VARIABLE = "WHISPER_SPEC_KERNELS"
+TILE_BODIES = {"amx": "avx512-vnni", "amx-model": "portable"}  # each with the body whose vectors it shares
 PANEL = 32  # outputs
 DEPTH = 16  # inputs
 KEY_PANEL = 16
 _CACHE_LINE = 64
 _MANY_ROWS = 32  # from here on, aligning an array pays for the time that it takes
-_FUSED_ROWS_A_THREAD = 192  # four blocks; with fewer, threads must share a block to stay busy
+_FUSED_ROWS_A_THREAD = 96  # two blocks; with fewer, threads must share a block to stay busy
+_FUSED_TILE_ROWS_A_THREAD = 256
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
-
-
-def chosen_instruction_set() -> str:
-    name = os.environ.get(INSTRUCTION_SET_VARIABLE) or INSTRUCTION_SETS[0]
-    if name not in INSTRUCTION_SETS:
-        raise OptionError(f"{INSTRUCTION_SET_VARIABLE}={name} cannot run here. Use {' or '.join(INSTRUCTION_SETS)}.")
-    return name
 
 
 def takes_head_dim(head_dim: int) -> bool:
@@ -86,6 +77,7 @@ class PackedMemory:
         self.packed = _aligned((n_rows, heads, 2, capacity), np.int16)
         self.scales = np.zeros((n_rows, heads, 2), np.float32)
         self.log_counts = np.zeros((n_rows, heads, n_merged), np.float32)
+        self.is_encoders = False  # the tile unit packs and attends those as bfloat16
 
     def keys(self, row: int, head: int, n_keys: int, head_dim: int) -> tuple[np.ndarray, float]:
         """One head's integer keys, (n_keys, head_dim), and their scale."""
@@ -96,7 +88,9 @@ class PackedMemory:
 class Kernels:
     def __init__(self, instruction_set: str, threads: int) -> None:
         self._setup = (instruction_set, threads)
-        self._min_fused_rows = _FUSED_ROWS_A_THREAD * threads
+        self._min_fused_rows = threads * (
+            _FUSED_TILE_ROWS_A_THREAD if instruction_set in TILE_BODIES else _FUSED_ROWS_A_THREAD
+        )
 
     def linear(self, x: Floats, layer: Linear, gelu: bool = False, residual: Floats | None = None) -> Floats:
         """x: (rows, inputs), whose rows may overlap or have gaps; residual: (rows, outputs)."""
@@ -118,12 +112,13 @@ class Kernels:
 
     def pack(self, keys_values: Floats, memory: PackedMemory, row: int, merged: Floats | None = None) -> None:
         """keys_values: (frames, 2 * heads * head_dim), and likewise the `merged`, which go before them."""
-        _native.pack(*self._setup, keys_values, memory.packed, memory.scales, row, merged)
+        _native.pack(*self._setup, keys_values, memory.packed, memory.scales, row, merged, memory.is_encoders)
 
     def attend(self, queries: Floats, memory: PackedMemory, spans: Ints) -> Floats:
         """queries: (tokens, heads * head_dim); spans: (n, 4), each a row, its keys, its first token and count."""
         out = _new_rows(*queries.shape)
-        _native.attend(*self._setup, queries, memory.packed, memory.scales, spans, out, memory.log_counts)
+        arrays = (memory.packed, memory.scales, spans, out, memory.log_counts)
+        _native.attend(*self._setup, queries, *arrays, memory.is_encoders)
         return out
 
     def self_attend(

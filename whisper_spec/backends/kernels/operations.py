@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from whisper_spec.backends.interface import Array
 from whisper_spec.backends.kernels.binding import Floats, Kernels, Linear, PackedMemory
 from whisper_spec.backends.kernels.sketch import SketchedOutput, prepare_sketch
-from whisper_spec.backends.network.operations import Keeper, LinearWeights
-from whisper_spec.backends.network.padding import Padding
-from whisper_spec.cache.rows import Slots
+from whisper_spec.backends.network.operations import Keeper, LinearWeights, Padding
+from whisper_spec.cache.rows import RowCache, Slots
 from whisper_spec.cache.timeline import Placement
 
 if TYPE_CHECKING:
@@ -57,7 +56,7 @@ class KernelOperations:
         return prepared
 
     def prepare_table(self, table: Tensor) -> np.ndarray:
-        return table.half().numpy().copy()  # as Whisper was trained
+        return table.half().numpy().copy()  # Whisper was trained in float16, so nothing is lost
 
     def load_linear(self, prepared: Mapping[str, np.ndarray]) -> Linear:
         return Linear((prepared["weights"], prepared["columns"]), int(prepared["outputs"][0]), prepared.get("norm"))
@@ -78,8 +77,14 @@ class KernelOperations:
         padded = np.pad(x, ((1, 1), (0, 0)))
         return as_strided(padded, (frames // stride, 3 * width), (stride * width * x.itemsize, x.itemsize))
 
-    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int, n_merged: int) -> PackedMemory:
-        return PackedMemory(n_rows, heads, head_dim, max_frames, n_merged)
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_keys: int, n_counted: int) -> PackedMemory:
+        return PackedMemory(n_rows, heads, head_dim, max_keys - n_counted, n_counted)
+
+    def first_rows(self, n_rows: int) -> int:
+        return n_rows  # pages that are never written cost nothing
+
+    def make_room(self, cache: RowCache, row: int) -> None:
+        """Every row is there already."""
 
     def write_memory(self, keys_values: Floats, memory: PackedMemory, row: int, padding: Padding | None) -> None:
         if padding:
@@ -92,11 +97,13 @@ class KernelOperations:
     def attend_frames(self, qkv: Floats, heads: int, frames: int, padding: Padding | None) -> Floats:
         starts = range(0, len(qkv), frames)
         width = qkv.shape[1] // 3
-        n_merged = len(padding.keys_values) if padding else 0
-        memory = PackedMemory(len(starts), heads, width // heads, frames, n_merged)
+        n_counted = padding.log_counts.shape[1] if padding else 0
+        n_keys = frames + n_counted if padding and padding.keys_values is not None else frames
+        memory = self.new_memory(len(starts), heads, width // heads, n_keys, n_counted)
+        memory.is_encoders = True
         for row, start in enumerate(starts):
             self.write_memory(qkv[start : start + frames, width:], memory, row, padding)
-        spans = np.array([(row, n_merged + frames, start, frames) for row, start in enumerate(starts)], np.int64)
+        spans = np.array([(row, n_keys, start, frames) for row, start in enumerate(starts)], np.int64)
         return self._kernels.attend(qkv[:, :width], memory, spans)
 
     def plan(self, placement: Placement, n_keys: Mapping[int, int]) -> _Plan:

@@ -10,7 +10,7 @@ import numpy as np
 from whisper_spec.backends.kernels.binding import DEPTH, PANEL, Floats, Kernels, Linear
 from whisper_spec.checkpoints.packed_store import Prepared
 
-_MAX_CANDIDATES = 32  # a row
+_MAX_CANDIDATES = 32  # for each position
 _MARGIN = 4.0  # below the best logit; several times the sketch's error
 _N_SPECIAL = 1632  # Whisper's timestamps and controls come last, and are too alike for a sketch
 _PANELS_AT_ONCE = 64

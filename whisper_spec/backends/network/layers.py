@@ -1,14 +1,16 @@
 """Whisper's encoder and decoder, over either set of operations."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from whisper_spec.backends.interface import Array
-from whisper_spec.backends.network.operations import Operations
-from whisper_spec.backends.network.padding import N_MERGED, PaddingTable
+from whisper_spec.backends.network.operations import Operations, Padding
+from whisper_spec.backends.network.padding_sample import PaddingSample
+from whisper_spec.backends.network.padding_table import PaddingTable
 from whisper_spec.cache.rows import RowCache
 from whisper_spec.cache.timeline import Placement
 from whisper_spec.checkpoints.packed_store import Prepared
@@ -41,39 +43,72 @@ class Encoder:
         self._norm = operations.activations(prepared["tables"]["norm"])
         self._layers = _load_layers(operations, prepared, shape.encoder_layers)
 
-    def __call__(
-        self,
-        mels: Sequence[Array],
-        table: PaddingTable | None = None,
-        on_keys_values: Callable[[int, Array], None] | None = None,
-        stride: int = 1,
-    ) -> list[Array]:
-        """mels: for windows of one length, (2 * frames, mel bins). Returns (frames, width) for each.
-        The `table` stands for the frames after those. `on_keys_values` is shown each layer's.
-        After the first layer, each `stride` frames become their mean."""
-        operations, linear = self.operations, self.operations.linear
-        n_frames = len(mels[0]) // 2
-        paddings = table.after(n_frames) if table else [None] * len(self._layers)
-        x = operations.concatenate([self._convolve(operations.activations(mel)) for mel in mels])
+    def whole(self, mels: Sequence[Array], on_qkv: Callable[[int, Array], None] | None = None) -> list[Array]:
+        """mels: for each window, (2 * frames, mel bins). Returns (frames, width) for each. `on_qkv` is shown each
+        layer's queries, keys and values."""
+        x = self.operations.concatenate([self._embed(mel) for mel in mels])
         for index, layer in enumerate(self._layers):
-            if index == 1 and table and stride > 1:
-                x = _pooled(x, n_frames, stride)
-                n_frames //= stride
-                paddings = table.after(n_frames, stride)
-            qkv = linear(x, layer.qkv)
-            if on_keys_values:
-                on_keys_values(index, qkv[:, self.shape.d_model :])
-            attended = operations.attend_frames(qkv, self.shape.encoder_attention_heads, n_frames, paddings[index])
-            x = linear(attended, layer.out, residual=x)
-            x = operations.feed_forward(x, layer.fc1, layer.fc2)
-        x = operations.layer_norm(x, self._norm)
-        return [x[start : start + n_frames] for start in range(0, len(x), n_frames)]
+            x = self._layer(x, layer, len(mels), None, partial(on_qkv, index) if on_qkv else None)
+        return self._outputs(x, len(mels))
 
-    def _convolve(self, mel: Array) -> Array:
+    def with_table(self, mels: Sequence[Array], table: PaddingTable, stride: int = 1) -> list[Array]:
+        """For windows of one length, under 30 s. After the first layer, `stride` frames become their mean."""
+        n_frames = len(mels[0]) // 2
+        paddings = table.after(n_frames)
+        x = self.operations.concatenate([self._embed(mel) for mel in mels])
+        for index, layer in enumerate(self._layers):
+            if index == 1 and stride > 1:
+                x = _pooled(x, n_frames, stride)
+                paddings = table.after(n_frames // stride, stride)
+            x = self._layer(x, layer, len(mels), paddings[index])
+        return self._outputs(x, len(mels))
+
+    def with_sample(self, mels: Sequence[Array], sample: PaddingSample) -> list[Array]:
+        """For windows of one length, whose last few mel frames must be pure padding: `Whisper.input_length` leaves
+        half a second of it. See `PaddingSample` for the result."""
+        n_positions = self.shape.max_source_positions
+        n_frames = len(mels[0]) // 2 - 1  # the convolutions take the last frame for the window's end, so it is left out
+        if not sample.saves_work(n_frames):
+            last_repeated = np.arange(2 * n_positions).clip(max=len(mels[0]) - 1)
+            return self.whole([mel[last_repeated] for mel in mels])
+
+        # The convolutions make the same of every frame of padding, except the last, which has an edge beside it.
+        positions = np.concatenate([sample.after(n_frames).frames, np.arange(n_frames)])
+        sources = np.where(positions == n_positions - 1, n_frames, positions.clip(max=n_frames - 1))
+        x = self.operations.concatenate([self._convolve(mel)[sources] + self._positions[positions] for mel in mels])
+        padding = sample.counts(len(positions), self.shape.encoder_attention_heads)
+        for layer in self._layers:
+            x = self._layer(x, layer, len(mels), padding)
+        return self._outputs(x, len(mels))
+
+    def _embed(self, mel: Array) -> Array:
+        return self._convolve(mel, plus=self._positions[: len(mel) // 2])
+
+    def _convolve(self, mel: Array, plus: Array | None = None) -> Array:
         operations = self.operations
-        x = operations.linear(operations.neighbourhoods(mel, 1), self._conv1, gelu=True)
-        positions = self._positions[: len(x) // 2]
-        return operations.linear(operations.neighbourhoods(x, 2), self._conv2, gelu=True, residual=positions)
+        x = operations.linear(operations.neighbourhoods(operations.activations(mel), 1), self._conv1, gelu=True)
+        return operations.linear(operations.neighbourhoods(x, 2), self._conv2, gelu=True, residual=plus)
+
+    def _layer(
+        self,
+        x: Array,
+        layer: Any,
+        n_windows: int,
+        padding: Padding | None,
+        on_qkv: Callable[[Array], None] | None = None,
+    ) -> Array:
+        """x: (windows * frames, width)."""
+        operations = self.operations
+        qkv = operations.linear(x, layer.qkv)
+        if on_qkv:
+            on_qkv(qkv)
+        attended = operations.attend_frames(qkv, self.shape.encoder_attention_heads, len(x) // n_windows, padding)
+        x = operations.linear(attended, layer.out, residual=x)
+        return operations.feed_forward(x, layer.fc1, layer.fc2)
+
+    def _outputs(self, x: Array, n_windows: int) -> list[Array]:
+        x = self.operations.layer_norm(x, self._norm)
+        return list(x.reshape(n_windows, -1, x.shape[1]))
 
 
 class Decoder:
@@ -83,6 +118,7 @@ class Decoder:
         self._embeddings = prepared["tables"]["embeddings"]
         self._positions = operations.activations(prepared["tables"]["positions"])
         self.output = operations.load_linear(prepared["output"])
+        self._norm = operations.activations(prepared["output"]["norm"])
         self._layers = _load_layers(operations, prepared, shape.decoder_layers)
         self._heads = shape.decoder_attention_heads
         self._head_dim = shape.d_model // self._heads
@@ -92,16 +128,19 @@ class Decoder:
         for layer in self._layers:
             yield self.operations.linear(encoded, layer.cross_kv)
 
+    def allocate(self, cache: RowCache, max_keys: int, n_counted: int, like: Array) -> None:
+        """See `Operations.new_memory`."""
+        n_rows = self.operations.first_rows(len(cache.lengths))
+        sizes = (n_rows, self._heads, self._head_dim, max_keys, n_counted)
+        cache.memories = [self.operations.new_memory(*sizes) for _ in self._layers]
+        for own in cache.self_layers:
+            own.allocate(self._heads, self._head_dim, like, n_rows)
+
     def write_cross_attention(
-        self, encoded: Array, cache: RowCache, row: int, table: PaddingTable | None, stride: int = 1
+        self, encoded: Array, cache: RowCache, row: int, paddings: Sequence[Padding | None]
     ) -> None:
-        """encoded: (frames / stride, width). A cache is used either always with a table and a stride, or never."""
-        if not cache.memories:
-            sizes = (len(cache.lengths), self._heads, self._head_dim, self.shape.max_source_positions // stride)
-            cache.memories = [self.operations.new_memory(*sizes, N_MERGED if table else 0) for _ in self._layers]
-            for own in cache.self_layers:
-                own.allocate(self._heads, self._head_dim, encoded)
-        paddings = table.after(len(encoded), stride) if table else [None] * len(self._layers)
+        """encoded: (states, width). paddings: by layer."""
+        self.operations.make_room(cache, row)
         for keys_values, padding, memory in zip(self.cross_keys_values(encoded), paddings, cache.memories, strict=True):
             self.operations.write_memory(keys_values, memory, row, padding)
 
@@ -146,6 +185,10 @@ class Decoder:
             x = linear(attended, layer.cross_out, residual=x)
             x = operations.feed_forward(x, layer.fc1, layer.fc2)
         return x
+
+    def last_hidden(self, states: Array) -> Array:
+        """After the final layer norm, which `logits` applies by itself. states: (positions, width)."""
+        return self.operations.layer_norm(states, self._norm)
 
     def logits(self, states: Array) -> Array:
         """states: (positions, width). Returns (positions, vocab)."""

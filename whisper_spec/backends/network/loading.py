@@ -8,11 +8,12 @@ from typing import cast
 
 from whisper_spec.backends.backend import Backend
 from whisper_spec.backends.interface import Array, BatchShape, Network
-from whisper_spec.backends.network.calibration import padding_states
+from whisper_spec.backends.network.calibration import padding_likeness, padding_states
 from whisper_spec.backends.network.decoding import NetworkDecoder
 from whisper_spec.backends.network.layers import Decoder, Encoder
 from whisper_spec.backends.network.operations import Keeper, Operations
-from whisper_spec.backends.network.padding import PaddingTable, merge
+from whisper_spec.backends.network.padding_sample import PaddingSample, rank_frames
+from whisper_spec.backends.network.padding_table import PaddingTable, merge
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.packed_store import Prepared
 from whisper_spec.checkpoints.shape import Shape
@@ -20,22 +21,52 @@ from whisper_spec.errors import UnsupportedError
 
 
 class WhisperNetwork:
-    def __init__(self, encoder: Encoder, decoder: Decoder, sources: list[Checkpoint], keep: Keeper) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        decoder: Decoder,
+        sources: list[Checkpoint],
+        keep: Keeper,
+        encoder_of: "WhisperNetwork | None" = None,
+    ) -> None:
         self.encoder = encoder  # a draft's may be its target's, the same object
         self.decoder = decoder
         self.sources = sources
         self._keep = keep
+        self._encoder_of = encoder_of
 
-    def encode(self, features: Sequence[Array], padding_table: bool = False, frame_stride: int = 1) -> Sequence[Array]:
-        table = self._tables["encoder"] if padding_table else None
+    def encode(self, features: Sequence[Array], padding: str = "full", frame_stride: int = 1) -> Sequence[Array]:
         states: list[Array] = []
-        for _, alike in groupby(features, len):
-            states += self.encoder(list(alike), table, stride=frame_stride)
+        for _, group in groupby(features, len):
+            alike = list(group)
+            if padding == "table":
+                states += self.encoder.with_table(alike, self._tables["encoder"], frame_stride)
+            elif padding == "sampled":
+                states += self.encoder.with_sample(alike, self.sample)
+            else:
+                states += self.encoder.whole(alike)
         return states
 
+    def by_frame(self, states: Array, padding: str) -> Array:
+        return self.sample.expanded(states) if padding == "sampled" else states
+
+    def array(self, data: Array) -> Array:
+        return self.decoder.operations.array(data)
+
     def new_decoder(self, shape: BatchShape) -> NetworkDecoder:
-        table = self._tables["decoder"] if shape.padding_table else None
-        return NetworkDecoder(self.decoder, shape, table, self._rough_output if shape.rough_logits else None)
+        padding: PaddingTable | PaddingSample | None = None
+        if shape.padding == "table":
+            padding = self._tables["decoder"]
+        elif shape.padding == "sampled":
+            padding = self.sample
+        return NetworkDecoder(self.decoder, shape, padding, self._rough_output if shape.rough_logits else None)
+
+    @cached_property
+    def sample(self) -> PaddingSample:
+        if self._encoder_of:
+            return self._encoder_of.sample
+        stored = self._keep("padding sample", lambda: {"sample": rank_frames(*padding_likeness(self.encoder))})
+        return PaddingSample(stored["sample"], self.encoder.operations)
 
     @cached_property
     def _rough_output(self) -> Callable[[Array], Array]:
@@ -60,7 +91,7 @@ class NetworkBackend(Backend):
     """The kernels and torch differ only in their operations, and in whether prepared weights are kept on disk."""
 
     operations: Operations
-    has_padding_table = True
+    can_skip_padding = True
 
     def check(self, checkpoint: Checkpoint) -> None:
         config = checkpoint.config
@@ -74,12 +105,11 @@ class NetworkBackend(Backend):
     def load(
         self, checkpoint: Checkpoint, token_ids: Sequence[int] | None = None, encoder_of: Network | None = None
     ) -> WhisperNetwork:
-        if encoder_of:
-            target = cast(WhisperNetwork, encoder_of)
-            encoder, sources = target.encoder, [checkpoint, *target.sources]
-        else:
-            encoder, sources = self._load_encoder(checkpoint), [checkpoint]
-        return WhisperNetwork(encoder, self._load_decoder(checkpoint, token_ids), sources, partial(self.keep, sources))
+        target = cast(WhisperNetwork | None, encoder_of)
+        encoder = target.encoder if target else self._load_encoder(checkpoint)
+        sources = [checkpoint, *target.sources] if target else [checkpoint]
+        decoder = self._load_decoder(checkpoint, token_ids)
+        return WhisperNetwork(encoder, decoder, sources, partial(self.keep, sources), target)
 
     def keep(self, sources: list[Checkpoint], part: str, prepare: Callable[[], Prepared]) -> Prepared:
         """`part` names what `prepare` makes of those checkpoints."""

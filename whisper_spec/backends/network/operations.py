@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from whisper_spec.backends.interface import Array
-from whisper_spec.cache.rows import Slots
+from whisper_spec.cache.rows import RowCache, Slots
 from whisper_spec.cache.timeline import Placement
 from whisper_spec.checkpoints.packed_store import Prepared
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from whisper_spec.backends.network.padding import Padding
 
 # Runs a function that prepares arrays from a network's checkpoints, or recalls its result by a name.
 Keeper = Callable[[str, Callable[[], Prepared]], Prepared]
@@ -27,6 +25,13 @@ class LinearWeights:
     weight: Tensor  # (outputs, inputs)
     bias: Tensor | None = None
     norm: Tensor | None = None  # (2, inputs): the gain and shift of a layer norm before the product
+
+
+class Padding(NamedTuple):
+    """What one attention layer sees of one window's padding: its first keys, which each stand for several frames."""
+
+    keys_values: Array | None  # (counted, 2 * width) from a table, or None where the window's first states give them
+    log_counts: Array  # (heads, counted), added to their scores
 
 
 class Operations(Protocol):
@@ -69,8 +74,14 @@ class Operations(Protocol):
     def attend_frames(self, qkv: Array, heads: int, frames: int, padding: Padding | None) -> Array:
         """The encoder's attention. qkv: (windows * frames, 3 * width)."""
 
-    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int, n_merged: int) -> Any:
-        """Room for one layer's keys and values over the padding's merged frames, and then the encoder's."""
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_keys: int, n_counted: int) -> Any:
+        """Room for one layer's keys and values, of which the first `n_counted` are the padding's."""
+
+    def first_rows(self, n_rows: int) -> int:
+        """How many of a cache's rows to allocate before any is used."""
+
+    def make_room(self, cache: RowCache, row: int) -> None:
+        """Allocates more of its rows, if that one is not among them."""
 
     def write_memory(self, keys_values: Array, memory: Any, row: int, padding: Padding | None) -> None:
         """keys_values: (frames, 2 * width)."""

@@ -24,10 +24,10 @@ class TorchBackend(NetworkBackend):
         self.uses_graphs = device.type == "cuda" and graphs_are_on()
 
     @property
-    def has_padding_table(self) -> bool:  # type: ignore[override]
+    def can_skip_padding(self) -> bool:  # type: ignore[override]
         return not self.uses_graphs  # a graph's shapes are fixed
 
     def new_runner(self, network: Network, rules: TokenRules, shape: BatchShape) -> Runner:
-        if not self.uses_graphs:
+        if not self.uses_graphs or shape.suppression.penalises_repeats:  # the penalties are worked out on the host
             return super().new_runner(network, rules, shape)
         return GraphRunner(cast(WhisperNetwork, network), cast(DeviceRules, rules), shape)

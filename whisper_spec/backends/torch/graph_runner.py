@@ -34,16 +34,17 @@ class DeviceRules(TokenRules, Protocol):
 
 class GraphRunner(Runner):
     """A pass covers whole rows and a fixed number of positions. What it writes past a row's length is never
-    seen, and what would fall past the end goes to the last slot, whose token is never fed."""
+    seen, and what would fall past the end goes to the row's last slot, which neither a sequence nor beams reach."""
 
     def __init__(self, network: WhisperNetwork, rules: DeviceRules, shape: BatchShape) -> None:
-        # A window is a mask here, and not a ring.
+        # With graphs, --draft-window masks the older tokens, and the cache is not a ring.
         decoder = network.new_decoder(replace(shape, attention_window=None))
         super().__init__(decoder, rules)
         self._operations = cast(TorchOperations, network.decoder.operations)
         device = self._operations.device
         self._layers = network.decoder
         self._cache = decoder.cache
+        self._last_slot = decoder.cache.self_layers[0].layout.n_slots - 1
         self._device_rules = rules
         self._shape = shape
         self._graphs = Graphs(device)
@@ -53,6 +54,12 @@ class GraphRunner(Runner):
         self._verify_steps = [steps for steps in _VERIFY_STEPS if steps <= shape.max_proposal]
         self._verify_steps.append(shape.max_proposal + 1)
         self._captured: set[str] = set()
+        sizes = (shape.n_rows, shape.max_proposal + 1, network.decoder.shape.d_model)
+        self._verified_states = torch.zeros(sizes, dtype=self._operations.dtype, device=device)
+
+    def write_cross_attention(self, index: int, encoded: Tensor) -> None:
+        super().write_cross_attention(index, encoded)
+        self._operations.make_room(self._cache, self._shape.n_rows - 1)  # no buffer may move once a graph has it
 
     def probe(self, index: int, prefix: Sequence[int]) -> np.ndarray:
         self._cache.restart(index, 0)
@@ -72,6 +79,9 @@ class GraphRunner(Runner):
 
         picked = self._graphs.run(self.verify_step, self._covering_rows(rows), steps).tolist()
         self._cache.hold({each.row.index: len(each.tokens) for each in buffered})
+        for row in rows:
+            if row.keeps_states:
+                self._offer_states(row, self._verified_states[row.index])
         return [_choices(picked[row.index])[: len(proposal) + 1] for row, proposal in zip(rows, proposals, strict=True)]
 
     def extend(self, rows: Sequence[Row], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
@@ -109,6 +119,7 @@ class GraphRunner(Runner):
     def verify_step(self, n_rows: int, steps: int) -> Tensor:
         positions = self.buffers.first_choice[:n_rows] + self._places[:steps]
         states = self._states(0, self.buffers.tokens[:n_rows], positions - 1, self.buffers.prompt_length[:n_rows])
+        self._verified_states[:n_rows, :steps] = states.unflatten(0, (n_rows, steps))
         return self._pick(states, positions)
 
     def _covering_rows(self, rows: Sequence[Row]) -> int:
@@ -117,7 +128,7 @@ class GraphRunner(Runner):
         return min(1 << last_index.bit_length(), self._shape.n_rows)
 
     def _capture_all(self, step: Any, sizes: list[tuple[int, ...]]) -> None:
-        """At first use, on idle rows. A capture in some later round would pass for the cost of drafting."""
+        """At first use, on idle rows. If a later round captured, the cost model would blame the draft."""
         if step.__name__ in self._captured or not self._graphs.captures:
             return
         self._captured.add(step.__name__)
@@ -150,7 +161,8 @@ class GraphRunner(Runner):
             is_recent = self._places > positions[..., None] - window
             is_prompt = self._places < prompt_length[..., None]
             visible &= is_recent | is_prompt
-        plan = full_plan(first_row, positions, visible, self._operations.dtype)
+        slots = torch.where(positions < len(self._places) - 1, positions, self._last_slot)
+        plan = full_plan(first_row, slots, visible, self._operations.dtype)
         return self._layers.states(tokens.gather(1, positions).flatten(), positions.flatten(), self._cache, plan)
 
     def _pick(self, states: Tensor, positions: Tensor) -> Tensor:

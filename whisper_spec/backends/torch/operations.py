@@ -10,9 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from whisper_spec.backends.kernels import twins
-from whisper_spec.backends.network.operations import Keeper, LinearWeights
-from whisper_spec.backends.network.padding import Padding
-from whisper_spec.cache.rows import Slots, zeroed_buffer
+from whisper_spec.backends.network.operations import Keeper, LinearWeights, Padding
+from whisper_spec.cache.rows import RowCache, Slots, zeroed_buffer
 from whisper_spec.cache.timeline import Placement
 
 
@@ -40,12 +39,18 @@ class _Plan(NamedTuple):
         return twins.attend(queries[self.token_at], keys, values, visible).flatten(0, 1)[self.cell_of]
 
 
-def full_plan(first_row: int, positions: Tensor, visible: Tensor, dtype: torch.dtype) -> _Plan:
-    """For tokens that fill the grid and see all frames. positions: (rows, steps), visible: (rows, steps, slots)."""
-    row_range = slice(first_row, first_row + len(positions))
-    rows = torch.arange(row_range.start, row_range.stop, device=positions.device)[:, None].expand_as(positions)
+def full_plan(first_row: int, slots: Tensor, visible: Tensor, dtype: torch.dtype) -> _Plan:
+    """For tokens that fill the grid and see all frames. slots: (rows, steps), visible: (rows, steps, width)."""
+    row_range = slice(first_row, first_row + len(slots))
+    rows = torch.arange(row_range.start, row_range.stop, device=slots.device)[:, None].expand_as(slots)
     additive = torch.where(visible, 0.0, -torch.inf).to(dtype)  # or every layer would convert it
-    return _Plan(row_range, rows.flatten(), positions.flatten(), additive[:, None])
+    return _Plan(row_range, rows.flatten(), slots.flatten(), additive[:, None])
+
+
+def _with_rows(buffer: Tensor, n_rows: int) -> Tensor:
+    larger = zeroed_buffer((n_rows, *buffer.shape[1:]), buffer.dtype, buffer.device)
+    larger[: len(buffer)] = buffer
+    return larger
 
 
 class TorchOperations:
@@ -96,15 +101,31 @@ class TorchOperations:
         frames, width = x.shape
         return F.pad(x, (0, 0, 1, 1)).as_strided((frames // stride, 3 * width), (stride * width, 1))
 
-    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_frames: int, n_merged: int) -> _Memory:
-        keys_values = zeroed_buffer((n_rows, 2, heads, n_merged + max_frames, head_dim), self.dtype, self.device)
-        biases = zeroed_buffer((n_rows, heads, 1, n_merged + max_frames), self.dtype, self.device) if n_merged else None
+    def new_memory(self, n_rows: int, heads: int, head_dim: int, max_keys: int, n_counted: int) -> _Memory:
+        keys_values = zeroed_buffer((n_rows, 2, heads, max_keys, head_dim), self.dtype, self.device)
+        biases = zeroed_buffer((n_rows, heads, 1, max_keys), self.dtype, self.device) if n_counted else None
         return _Memory(keys_values, biases)
+
+    def first_rows(self, n_rows: int) -> int:
+        return 1  # on a GPU, a row of large-v3 takes half a gigabyte whether it is used or not
+
+    def make_room(self, cache: RowCache, row: int) -> None:
+        """A layer at a time, so that growing needs little more memory than it ends with."""
+        if row < len(cache.self_layers[-1].values):
+            return
+        n_rows = min(1 << row.bit_length(), len(cache.lengths))
+        for index, (keys_values, biases) in enumerate(cache.memories):
+            more_biases = None if biases is None else _with_rows(biases, n_rows)
+            cache.memories[index] = _Memory(_with_rows(keys_values, n_rows), more_biases)
+        for layer in cache.self_layers:
+            layer.keys = _with_rows(layer.keys, n_rows)
+            layer.values = _with_rows(layer.values, n_rows)
 
     def write_memory(self, keys_values: Tensor, memory: _Memory, row: int, padding: Padding | None) -> None:
         if padding and memory.biases is not None:
+            memory.biases[row, :, 0, : padding.log_counts.shape[1]] = padding.log_counts
+        if padding and padding.keys_values is not None:
             keys_values = torch.cat([padding.keys_values, keys_values])
-            memory.biases[row, :, 0, : len(padding.keys_values)] = padding.log_counts
         by_head = keys_values.unflatten(1, (2, memory.keys_values.shape[2], -1)).permute(1, 2, 0, 3)
         memory.keys_values[row, :, :, : len(keys_values)] = by_head
         memory.keys_values[row, :, :, len(keys_values) :] = 0  # as in `clear_row`
@@ -119,9 +140,11 @@ class TorchOperations:
         width = qkv.shape[1] // 3
         windows = qkv.unflatten(0, (-1, frames))
         keys_values, biases = windows[..., width:], None
-        if padding:
+        if padding and padding.keys_values is not None:
             keys_values = torch.cat([padding.keys_values.expand(len(windows), -1, -1), keys_values], dim=1)
-            biases = F.pad(padding.log_counts, (0, frames))[None, :, None]
+        if padding:
+            n_uncounted = keys_values.shape[1] - padding.log_counts.shape[1]
+            biases = F.pad(padding.log_counts, (0, n_uncounted))[None, :, None]
         keys, values = keys_values.unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4)
         return twins.attend(windows[..., :width], keys, values, biases).flatten(0, 1)
 

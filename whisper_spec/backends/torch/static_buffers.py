@@ -33,7 +33,7 @@ class StaticBuffers:
         self.noise = torch.zeros(shape.n_rows, shape.max_proposal + 1, vocab_size, dtype=torch.float32, device=device)
         self._noisy_rows: set[int] = set()
         self._idle_table = np.zeros(self._table.shape, np.int64)
-        # A pass covers whole rows. One that sits it out writes to its last slot, whose token is never fed.
+        # A pass covers whole rows. An idle row writes to its last slot, which no sequence uses.
         self._idle_table[:, :2] = 2 * shape.max_length
 
     def write(self, rows: Sequence["BufferedRow"], n_choices: int) -> None:

@@ -1,13 +1,11 @@
 """The stock transformers model: the way in for what our network cannot run, and the reference for the rest."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, cast
 
 import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES
-from transformers.utils import logging
 
 from whisper_spec.backends.backend import Backend
 from whisper_spec.backends.hardware import Device
@@ -18,6 +16,7 @@ from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError, UnsupportedError, first_line
 from whisper_spec.options import DecodeOptions
 from whisper_spec.system.memory import is_out_of_memory
+from whisper_spec.system.quiet import quiet_transformers
 
 
 class TransformersBackend(Backend):
@@ -58,7 +57,7 @@ class TransformersBackend(Backend):
     def _load_model(self, auto_class: Any, checkpoint: Checkpoint) -> Any:
         folder = checkpoint.weight_files[0].parent
         try:
-            with _quietly():
+            with quiet_transformers():
                 model, report = auto_class.from_pretrained(
                     folder,
                     dtype=getattr(torch, self.precision),
@@ -83,20 +82,3 @@ def _check_complete(checkpoint: Checkpoint, report: dict[str, Any]) -> None:
     if mismatched := report["mismatched_keys"]:
         name, *_ = min(mismatched)
         raise ModelError(f"{checkpoint.label}'s tensor {name} does not fit its config.json. Save the model again.")
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """No progress bar or loading report, and the caller's settings afterwards."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    previous_hook = logging.set_tqdm_hook(_hidden_bar)
-    try:
-        yield
-    finally:
-        logging.set_tqdm_hook(previous_hook)
-        logging.set_verbosity(verbosity)
-
-
-def _hidden_bar(new_bar: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    return new_bar(*arguments, **keywords | {"disable": True})

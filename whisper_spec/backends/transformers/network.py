@@ -25,8 +25,14 @@ class TransformersNetwork:
         self._token_ids = token_ids
         self._columns = None if token_ids is None else torch.tensor(token_ids, device=model.device)
 
-    def encode(self, features: Sequence[Array], padding_table: bool = False, frame_stride: int = 1) -> Sequence[Tensor]:
+    def encode(self, features: Sequence[Array], padding: str = "full", frame_stride: int = 1) -> Sequence[Tensor]:
         return [self._encode_window(torch.as_tensor(window)) for window in features]
+
+    def by_frame(self, states: Tensor, padding: str) -> Tensor:
+        return states
+
+    def array(self, data: Tensor | np.ndarray) -> Tensor:
+        return torch.as_tensor(data, device=self.model.device)
 
     def new_decoder(self, shape: BatchShape) -> "TransformersDecoder":
         return TransformersDecoder(self, shape)
@@ -68,6 +74,9 @@ class TransformersDecoder:
         self._encoded: dict[int, Tensor] = {}
         self._last_branches: dict[int, Sequence[int]] = {}
         self._stock = self._new_stock_decoder(1)
+        self.keeps_states = False
+        self.states: Array = None
+        self.array = network.array
 
     def write_cross_attention(self, index: int, encoded: Tensor) -> None:
         if index >= len(self._stock.cache.lengths):
@@ -86,7 +95,10 @@ class TransformersDecoder:
         # With cross-attention in the cache, the model reads only the shape of the encoder's output.
         any_window = self._encoded[next(iter(sequences))]
         stand_in = any_window.expand(len(self._stock.cache.lengths), -1, -1)
-        logits = self._stock.logits(own_sequences, counts, {"encoder_outputs": _encoder_output(stand_in)})
+        self._stock.encoder_arguments = {"encoder_outputs": _encoder_output(stand_in)}
+        self._stock.keeps_states = self.keeps_states
+        logits = self._stock.logits(own_sequences, counts)
+        self.states = self._stock.states
         return self._network.target_logits(logits)
 
     def tree_logits(self, sequences: Mapping[int, Sequence[Sequence[int]]]) -> Tensor:
@@ -108,8 +120,8 @@ class TransformersDecoder:
         for layer, head in heads:
             yield output.cross_attentions[layer][0, head].float().cpu().numpy()
 
-    def array(self, data: Tensor | np.ndarray) -> Tensor:
-        return torch.as_tensor(data, device=self._network.model.device)
+    def last_hidden(self, states: Tensor) -> Tensor:
+        return self._stock.last_hidden(states)
 
     def numpy(self, array: Tensor) -> np.ndarray:
         return array.float().cpu().numpy()
@@ -129,7 +141,8 @@ class TransformersDecoder:
     def _cache_of(self, encoded: Tensor) -> RollbackCache:
         """A one-row cache with a window's cross-attention. Any stock decoder writes it in its first pass."""
         stock = StockDecoder(self._network.model, n_rows=1, max_length=1, max_padding=0)
-        stock.logits({0: [0]}, [1], {"encoder_outputs": _encoder_output(encoded[None])})
+        stock.encoder_arguments = {"encoder_outputs": _encoder_output(encoded[None])}
+        stock.logits({0: [0]}, [1])
         return stock.cache
 
 

@@ -41,25 +41,34 @@ class StockDecoder:
         self._max_length = max_length
         self._takes_positions = takes_positions(model)
         self.cache = RollbackCache(model.config, n_rows, max_length=max_length + max_padding, max_rollback=max_padding)
+        self.encoder_arguments: dict[str, Any] = {}  # these give the model its encoder's output
+        self.keeps_states = False
+        self.states: Any = None
 
-    def logits(
-        self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int], encoder_arguments: Mapping[str, Any]
-    ) -> Tensor:
-        """See `interface.CachedDecoder.logits`. `encoder_arguments` give the model its encoder's output."""
+    def logits(self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int]) -> Tensor:
+        """See `interface.CachedDecoder.logits`."""
         missing: list[list[int]] = [[] for _ in self.cache.lengths]
         lengths = self.cache.lengths
         for index, sequence in sequences.items():
             missing[index] = list(sequence[lengths[index] :])
             lengths[index] = len(sequence)
 
-        logits = self._forward(missing, encoder_arguments)
+        output = self._forward(missing)
         self.cache.rollback(lengths)
 
-        wanted = []
-        for index, count in zip(sequences, counts, strict=True):
-            end = len(missing[index])
-            wanted.append(logits[index, end - count : end])
-        return torch.cat(wanted)
+        def wanted(padded: Tensor) -> Tensor:
+            """padded: (rows, steps, ...)."""
+            ends = [len(missing[index]) for index in sequences]
+            spans = zip(sequences, counts, ends, strict=True)
+            return torch.cat([padded[index, end - count : end] for index, count, end in spans])
+
+        if self.keeps_states:
+            self.states = wanted(output.decoder_hidden_states[-1])
+        return wanted(output.logits)
+
+    def last_hidden(self, states: Tensor) -> Tensor:
+        """The model has applied its final layer norm already."""
+        return states
 
     def shorten(self, lengths: Mapping[int, int]) -> None:
         """Leaves at most that many tokens in each of those rows."""
@@ -68,15 +77,14 @@ class StockDecoder:
             held[index] = min(held[index], length)
         self.cache.rollback(held)
 
-    def _forward(self, new_tokens: list[list[int]], encoder_arguments: Mapping[str, Any]) -> Tensor:
-        """Returns (rows, steps, vocab)."""
+    def _forward(self, new_tokens: list[list[int]]) -> Any:
         steps = max(len(tokens) for tokens in new_tokens)
         padded = [tokens + [0] * (steps - len(tokens)) for tokens in new_tokens]
         ids = torch.tensor(padded, device=self._model.device)
 
-        arguments = dict(encoder_arguments)
+        arguments: dict[str, Any] = self.encoder_arguments | {"output_hidden_states": self.keeps_states}
         if self._takes_positions:
             arguments |= self.cache.positions_and_mask(ids, self._model.dtype)
             # Padding may run past the model's table of positions.
             arguments["decoder_position_ids"].clamp_(max=self._max_length - 1)
-        return forward(self._model, decoder_input_ids=ids, cache=self.cache, use_cache=True, **arguments).logits
+        return forward(self._model, decoder_input_ids=ids, cache=self.cache, use_cache=True, **arguments)

@@ -42,8 +42,8 @@ class Segment(_OnceATuple):
     @classmethod
     def of(cls, ours: transcript.Segment, word_timestamps: bool) -> Self:
         shared: dict[str, Any] = {name: getattr(ours, name) for name in cls.__dataclass_fields__}
-        words = [Word(**asdict(word)) for word in ours.words] if word_timestamps else None
-        shared.update(id=ours.id + 1, words=words)
+        words = [Word(word.start, word.end, word.word, word.probability) for word in ours.words]
+        shared.update(id=ours.id + 1, words=words if word_timestamps else None)
         return cls(**shared)
 
 

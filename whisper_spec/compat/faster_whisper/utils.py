@@ -2,7 +2,7 @@
 
 from whisper_spec.checkpoints.catalog import HUB_IDS
 from whisper_spec.compat.arguments import left_out
-from whisper_spec.compat.timestamps import format_timestamp
+from whisper_spec.compat.display import format_timestamp
 
 __all__ = ["available_models", "download_model", "format_timestamp"]
 

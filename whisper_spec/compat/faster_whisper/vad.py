@@ -1,10 +1,15 @@
-"""`faster_whisper.vad`'s options, and ours for them."""
+"""`faster_whisper.vad`, and our options for its own."""
 
 import math
+import warnings
 from dataclasses import asdict, dataclass, is_dataclass
 from typing import Any
 
-from whisper_spec.compat.arguments import require_default
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
+from whisper_spec.audio.speech import FRAME
+from whisper_spec.compat.faster_whisper.speech_spans import joined, padded, spans_of_speech
+from whisper_spec.compat.samples import check_rate, read_samples
+from whisper_spec.errors import WhisperSpecWarning
 from whisper_spec.options import DecodeOptions
 
 _SPECS = DecodeOptions.specs()
@@ -27,23 +32,45 @@ def read_vad_parameters(parameters: Any) -> VadOptions:
     return VadOptions(**(parameters or {}))
 
 
+def get_speech_timestamps(
+    audio: Samples, vad_options: VadOptions | None = None, sampling_rate: int = SAMPLE_RATE, **kwargs: Any
+) -> list[dict[str, int]]:
+    """The `start` and `end` of each stretch of speech, in samples. `kwargs` are the fields of `VadOptions`."""
+    check_rate("sampling_rate", sampling_rate)
+    vad = read_vad_parameters(vad_options or kwargs)
+    samples = read_samples(audio) if len(audio) else audio
+    samples_a_ms = SAMPLE_RATE // 1000
+    pad = int(vad.speech_pad_ms * samples_a_ms)
+    max_length = max(vad.max_speech_duration_s * SAMPLE_RATE - 2 * pad, FRAME)
+
+    spans = joined(spans_of_speech(samples, _threshold(vad)), vad.min_silence_duration_ms * samples_a_ms, max_length)
+    spans = [(start, end) for start, end in spans if end - start > vad.min_speech_duration_ms * samples_a_ms]
+    return [{"start": start, "end": end} for start, end in padded(spans, pad, len(samples))]
+
+
 def cutting_options(vad: VadOptions | None, chunk_length: float | None = None) -> dict[str, Any]:
     """`vad` is None where it is off."""
     max_speech = _window_seconds("chunk_length", chunk_length or math.inf)
     if vad is None:
         return {"vad": False, "max_speech": max_speech}
-    require_default(asdict(vad), "neg_threshold", None, "it follows from the threshold")
     pad_seconds = _seconds("speech_pad", "speech_pad_ms", vad.speech_pad_ms)
     # faster-whisper keeps a silence that its padding covers. Cutting there would leave us scraps that cannot be joined.
     silence_ms = max(vad.min_silence_duration_ms, 3 * vad.speech_pad_ms + 100)
     return {
         "vad": True,
-        "vad_threshold": _SPECS["vad_threshold"].checked("threshold", vad.threshold),
+        "vad_threshold": _threshold(vad),
         "min_speech": _seconds("min_speech", "min_speech_duration_ms", vad.min_speech_duration_ms),
         "max_speech": min(max_speech, _window_seconds("max_speech_duration_s", vad.max_speech_duration_s)),
         "min_silence": _seconds("min_silence", "min_silence_duration_ms", silence_ms),
         "speech_pad": pad_seconds,
     }
+
+
+def _threshold(vad: VadOptions) -> float:
+    if vad.neg_threshold is not None:
+        message = f"neg_threshold={vad.neg_threshold} has no effect: speech goes on down to 0.7 of the threshold."
+        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+    return _SPECS["vad_threshold"].checked("threshold", vad.threshold)
 
 
 def _seconds(our_name: str, their_name: str, milliseconds: float) -> float:

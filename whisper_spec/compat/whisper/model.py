@@ -1,9 +1,11 @@
 """What `load_model` returns."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from whisper_spec.checkpoints.catalog import TARGETS
 from whisper_spec.compat.arguments import OWN_OPTIONS, check_own_options
+from whisper_spec.compat.internals import whisper_of
 from whisper_spec.compat.whisper.decoding import FROM_SAMPLES, decode, detect_language
 from whisper_spec.compat.whisper.transcribe import transcribe
 from whisper_spec.options import StrPath
@@ -11,6 +13,20 @@ from whisper_spec.transcriber import Transcriber
 
 if TYPE_CHECKING:
     import torch
+
+
+@dataclass
+class ModelDimensions:
+    n_mels: int
+    n_audio_ctx: int
+    n_audio_state: int
+    n_audio_head: int
+    n_audio_layer: int
+    n_vocab: int
+    n_text_ctx: int
+    n_text_state: int
+    n_text_head: int
+    n_text_layer: int
 
 
 class Whisper:
@@ -30,6 +46,13 @@ class Whisper:
         import torch
 
         return torch.device(self.transcriber.device)
+
+    @property
+    def dims(self) -> ModelDimensions:
+        shape = whisper_of(self.transcriber).traits.shape
+        encoder = (shape.max_source_positions, shape.d_model, shape.encoder_attention_heads, shape.encoder_layers)
+        decoder = (shape.max_target_positions, shape.d_model, shape.decoder_attention_heads, shape.decoder_layers)
+        return ModelDimensions(shape.num_mel_bins, *encoder, shape.vocab_size, *decoder)
 
     @property
     def is_multilingual(self) -> bool:

@@ -2,27 +2,23 @@
 
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio
-from whisper_spec.compat.arguments import check_timing, clip_times, common_options
+from whisper_spec.compat.arguments import Arguments, clip_times, common_options
 from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS, TEMPERATURES
-from whisper_spec.compat.progress import with_progress
+from whisper_spec.compat.display import format_timestamp, with_progress
 from whisper_spec.compat.samples import read_samples
-from whisper_spec.compat.timestamps import format_timestamp
+from whisper_spec.compat.whisper.decoding import Model
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.languages import NAMES
-from whisper_spec.transcriber import Transcriber
 from whisper_spec.transcript import Segment
 
-if TYPE_CHECKING:
-    from whisper_spec.compat.whisper.model import Whisper
-
 # The fields of openai-whisper's DecodingOptions, but for the temperature, with their defaults.
-DECODE_OPTIONS = {
+DECODE_OPTIONS: dict[str, Any] = {
     "task": "transcribe",
     "language": None,
     "sample_len": None,
@@ -53,7 +49,7 @@ _SEGMENT_KEYS = (
 
 
 def transcribe(
-    model: "Whisper",
+    model: Model,
     audio: Audio,
     *,
     verbose: bool | None = None,
@@ -73,10 +69,36 @@ def transcribe(
 ) -> dict[str, Any]:
     """Returns `text`, `segments` and `language`. `verbose` prints each segment if True, and shows a bar if False.
     A keyword that openai-whisper lacks is taken as one of our own options, such as `vad=True`."""
-    given: dict[str, Any] = DECODE_OPTIONS | locals() | decode_options
-    own_options = {name: value for name, value in decode_options.items() if name not in DECODE_OPTIONS}
-    options = _options(model.transcriber, given) | own_options
-    model.follow_fp16(given["fp16"])
+    decoding = {name: decode_options.pop(name, default) for name, default in DECODE_OPTIONS.items()}
+    if decoding.pop("prompt"):
+        message = "prompt does nothing in transcribe, here as in openai-whisper. Give initial_prompt."
+        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+    if decode_options.get("split_channels"):
+        raise OptionError("This result has no place for split_channels. Give it to model.transcriber.transcribe.")
+    fp16 = decoding.pop("fp16")
+    given = Arguments(
+        audio,
+        temperature=temperature,
+        compression_ratio_threshold=compression_ratio_threshold,
+        log_prob_threshold=logprob_threshold,
+        no_speech_threshold=no_speech_threshold,
+        condition_on_previous_text=condition_on_previous_text,
+        initial_prompt=initial_prompt,
+        word_timestamps=word_timestamps,
+        prepend_punctuations=prepend_punctuations,
+        append_punctuations=append_punctuations,
+        hallucination_silence_threshold=hallucination_silence_threshold,
+        max_new_tokens=decoding.pop("sample_len") or None,
+        **decoding,
+    )
+    options: dict[str, Any] = common_options(model.transcriber, given) | {
+        "vad": bool(decode_options.get("multilingual") or decode_options.get("pause")),  # both work by utterance
+        "length_penalty": given.length_penalty,
+        "carry_initial_prompt": bool(carry_initial_prompt),
+        "clip_timestamps": clip_times(clip_timestamps),
+        **decode_options,
+    }
+    model.follow_fp16(fp16)
 
     sample_rate = options.pop("sample_rate", None)
     track = options.pop("audio_track", None)
@@ -97,26 +119,10 @@ def transcribe(
     }
 
 
-def _options(transcriber: Transcriber, given: Mapping[str, Any]) -> dict[str, Any]:
-    check_timing(given)
-    if given["prompt"]:
-        message = "prompt does nothing in transcribe, here as in openai-whisper. Give initial_prompt."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=3)
-    if given.get("split_channels"):
-        raise OptionError("This result has no place for split_channels. Give it to model.transcriber.transcribe.")
-    needs_vad = given.get("multilingual") or given.get("pause")  # our own, and both work by utterance
-    return common_options(transcriber, given) | {
-        "vad": bool(needs_vad),
-        "length_penalty": given["length_penalty"],
-        "logprob_threshold": given["logprob_threshold"],
-        "max_new_tokens": given["sample_len"] or None,
-        "carry_initial_prompt": bool(given["carry_initial_prompt"]),
-        "clip_timestamps": clip_times(given["clip_timestamps"]),
-    }
-
-
 def _as_dict(segment: Segment, word_timestamps: bool) -> dict[str, Any]:
     values = asdict(segment)
+    for word in values["words"]:
+        del word["speaker"]
     keys = (*_SEGMENT_KEYS, "words") if word_timestamps else _SEGMENT_KEYS
     return {key: values[key] for key in keys}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
-from whisper_spec.compat.timestamps import format_timestamp
+from whisper_spec.compat.display import format_timestamp
 from whisper_spec.errors import OptionError
 from whisper_spec.options import StrPath
 from whisper_spec.system.atomic import write_text

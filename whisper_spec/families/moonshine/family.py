@@ -10,12 +10,12 @@ from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError
-from whisper_spec.families.family import AnyToken, Attempts, Family, Pairing, overflow_warning
+from whisper_spec.families.family import AnyToken, Decoding, Family, Pairing, overflow_result, scores_of
 from whisper_spec.languages import NAMES
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
-from whisper_spec.transcript.passages import Passage, Piece
-from whisper_spec.window import Features, Window
+from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
+from whisper_spec.window import Features, Result, Window
 
 _MAX_TOKENS_A_SECOND = 6.5  # the limit that Moonshine's makers advise, against loops
 _MIN_SAMPLES = SAMPLE_RATE // 10  # its convolutions' reach
@@ -31,6 +31,7 @@ _WHISPER_ONLY = (
     "suppress_tokens",
     "max_new_tokens",
     "draft_window",
+    "hallucination_silence_threshold",
 )
 
 
@@ -84,23 +85,23 @@ class Moonshine(Family):
         padded = np.pad(samples, (0, max(_MIN_SAMPLES - len(samples), 0)))
         return lambda checkpoint, length: padded
 
-    def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
+    def decode(self, window: Window, runner: Runner, index: int) -> Decoding:
         audio = window.audio
         row = Row(index, [self._start_token], _max_length(audio.seconds), self._end_tokens)
         yield row
 
         if row.overflowed:
-            window.warnings.append(overflow_warning(audio))
-            return
+            return overflow_result(audio)
+        result = Result()
         if window.options.word_timestamps:
-            window.warnings.append("Moonshine gives no word times.")
+            result.warnings.append("Moonshine gives no word times.")
         if not row.has_end_token:
             span = f"{audio.start_seconds:.0f} to {audio.end_seconds:.0f} s"
-            window.warnings.append(f"The text for {span} reached the token limit.")
+            result.warnings.append(f"The text for {span} reached the token limit.")
         text = self.detokenize(row.generated)
-        if pieces := [Piece([], f" {word}") for word in text.split()]:
+        if words := [DecodedWord([], f" {word}") for word in text.split()]:
             tokens = [token for token in row.generated if token not in self._end_tokens]
-            window.kept = row
-            window.passages = [
-                Passage(audio.start_seconds, audio.end_seconds, pieces, window.scores(row, text), tokens)
-            ]
+            scores = scores_of(window, row, text)
+            result.kept = row
+            result.segments = [DecodedSegment(audio.start_seconds, audio.end_seconds, words, scores, tokens)]
+        return result

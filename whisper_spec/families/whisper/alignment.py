@@ -1,5 +1,6 @@
 """Word times, from where the decoder's alignment heads look as it reads the text."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -7,12 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from whisper_spec.backends.interface import CachedDecoder
+from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.vocabulary import SECONDS_PER_TIMESTAMP, Vocabulary
-from whisper_spec.transcript.passages import Passage, Timing
+from whisper_spec.languages import is_spoken
+from whisper_spec.transcript.decoded import DecodedSegment, Timing
+from whisper_spec.window import Result, Window
 
 Matrix = NDArray[np.float32]
 
 _MEDIAN_WIDTH = 7
+_PAUSE_SECONDS = 0.45
 _MARGIN_SECONDS = 0.1  # a word may reach this far into a pause
 
 
@@ -21,6 +27,21 @@ class _TimedToken(NamedTuple):
     logprob: float
     start: float
     end: float
+
+
+def add_word_times(result: Result, window: Window, traits: Traits, decoder: CachedDecoder, index: int) -> None:
+    """Row `index` still holds the window. The target reads only the text, so no draft or prompt affects the times."""
+    assert result.kept
+    vocabulary, audio = traits.vocabulary, window.audio
+    heads = alignment_heads(traits.generation, traits.shape.decoder_layers, traits.shape.decoder_attention_heads)
+    prompt = vocabulary.prompt(str(window.language), window.options.task, timestamps=False)
+    attention = decoder.cross_attention(index, prompt + spoken_tokens(result.segments, vocabulary), heads)
+
+    # A position predicts the token after it, so the prompt's last stands for the first of the text.
+    n_frames = math.ceil(audio.heard_seconds / SECONDS_PER_TIMESTAMP)
+    offsets = token_starts(head[len(prompt) - 1 :, :n_frames] for head in attention)
+    starts = [max(audio.heard_start_seconds + seconds, audio.start_seconds) for seconds in offsets]
+    time_words(result.segments, result.kept.logprobs, starts, audio.stretches(_PAUSE_SECONDS), vocabulary)
 
 
 def alignment_heads(generation: Mapping[str, Any], n_layers: int, n_heads: int) -> list[tuple[int, int]]:
@@ -79,34 +100,34 @@ def token_starts(attention: Iterable[Matrix]) -> list[float]:
     return [frame * SECONDS_PER_TIMESTAMP for frame in frames]
 
 
-def spoken_tokens(passages: Sequence[Passage], vocabulary: Vocabulary) -> list[int]:
-    pieces = [piece for passage in passages for piece in passage.pieces]
-    return [token for piece in pieces for token in piece.tokens if token < vocabulary.end_of_text]
+def spoken_tokens(segments: Sequence[DecodedSegment], vocabulary: Vocabulary) -> list[int]:
+    words = [word for segment in segments for word in segment.words]
+    return [token for word in words for token in word.tokens if token < vocabulary.end_of_text]
 
 
 def time_words(
-    passages: Sequence[Passage],
+    segments: Sequence[DecodedSegment],
     logprobs: Sequence[float],
     starts: Sequence[float],
     stretches: Sequence[tuple[float, float]],
     vocabulary: Vocabulary,
 ) -> None:
-    """Gives each piece its timing. `logprobs`: of the passages' tokens. `starts`: of their `spoken_tokens` and of
+    """Gives each word its timing. `logprobs`: of the segments' tokens. `starts`: of their `spoken_tokens` and of
     the end of text. `stretches`: where there is speech, with no pause inside."""
     spans = pairwise(starts)
     scores = iter(logprobs)
-    for passage in passages:
-        for _ in passage.opening:
+    for segment in segments:
+        for _ in segment.opening:
             next(scores)
-        for piece in passage.pieces:
+        for word in segment.words:
             timed = []
-            for token, logprob in zip(piece.tokens, scores, strict=False):
+            for token, logprob in zip(word.tokens, scores, strict=False):
                 if token < vocabulary.end_of_text:
                     start, end = next(spans)
                     timed.append(_TimedToken(token, logprob, start, end))
             if timed:
-                piece.timing = _word_timing(timed, stretches, vocabulary)
-        for _ in passage.closing:
+                word.timing = _word_timing(timed, stretches, vocabulary)
+        for _ in segment.closing:
             next(scores)
 
 
@@ -120,7 +141,7 @@ def _word_timing(tokens: list[_TimedToken], stretches: Sequence[tuple[float, flo
 
 
 def _is_voiced(text: str) -> bool:
-    return any(character.isalnum() or character == "\ufffd" for character in text)
+    return any(is_spoken(character) or character == "\ufffd" for character in text)
 
 
 def _within_one_stretch(start: float, end: float, stretches: Sequence[tuple[float, float]]) -> tuple[float, float]:

@@ -7,13 +7,13 @@ import numpy as np
 
 from whisper_spec.audio.features import Samples
 from whisper_spec.backends.hardware import Device
-from whisper_spec.backends.network.padding import FIRST_FRAME
+from whisper_spec.backends.network.padding_table import FIRST_FRAME
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.catalog import Architecture, drafts_for
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.pairing import check_abilities
 from whisper_spec.errors import OptionError
-from whisper_spec.families.family import Attempts, Context, Family, Pairing
+from whisper_spec.families.family import Context, Decoding, Family, Pairing
 from whisper_spec.families.whisper.decoding import WindowDecoding
 from whisper_spec.families.whisper.features import spectrogram_of
 from whisper_spec.families.whisper.pairing import pair
@@ -25,10 +25,17 @@ from whisper_spec.families.whisper.vocabulary import SECONDS_PER_TIMESTAMP
 from whisper_spec.options import DecodeOptions, Suppression
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import timed
-from whisper_spec.window import Features, Window
+from whisper_spec.window import Detection, Features, Window
 
 _ENCODED_PADDING_SECONDS = 0.5  # next to the sound, the padding does depend on it
-_TABLE_CHECKED_ON = ("tiny", "base", "small")  # see docs/performance.md
+# See docs/performance.md.
+_CHECKED_PADDINGS = {
+    "tiny": "table",
+    "base": "table",
+    "small": "table",
+    "medium": "sampled",
+    "large-v3-turbo": "sampled",
+}
 
 
 class Whisper(Family):
@@ -42,7 +49,7 @@ class Whisper(Family):
         self.languages = ("en",) if self.traits.english_only else tuple(self.vocabulary.languages)
         self.max_length = self.traits.shape.max_target_positions
         self.max_prompt = max_context_tokens(self.max_length) + MAX_ADDED_TOKENS
-        self.is_padding_table_safe = checkpoint.name.stock_name in _TABLE_CHECKED_ON
+        self.checked_padding = _CHECKED_PADDINGS.get(str(checkpoint.name.stock_name), "full")
 
     def check_options(self, options: DecodeOptions) -> None:
         traits = self.traits
@@ -72,8 +79,8 @@ class Whisper(Family):
         spectrogram = spectrogram_of(samples, device)
         return lambda checkpoint, length: spectrogram(checkpoint.config["num_mel_bins"], length)
 
-    def attempts(self, window: Window, runner: Runner, index: int) -> Attempts:
-        return WindowDecoding(window, self.traits, runner, index).attempts()
+    def decode(self, window: Window, runner: Runner, index: int) -> Decoding:
+        return WindowDecoding(window, self.traits, runner, index).run()
 
     def pair_with(self, draft: Checkpoint) -> Pairing:
         return pair(Traits(draft), self.traits)
@@ -99,22 +106,21 @@ class Whisper(Family):
             return (self.traits.tuned_language,)
         return options.languages or self.languages
 
-    def examine(self, window: Window, runner: Runner, index: int) -> None:
+    def detect(self, window: Window, runner: Runner, index: int) -> Detection:
         codes = self.candidate_languages(window.options)
         if len(codes) == 1 and not (window.request.context or window.previous_tokens or window.options.prefix):
-            window.language_shares = {codes[0]: 1.0}
-            window.is_probe_due = True  # its prompt starts with the probe's token, so its first pass will do
-            return
+            # Its prompt opens with the start of transcript, so its first attempt gives the no-speech probability.
+            return Detection({codes[0]: 1.0})
 
         window.stats.target_passes += 1
         with timed(window.stats, "verify_seconds"):
             probabilities = np.nan_to_num(runner.probe(index, [self.vocabulary.start_of_transcript]))
-        window.no_speech_prob = float(probabilities[self.vocabulary.no_speech])
         own = [1.0]
         if len(codes) > 1:
             own = probabilities[[self.vocabulary.languages[code] for code in codes]].tolist()
         total = max(sum(own), 1e-30)
-        window.language_shares = {code: probability / total for code, probability in zip(codes, own, strict=True)}
+        shares = {code: probability / total for code, probability in zip(codes, own, strict=True)}
+        return Detection(shares, float(probabilities[self.vocabulary.no_speech]))
 
     def is_timestamp(self, token: int) -> bool:
         return token >= self.vocabulary.first_timestamp

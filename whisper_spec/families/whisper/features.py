@@ -23,13 +23,22 @@ def torch_spectrogram(samples: Samples, device: Device) -> Spectrogram:
     import torch
 
     padded = torch.from_numpy(np.pad(samples, (0, WINDOW_SAMPLES - len(samples)))).to(device)
-    hann = torch.hann_window(N_FFT, dtype=padded.dtype, device=device)
-    power = torch.stft(padded, N_FFT, HOP, window=hann, return_complex=True)[:, :-1].abs().square()
+    power = torch_power_spectrum(padded)
+    return cache(lambda bins, n_frames: torch_log_mel(power, bins)[:n_frames])
 
-    @cache
-    def features(bins: int, n_frames: int | None) -> Array:
-        filters = torch.from_numpy(mel_filters(bins)).to(device)
-        logs = (power.T @ filters.T).clamp(min=1e-10).log10()
-        return (logs.maximum(logs.max() - 8)[:n_frames] + 4) / 4
 
-    return features
+def torch_power_spectrum(samples: Array) -> Array:
+    """Returns (frequencies, frames)."""
+    import torch
+
+    hann = torch.hann_window(N_FFT, dtype=samples.dtype, device=samples.device)
+    return torch.stft(samples, N_FFT, HOP, window=hann, return_complex=True)[..., :-1].abs().square()
+
+
+def torch_log_mel(power: Array, bins: int) -> Array:
+    """Returns (frames, bins)."""
+    import torch
+
+    filters = torch.from_numpy(mel_filters(bins)).to(power.device)
+    logs = (power.mT @ filters.T).clamp(min=1e-10).log10()
+    return (logs.maximum(logs.max() - 8) + 4) / 4

@@ -4,13 +4,13 @@ from itertools import chain
 
 from whisper_spec.families.family import Context
 from whisper_spec.families.glossary import read_glossary
-from whisper_spec.families.whisper.passages import split_pieces
+from whisper_spec.families.whisper.segments import split_words
 from whisper_spec.families.whisper.vocabulary import Vocabulary
 from whisper_spec.options import DecodeOptions
 
 MAX_ADDED_TOKENS = 10  # to the context: its timestamps, the token before it, and the four that start a transcript
 _SEGMENT_WORDS = 10
-_SEGMENT_BOUNDS = (0, 2.36, 4.84)  # seconds; after round ones, the model rounds its own
+_SEGMENT_BOUNDS = (0, 2.36, 4.84)  # seconds; shown round timestamps, the model rounds its own too
 _EARLIER_SECONDS = 20
 
 
@@ -50,7 +50,7 @@ def prefix_tokens(options: DecodeOptions, vocabulary: Vocabulary) -> list[int]:
 def as_segments(context: list[int], vocabulary: Vocabulary) -> list[int]:
     """The text with its end laid out as two short timed segments. Whisper copies the form of what it is shown,
     and after bare text it may give a whole window as one segment."""
-    words = [piece.tokens for piece in split_pieces(context, vocabulary)]
+    words = [word.tokens for word in split_words(context, vocabulary)]
     if not words:
         return []
     segment_words = min((len(words) + 1) // 2, _SEGMENT_WORDS)

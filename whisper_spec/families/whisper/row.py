@@ -22,9 +22,9 @@ def loop_period(text_tokens: list[int]) -> int | None:
 @dataclass(eq=False)
 class WhisperRow(Row):
     timestamps: bool = True
-    speech_until: int = 0  # see `WhisperRules`
+    speech_until: int = 0  # a timestamp: a segment that opens before it must get text; see `EarlyStop`
     stop_loops: bool = False
-    is_capped: bool = False  # its limit is the user's, who wants no more
+    is_capped: bool = False  # its limit is the user's max_new_tokens, and not the decoder's
     looped: bool = False
     opening_to_confirm: list[int] = field(default_factory=list)  # it stops once its text has begun with these
     confirmed: bool = False
@@ -32,6 +32,18 @@ class WhisperRow(Row):
     @property
     def hit_limit(self) -> bool:
         return self.finished and not self.looped and not self.has_end_token
+
+    def transcript_tokens(self) -> list[int]:
+        """What it generated, without the end of text. Of a loop, the phrase is kept once."""
+        end_of_text = min(self.end_tokens)
+        tokens = [token for token in self.generated if token != end_of_text]
+        if not self.looped:
+            return tokens
+        places = [place for place, token in enumerate(tokens) if token < end_of_text]
+        period = loop_period([tokens[place] for place in places]) or 1
+        while len(places) > period and tokens[places[-1]] == tokens[places[-1 - period]]:
+            places.pop()
+        return tokens[: places[-1] + 1]
 
     def should_stop(self) -> bool:
         end_of_text = min(self.end_tokens)

@@ -13,7 +13,7 @@ from whisper_spec.languages import language_code
 _MULTILINGUAL_VOCAB = 51_865
 _SUPPRESSION_LISTS = ("suppress_tokens", "begin_suppress_tokens")
 _LANGUAGE_POSITION = 1  # in the prompt
-_TRAINER_FILES = ("training_args.bin", "trainer_state.json")
+_TRAINER_FILES = ("training_args.bin", "trainer_state.json", "adapter_config.json")
 
 
 class Traits:
@@ -46,7 +46,7 @@ class Traits:
         """The stock model that this is or was tuned from, as far as its name or its config.json tells."""
         if self.checkpoint.name.stock_name:
             return self.checkpoint.name.stock_name
-        own_name = self.checkpoint.name.hub_id or str(self.checkpoint.folder.resolve())
+        own_name = self.checkpoint.name.hub_id or str(self.checkpoint.source.resolve())
         loaded_from = str(self.checkpoint.config.get("_name_or_path"))
         return stock_name_in(own_name) or stock_name_in(loaded_from)
 
@@ -58,7 +58,7 @@ class Traits:
         if not is_english_model(self.origin):
             return False
         is_published_anew = self.checkpoint.name.hub_id is not None and self.checkpoint.name.stock_name is None
-        was_trained = any((self.checkpoint.folder / name).exists() for name in _TRAINER_FILES)
+        was_trained = any((self.checkpoint.source / name).exists() for name in _TRAINER_FILES)
         return not is_published_anew and not was_trained and self._configured_language in (None, "en")
 
     @property

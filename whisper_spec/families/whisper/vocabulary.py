@@ -6,10 +6,14 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from whisper_spec.errors import ModelError
-from whisper_spec.families.whisper.suppression import non_speech_tokens
 from whisper_spec.languages import NAMES
 
 SECONDS_PER_TIMESTAMP = 0.02
+_SYMBOLS = '"#()*+/:;<=>@[\\]^_`{|}~「」『』'
+_BRACKET_RUNS = ("<<", ">>", "<<<", ">>>", "((", "))", "(((", ")))", "[[", "]]", "{{", "}}")
+_OTHER_RUNS = ("--", "---", "-(", "-[", "('", '("', "♪♪", "♪♪♪")
+_MUSIC_SIGNS = "♩♪♫♬♭♮♯"
+_WORD_OPENERS = (" -", " '")  # inside a word, both are ordinary spelling
 
 
 class Vocabulary:
@@ -87,10 +91,23 @@ class Vocabulary:
 
     def ids_in(self, other: "Vocabulary") -> list[int]:
         """For each of our ids, the id of the same token in a vocabulary with the same text tokens.
-        A token that it lacks, such as large-v3's Cantonese, stands in for by the one before."""
+        A token that it lacks, such as large-v3's Cantonese, maps to the one before."""
         ids = list(range(self.end_of_text))
         for token in range(self.end_of_text, self.no_speech):
             found = other._tokenizer.token_to_id(self._tokenizer.id_to_token(token) or "")
             ids.append(ids[-1] if found is None else found)
         shift = other.no_speech - self.no_speech  # older tokenisers do not list the timestamps
         return ids + [min(token + shift, other.size - 1) for token in range(self.no_speech, self.size)]
+
+
+def non_speech_tokens(encode: Callable[[str], list[int]]) -> set[int]:
+    """The tokens that begin speaker labels and notes such as [MUSIC] or ♪♪."""
+    tokens = {encode(opener)[0] for opener in _WORD_OPENERS}
+    for space in ("", " "):
+        # These share their first bytes only with other pictographs, so the first token can go.
+        tokens.update(encode(space + sign)[0] for sign in _MUSIC_SIGNS)
+        for symbol in (*_SYMBOLS, *_BRACKET_RUNS, *_OTHER_RUNS):
+            spelling = encode(space + symbol)
+            if len(spelling) == 1:
+                tokens.add(spelling[0])
+    return tokens

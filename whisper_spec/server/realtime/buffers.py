@@ -7,7 +7,7 @@ from whisper_spec.pipeline.live_source import SpeechEdge
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.realtime.events import Event, Item, ItemEvents, error_event
 from whisper_spec.server.service import StreamEnd, StreamEvent, StreamWarning
-from whisper_spec.server.sessions import Stream
+from whisper_spec.server.sessions import Stream, add_warning
 from whisper_spec.transcript.live_update import LiveUpdate
 
 
@@ -30,6 +30,10 @@ class Buffer(ABC):
     @abstractmethod
     def commit(self) -> list[Event]: ...
 
+    def end(self) -> list[Event]:
+        """No more audio will come, though the client did not commit. What it holds still gets its text."""
+        return self.commit()
+
     def clear(self) -> list[Event]:
         """Items that are already committed still get their text."""
         self._is_cleared = True
@@ -43,10 +47,12 @@ class Buffer(ABC):
     def on_event(self, event: StreamEvent) -> list[Event]:
         match event:
             case StreamWarning():
-                self._warnings.append(event.message)
+                add_warning(self._warnings, event.message)
             case SpeechEdge() if not self._is_cleared:
                 return self._on_edge(event)
             case LiveUpdate():
+                if event.text and event.language not in self._items[0].languages:
+                    self._items[0].languages.append(event.language)
                 return self._on_final(event.text)
             case StreamEnd(error=None):
                 return self._on_end()
@@ -103,10 +109,13 @@ class VadBuffer(Buffer):
 
     def __init__(self, stream: Stream, offset_seconds: float, events: ItemEvents) -> None:
         super().__init__(stream, offset_seconds, events)
-        self._owes_item = False  # a client that commits waits for one
+        self._owes_item = False  # a commit must give an item, even an empty one, or the client hangs
 
     def commit(self) -> list[Event]:
         self._owes_item = True
+        return self.end()
+
+    def end(self) -> list[Event]:
         self.stream.finish()
         return []
 

@@ -4,8 +4,8 @@ import json
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from starlette.status import WS_1008_POLICY_VIOLATION
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.status import WS_1008_POLICY_VIOLATION, WS_1012_SERVICE_RESTART
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from whisper_spec.errors import OptionError
 from whisper_spec.server.admission import Limits, check_key, check_origin
@@ -33,7 +33,7 @@ async def serve_realtime(websocket: WebSocket, sessions: Sessions, limits: Limit
 
         subprotocols = websocket.scope.get("subprotocols", ())
         is_beta = websocket.headers.get("openai-beta") == "realtime=v1" or "openai-beta.realtime-v1" in subprotocols
-        conversation = RealtimeConversation(session, request, is_beta)
+        conversation = RealtimeConversation(session, request, is_beta, websocket.query_params.get("model"))
         await websocket.accept("realtime" if "realtime" in subprotocols else None)
         await _send(websocket, conversation.session_event("created", is_beta))
         try:
@@ -41,10 +41,13 @@ async def serve_realtime(websocket: WebSocket, sessions: Sessions, limits: Limit
         except ApiError as error:
             await _send(websocket, error_event(error))
             await websocket.close(WS_1008_POLICY_VIOLATION, error.code)
+        else:
+            if sessions.stopping.is_set() and websocket.client_state is WebSocketState.CONNECTED:
+                await websocket.close(WS_1012_SERVICE_RESTART)
 
 
 def _check_intent(websocket: WebSocket, served: ModelNames) -> None:
-    """A transcription model's name says as much as the intent."""
+    """A client may name a transcription model in place of `intent=transcription`."""
     model = websocket.query_params.get("model")
     intent = websocket.query_params.get("intent", "transcription" if model else None)
     if intent != "transcription":

@@ -15,13 +15,17 @@ from whisper_spec.window import Request
 
 
 class RealtimeConversation:
-    def __init__(self, session: Session, request: Request, is_beta: bool) -> None:
-        """`request` holds the server's defaults for live input."""
+    patience_seconds: float | None = None
+
+    def __init__(self, session: Session, request: Request, is_beta: bool, model: str | None) -> None:
+        """`request` holds the server's defaults for live input. `model` is the one that the URL names."""
         self._session = session
         self._id = new_id("sess")
         self._defaults = request.options
         self._request = request
         self._settings = Settings.initial(request.options)
+        if model:
+            self._settings = self._settings.updated({"audio": {"input": {"transcription": {"model": model}}}})
         self._item_events = ItemEvents(is_beta)
         self._buffers: dict[Stream, Buffer] = {}
         self._open_buffer: Buffer | None = None  # the one that takes audio
@@ -33,8 +37,8 @@ class RealtimeConversation:
             told = event(f"transcription_session.{stage}", session=identity | to_beta(self._settings))
         else:
             told = event(f"session.{stage}", session=identity | self._settings.described())
-        if self._request.prompt_warning:
-            told["warnings"] = [self._request.prompt_warning]
+        if warnings := list(filter(None, [self._request.prompt_warning, self._settings.unused_warning])):
+            told["warnings"] = warnings
         return told
 
     async def on_message(self, message: Event) -> list[Event]:
@@ -53,6 +57,9 @@ class RealtimeConversation:
                 self._open_buffer = None
         return events
 
+    def on_stop(self) -> list[Event]:
+        return self._end_buffer()
+
     async def _dispatch(self, message: Event) -> list[Event]:
         match message.get("type"):
             case "input_audio_buffer.append":
@@ -63,11 +70,11 @@ class RealtimeConversation:
             case "input_audio_buffer.clear":
                 return self._clear()
             case "session.update":
-                await self._update(_session_of(message))
-                return [self.session_event("updated", is_beta=False)]
+                events = await self._update(_session_of(message))
+                return [*events, self.session_event("updated", is_beta=False)]
             case "transcription_session.update":
-                await self._update(from_beta(_session_of(message)))
-                return [self.session_event("updated", is_beta=True)]
+                events = await self._update(from_beta(_session_of(message)))
+                return [*events, self.session_event("updated", is_beta=True)]
             case str(kind):
                 text = f"This server only transcribes, and takes no {kind[:80]!r} event."
                 raise ApiError(400, text, "type", "unsupported_event")
@@ -76,10 +83,8 @@ class RealtimeConversation:
     async def _append(self, audio: bytes) -> None:
         if not audio:
             return
-        pcm_format = self._settings.pcm_format
-        self._session.check_room(audio, pcm_format)
         if self._open_buffer is None:
-            stream = await self._session.open_stream(self._request, pcm_format)
+            stream = await self._session.open_stream(self._request, self._settings.pcm_format)
             kind = VadBuffer if self._settings.detects_turns else ManualBuffer
             self._open_buffer = kind(stream, self._audio_seconds, self._item_events)
             self._buffers[stream] = self._open_buffer
@@ -99,21 +104,23 @@ class RealtimeConversation:
             del self._buffers[buffer.stream]
         return [*events, event("input_audio_buffer.cleared")]
 
-    async def _update(self, changes: dict[str, Any]) -> None:
+    async def _update(self, changes: dict[str, Any]) -> list[Event]:
         """All of it applies, or none."""
         settings = self._settings.updated(changes)
         self._session.service.model_names.check(settings.audio.input.transcription.model)
         request = await self._session.prepare(settings.options(self._defaults))
-        before = (self._request.options, self._settings.pcm_format, self._settings.detects_turns)
-        after = (request.options, settings.pcm_format, settings.detects_turns)
-        if self._open_buffer and after != before:  # a recording keeps the options that it started with
-            if not self._settings.detects_turns:
-                message = "The buffer holds audio under the present settings. Commit or clear it first."
-                raise ApiError(400, message, "session", "input_audio_buffer_not_empty")
-            self._open_buffer.stream.finish()
-            self._open_buffer = None
+        events = []
+        if (settings.pcm_format, settings.detects_turns) != (self._settings.pcm_format, self._settings.detects_turns):
+            events = self._end_buffer()
+        elif self._open_buffer and request.options != self._request.options:
+            self._open_buffer.stream.change(request)
         self._settings = settings
         self._request = request
+        return events
+
+    def _end_buffer(self) -> list[Event]:
+        buffer, self._open_buffer = self._open_buffer, None
+        return buffer.end() if buffer else []
 
 
 def _session_of(message: Event) -> dict[str, Any]:

@@ -31,6 +31,7 @@ class Item:
     start_seconds: float = 0.0  # these two are on the session's clock
     end_seconds: float = 0.0
     text: str = ""
+    languages: list[str | None] = field(default_factory=list)
     is_announced: bool = False  # the client has seen its id
     is_committed: bool = False
 
@@ -81,6 +82,7 @@ class ItemEvents:
     def completed(self, item: Item, warnings: list[str]) -> list[Event]:
         usage = {"type": "duration", "seconds": round(item.end_seconds - item.start_seconds, 3)}
         done = event(f"{_TRANSCRIPTION}.completed", item_id=item.id, content_index=0, transcript=item.text, usage=usage)
+        done["languages"] = [{"code": code} for code in item.languages]
         if warnings:
             done["warnings"] = warnings
         return [done]

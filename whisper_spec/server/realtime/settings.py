@@ -16,6 +16,8 @@ _PCM_FORMATS = {
     "audio/pcma": PcmFormat(8_000, "ALAW"),
 }
 _LEAD_MS = 600  # the cutter keeps this much before speech, so a client that asks for less has it
+_PAUSE_SECONDS_BY_EAGERNESS = {"high": 0.3, "medium": 0.6, "auto": 0.6, "low": 1.2}
+_MODELS_WITHOUT_TURNS = ("gpt-live-transcribe", "gpt-realtime-whisper")  # OpenAI's have no VAD, so clients commit
 _UNSUPPORTED = ("extra_forbidden", "none_required", "too_long")
 
 
@@ -34,24 +36,29 @@ class _Transcription(_Fields):
     languages: list[str] | None = None
     prompt: str | None = None
     keywords: list[str] | None = None
-    delay: None = None
+    delay: Literal["minimal", "low", "medium", "high", "xhigh"] | None = None
 
 
 class _TurnDetection(_Fields):
-    type: Literal["server_vad"] = "server_vad"
+    type: Literal["server_vad", "semantic_vad"] = "server_vad"
+    eagerness: Literal["low", "medium", "high", "auto"] | None = None
     threshold: float | None = Field(default=None, ge=0, le=1)
     silence_duration_ms: int | None = Field(default=None, ge=100, le=30_000)
-    prefix_padding_ms: int | None = Field(default=None, ge=0, le=_LEAD_MS)
+    prefix_padding_ms: int | None = Field(default=None, ge=0)
     idle_timeout_ms: None = None
     create_response: bool | None = None  # these two mean nothing where there are no responses
     interrupt_response: bool | None = None
+
+
+class _NoiseReduction(_Fields):
+    type: Literal["near_field", "far_field"] | None = None
 
 
 class _Input(_Fields):
     format: _Format = _Format()
     transcription: _Transcription = _Transcription()
     turn_detection: _TurnDetection | None = None
-    noise_reduction: None = None
+    noise_reduction: _NoiseReduction | None = None
 
 
 class _Audio(_Fields):
@@ -80,10 +87,31 @@ class Settings(_Fields):
     def detects_turns(self) -> bool:
         return self.audio.input.turn_detection is not None
 
+    @property
+    def unused_warning(self) -> str | None:
+        """Names the settings that only tune quality, and that this server does not have."""
+        given = self.audio.input
+        padding_ms = given.turn_detection and given.turn_detection.prefix_padding_ms
+        unused = {
+            "noise_reduction": given.noise_reduction,
+            "transcription.delay": given.transcription.delay,
+            f"turn_detection.prefix_padding_ms over {_LEAD_MS}": (padding_ms or 0) > _LEAD_MS,
+        }
+        names = [name for name, value in unused.items() if value]
+        return f"These settings have no effect on this server: {', '.join(names)}." if names else None
+
     def updated(self, changes: dict[str, Any]) -> Self:
-        """Fields that `changes` leaves out stay as they are."""
+        """Fields that `changes` leaves out stay as they are, except that a model without turns switches them off."""
+        settings = self._validated(_merged(self.model_dump(), changes))
+        model = settings.audio.input.transcription.model
+        is_new_model = model != self.audio.input.transcription.model
+        if is_new_model and model in _MODELS_WITHOUT_TURNS and "turn_detection" not in changes["audio"]["input"]:
+            return settings.updated({"audio": {"input": {"turn_detection": None}}})
+        return settings
+
+    def _validated(self, session: dict[str, Any]) -> Self:
         try:
-            return self.model_validate(_merged(self.model_dump(), changes))
+            return self.model_validate(session)
         except ValidationError as error:
             problem = error.errors()[0]
             param = ".".join(["session", *map(str, problem["loc"])])
@@ -102,7 +130,9 @@ class Settings(_Fields):
             "initial_prompt": prompt_with_terms(prompt, transcription.keywords),
         }
         turns = self.audio.input.turn_detection
-        if turns and turns.silence_duration_ms is not None:
+        if turns and turns.type == "semantic_vad":
+            changes["pause"] = _PAUSE_SECONDS_BY_EAGERNESS[turns.eagerness or "auto"]
+        elif turns and turns.silence_duration_ms is not None:
             changes["pause"] = turns.silence_duration_ms / 1000
         if turns and turns.threshold is not None:
             changes["vad_threshold"] = turns.threshold
@@ -123,5 +153,7 @@ class Settings(_Fields):
 
 def _merged(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    if new.get("type", old.get("type")) != old.get("type"):  # the fields of one type mean nothing to another
         return new
     return old | {name: _merged(old.get(name), value) for name, value in new.items()}

@@ -15,12 +15,13 @@ from whisper_spec.server.errors import ApiError
 from whisper_spec.server.pcm import PcmFormat
 from whisper_spec.server.request import prompt_with_terms
 from whisper_spec.server.service import StreamEnd, StreamEvent, StreamWarning
-from whisper_spec.server.sessions import Session, Stream
+from whisper_spec.server.sessions import Session, Stream, add_warning
 from whisper_spec.server.wyoming.info import info_event
 from whisper_spec.transcript.live_update import LiveUpdate
 
 _ENCODINGS = {1: "PCM_U8", 2: "PCM_16", 3: "PCM_24", 4: "PCM_32"}  # by width, as in a WAV file
 _MAX_CHANNELS = 64
+_PATIENCE_AFTER_ERROR_SECONDS = 5.0
 
 
 @dataclass
@@ -44,6 +45,12 @@ class WyomingConversation:
         self._asked = Transcribe()  # for the next audio
         self._current: _Transcription | None = None
         self._skips_audio = False  # the rest of a request that has had its error
+        self._has_failed = False  # the last request did
+
+    @property
+    def patience_seconds(self) -> float | None:
+        """Home Assistant ignores an error, and waits for a transcript or for the connection to end."""
+        return _PATIENCE_AFTER_ERROR_SECONDS if self._has_failed and not self._skips_audio else None
 
     async def on_message(self, message: Event) -> list[Event]:
         try:
@@ -57,7 +64,7 @@ class WyomingConversation:
         assert current is not None  # any other stream has been dropped
         match event:
             case StreamWarning():
-                current.warnings.append(event.message)
+                add_warning(current.warnings, event.message)
             case LiveUpdate() if event.text:
                 current.text += event.text
                 current.language = event.language
@@ -70,15 +77,20 @@ class WyomingConversation:
                 return [error_event(ApiError.of(error))]
         return []
 
+    def on_stop(self) -> list[Event]:
+        if self._current and not self._current.stream.is_finished:
+            self._current.stream.finish()
+        return []
+
     async def _dispatch(self, message: Event) -> list[Event]:
-        """The protocol has a service pass over events that it does not know."""
+        """Unknown events are ignored, as the protocol requires."""
         kind = message.type
         if Describe.is_type(kind):
             return [info_event(self._session.service)]
         if Ping.is_type(kind):
             return [Pong(message.data.get("text")).event()]
         if Transcribe.is_type(kind):
-            self._skips_audio = False
+            self._skips_audio = self._has_failed = False
             self._asked = Transcribe.from_event(message)
         elif AudioStart.is_type(kind):
             self._skips_audio = False
@@ -94,6 +106,7 @@ class WyomingConversation:
     async def _start(self, pcm_format: PcmFormat) -> list[Event]:
         if self._current:
             raise _out_of_turn()
+        self._has_failed = False
         asked, self._asked = self._asked, Transcribe()
         service = self._session.service
         service.model_names.check(asked.name)
@@ -114,9 +127,7 @@ class WyomingConversation:
         stream = self._open_stream()
         if pcm_format != stream.decoder.format:
             raise ApiError(400, "The rate, width and channels must stay as they started.", code="invalid_audio")
-        audio = chunk.payload or b""
-        self._session.check_room(audio, pcm_format)
-        stream.feed(audio)
+        stream.feed(chunk.payload or b"")
         return events
 
     def _open_stream(self) -> Stream:
@@ -129,6 +140,7 @@ class WyomingConversation:
             self._current.stream.drop()
         self._current = None
         self._asked = Transcribe()
+        self._has_failed = True
         self._skips_audio = more_audio_follows
 
 

@@ -4,7 +4,8 @@ import asyncio
 import socket
 from contextlib import suppress
 from functools import partial
-from typing import cast
+from typing import Any, cast
+from weakref import WeakSet
 
 from wyoming.event import Event, async_read_event, async_write_event
 
@@ -45,17 +46,21 @@ class _EventReader:
         return await self._reader.readexactly(n_bytes)
 
 
-async def serve_wyoming(listener: socket.socket, sessions: Sessions) -> None:
-    """Until it is cancelled, which closes the connections too."""
+async def serve_wyoming(listener: socket.socket, sessions: Sessions, transports: WeakSet[Any]) -> None:
+    """Takes connections until the server begins to stop. Cancelling it closes those that are left.
+    It adds each connection's transport to `transports`."""
     connections: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connection = asyncio.create_task(_serve_connection(reader, writer, sessions))
         connections.add(connection)
         connection.add_done_callback(connections.discard)
+        transports.add(writer.transport)
 
     server = await asyncio.start_server(accept, sock=listener)
     try:
+        await sessions.stopping.wait()
+        server.close()
         await asyncio.Future()
     finally:
         server.close()
@@ -68,9 +73,8 @@ async def _serve_connection(reader: asyncio.StreamReader, writer: asyncio.Stream
     try:
         with sessions.admit() as session:
             sessions.count("wyoming", 200)
-            await session.run(
-                WyomingConversation(session), events.read_event, partial(async_write_event, writer=writer)
-            )
+            send = partial(async_write_event, writer=writer)
+            await session.run(WyomingConversation(session), events.read_event, send, can_half_close=True)
     except ApiError as error:
         if error.status == 429:
             sessions.count("wyoming", error.status)

@@ -23,21 +23,21 @@ static inline void to_shorts(const float *x, int64_t count, float factor, int16_
     for (int64_t i = 0; i < count; i += LANES) vf_store_i16(shorts + i, vf_mul(vf_load(x + i), vf_set(factor)));
 }
 
+typedef void (*ToShorts)(const float *x, int64_t count, float factor, int16_t *shorts);
+
 /* Task 2h packs head h's keys as [frame panels][dimension pairs][16 frames][2],
  * and task 2h + 1 its values as [dimension panels][frame pairs][16 dimensions][2].
  * Frames lie a whole row apart, so fetching them ahead makes this 20 to 30% faster. */
-static void pack_task(const void *opaque, int64_t index, char *scratch) {
-    const PackJob *job = opaque;
+static ALWAYS_INLINE void pack_as(const PackJob *job, int64_t index, ToShorts convert, const int is_scaled) {
     const Memory *memory = &job->memory;
     const int64_t dim = memory->head_dim, is_values = index % 2, merged_stride = 2 * memory->heads * dim;
     const int64_t n_keys = job->n_merged + job->frames, padded = round_up(n_keys, KEY_PANEL);
     const int64_t part = job->row * memory->heads * 2 + index, column = (is_values * memory->heads + index / 2) * dim;
     const float *source = job->keys_values + column, *merged = job->n_merged ? job->merged + column : NULL;
     const float limit = is_values ? VALUE_LIMIT : KEY_LIMIT;
-    const float step = fmaxf(step_for(source, job->frames, job->stride, dim, limit),
-                             step_for(merged, job->n_merged, merged_stride, dim, limit));
+    const float step = !is_scaled ? 1.0f : fmaxf(step_for(source, job->frames, job->stride, dim, limit),
+                                                 step_for(merged, job->n_merged, merged_stride, dim, limit));
     int16_t *packed = memory->packed + part * memory->capacity;
-    (void)scratch;
 
     memory->scales[part] = step;
     for (int64_t f = 0; f < padded; f += 2) {
@@ -45,8 +45,8 @@ static void pack_task(const void *opaque, int64_t index, char *scratch) {
         for (int i = 0; i < 2; i++) {
             const int64_t frame = f + i - job->n_merged;
             if (frame >= 0 && frame + 12 < job->frames) fetch_floats(source + (frame + 12) * job->stride, dim);
-            if (frame < 0) to_shorts(merged + (f + i) * merged_stride, dim, 1.0f / step, pair[i]);
-            else if (frame < job->frames) to_shorts(source + frame * job->stride, dim, 1.0f / step, pair[i]);
+            if (frame < 0) convert(merged + (f + i) * merged_stride, dim, 1.0f / step, pair[i]);
+            else if (frame < job->frames) convert(source + frame * job->stride, dim, 1.0f / step, pair[i]);
             else memset(pair[i], 0, sizeof pair[i]);
         }
         if (is_values) {
@@ -62,6 +62,33 @@ static void pack_task(const void *opaque, int64_t index, char *scratch) {
             }
         }
     }
+}
+
+static void pack_task(const void *job, int64_t index, char *scratch) {
+    (void)scratch;
+    pack_as(job, index, to_shorts, 1);
+}
+
+/* What one task computes: some tiles of one span's queries, for one head. */
+typedef struct {
+    QuerySpan span;
+    int64_t head, part, first_tile, end_tile, n_merged;
+    const int16_t *keys, *values;
+    const float *log_counts;
+} AttendPart;
+
+static inline AttendPart attend_part(const AttendJob *job, int64_t index, int64_t tile_rows) {
+    const Memory *memory = &job->memory;
+    const int64_t chunk = index % job->chunks, head = index / job->chunks % memory->heads;
+    const QuerySpan span = job->spans[index / job->chunks / memory->heads];
+    const int64_t part = (span.row * memory->heads + head) * 2, tiles = ceil_div(span.count, tile_rows);
+    const int16_t *keys = memory->packed + part * memory->capacity;
+    const float *log_counts = job->n_merged ? job->log_counts + part / 2 * job->n_merged : NULL;
+    /* Keys that all count once take the plain path, so a window that was encoded whole has the bits of full padding. */
+    int has_counts = 0;
+    for (int64_t f = 0; f < job->n_merged; f++) has_counts |= log_counts[f] != 0.0f;
+    return (AttendPart){span, head, part, tiles * chunk / job->chunks, tiles * (chunk + 1) / job->chunks,
+                        has_counts ? job->n_merged : 0, keys, keys + memory->capacity, log_counts};
 }
 
 /* Turns one query's integer scores into int16 weights, and returns the weight that stands for 1.
@@ -106,17 +133,14 @@ static inline float softmax_to_shorts(int32_t *scores, int64_t frames, int64_t p
 static void attend_task(const void *opaque, int64_t index, char *scratch) {
     const AttendJob *job = opaque;
     const Memory *memory = &job->memory;
-    const int64_t chunk = index % job->chunks, head = index / job->chunks % memory->heads;
-    const QuerySpan span = job->spans[index / job->chunks / memory->heads];
-    const int64_t dim = memory->head_dim, padded = round_up(span.frames, KEY_PANEL);
-    const int64_t part = (span.row * memory->heads + head) * 2, tiles = ceil_div(span.count, QUERY_ROWS);
-    const int16_t *keys = memory->packed + part * memory->capacity, *values = keys + memory->capacity;
-    const float key_step = memory->scales[part] / sqrtf((float)dim), value_step = memory->scales[part + 1];
-    const float *log_counts = job->n_merged ? job->log_counts + part / 2 * job->n_merged : NULL;
+    const AttendPart own = attend_part(job, index, QUERY_ROWS);
+    const QuerySpan span = own.span;
+    const int64_t head = own.head, dim = memory->head_dim, padded = round_up(span.frames, KEY_PANEL);
+    const float key_step = memory->scales[own.part] / sqrtf((float)dim), value_step = memory->scales[own.part + 1];
     int32_t *scores = (int32_t *)scratch;
     int16_t *weights = (int16_t *)(scores + QUERY_ROWS * padded);
 
-    for (int64_t tile = tiles * chunk / job->chunks; tile < tiles * (chunk + 1) / job->chunks; tile++) {
+    for (int64_t tile = own.first_tile; tile < own.end_tile; tile++) {
         const int64_t first = span.first + tile * QUERY_ROWS;
         const int64_t rows = smaller(QUERY_ROWS, span.first + span.count - first);
         _Alignas(64) int16_t queries[QUERY_ROWS * MAX_HEAD_DIM];
@@ -128,11 +152,11 @@ static void attend_task(const void *opaque, int64_t index, char *scratch) {
             steps[r] = step_for(query, 1, 0, dim, KEY_LIMIT);
             to_shorts(query, dim, 1.0f / steps[r], queries + r * dim);
         }
-        dot_shorts(keys, padded, queries, dim, rows, scores);
+        dot_shorts(own.keys, padded, queries, dim, rows, scores);
         for (int64_t r = 0; r < rows; r++)
             totals[r] = softmax_to_shorts(scores + r * padded, span.frames, padded, steps[r] * key_step,
-                                          log_counts, job->n_merged, weights + r * padded);
-        dot_shorts(values, dim, weights, padded, rows, sums);
+                                          own.log_counts, own.n_merged, weights + r * padded);
+        dot_shorts(own.values, dim, weights, padded, rows, sums);
         for (int64_t r = 0; r < rows; r++) {
             float *out = job->out + ((first + r) * memory->heads + head) * dim;
             for (int64_t d = 0; d < dim; d += LANES)

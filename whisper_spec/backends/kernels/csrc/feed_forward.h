@@ -9,19 +9,19 @@ typedef struct {
 } FeedForwardJob;
 
 static inline size_t hidden_bytes(const FeedForwardJob *job) {
-    return round_up(BLOCK_ROWS * job->widen.outputs * sizeof(float), 64);
+    return round_up(job->widen.block_rows * job->widen.outputs * sizeof(float), 64);
 }
 
 static inline size_t feed_forward_scratch(const FeedForwardJob *job) {
-    return hidden_bytes(job) + linear_scratch(job->widen.inputs + job->narrow.inputs);
+    return hidden_bytes(job) + linear_scratch(job->widen.inputs + job->narrow.inputs, job->widen.block_rows);
 }
 
 static void feed_forward_task(const void *opaque, int64_t block, char *scratch) {
     const FeedForwardJob *job = opaque;
-    const int64_t first = block * BLOCK_ROWS;
+    const int64_t first = block * job->widen.block_rows;
     float *hidden = (float *)scratch;
     LinearJob widen = job->widen, narrow = job->narrow;
-    widen.rows = narrow.rows = smaller(BLOCK_ROWS, widen.rows - first);
+    widen.rows = narrow.rows = smaller(widen.block_rows, widen.rows - first);
     widen.x += first * widen.x_stride;
     widen.out = hidden;
     narrow.x = hidden;

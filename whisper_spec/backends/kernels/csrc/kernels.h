@@ -19,6 +19,13 @@
 #define HAS_VNNI_BODIES 0
 #endif
 
+/* Only on Linux is it known how to ask the system for the tile unit. */
+#if HAS_VNNI_BODIES && defined(__linux__)
+#define HAS_AMX_BODY 1
+#else
+#define HAS_AMX_BODY 0
+#endif
+
 /* Apple's compiler always targets the dot product. On Linux, GCC is told to and the processor is asked. */
 #if defined(__aarch64__) && (defined(__ARM_FEATURE_DOTPROD) || (defined(__linux__) && !defined(__clang__)))
 #define HAS_NEON_BODY 1
@@ -29,11 +36,20 @@
 enum {
     PANEL = 32,      /* outputs in one panel of packed weights */
     DEPTH = 16,      /* inputs in one block of a panel: [2 halves][4 steps][16 outputs][4 inputs] */
-    BLOCK_ROWS = 48, /* rows quantised together, which share one pass over the weights */
+    BLOCK_ROWS = 48, /* most rows that are quantised together, and share one pass over the weights */
     KEY_PANEL = 16,  /* columns in one panel of packed keys or values: [pairs][16 columns][2] */
     QUERY_ROWS = 6,  /* queries that share one pass over a head's keys and values */
     MAX_HEAD_DIM = 128,
     FETCH_AHEAD = 8192, /* bytes of a stream that are asked for before they are read */
+};
+
+/* Intel's tile unit (AMX). */
+enum {
+    TILE_ROWS = 16,
+    TILE_BYTES = 64, /* in a row */
+    TILE_INPUTS = TILE_ROWS * DEPTH, /* that four tiles of weights cover: see amx_linear.h */
+    TILE_BLOCK_ROWS = 128, /* the unit is several times as fast as the vectors, so each weight must serve more rows */
+    TILE_QUERY_ROWS = 2 * TILE_ROWS,
 };
 
 /* A stream from memory is fetched to the second-level cache, which can wait for more lines at once than the first.
@@ -61,6 +77,7 @@ typedef struct {
     const float *residual; /* [rows][outputs], or NULL */
     int gelu;
     float *out;
+    int64_t block_rows;
     int64_t splits; /* tasks that share the panels of one block of rows */
     int two_bits;   /* the weights are 0 to 3, and each quarter of a panel takes two bits of every byte */
     const int64_t *panels; /* the only ones to compute, or NULL for all */
@@ -100,6 +117,7 @@ typedef struct {
     const int64_t *rows, *slots;
     const uint8_t *visible; /* [tokens][width] */
     int64_t tokens, heads, head_dim, n_slots, width;
+    int64_t chunks; /* tasks that share one head. Each takes the cache rows that leave its remainder. */
     float *out;
 } SelfAttendJob;
 
@@ -117,16 +135,19 @@ typedef void (*Task)(const void *job, int64_t index, char *scratch);
 
 typedef struct {
     const char *name;
+    int64_t block_rows;
     Task linear, pack, attend, self_attend, pick;
+    Task pack_encoders, attend_encoders; /* where the encoder's attention has an arithmetic of its own */
 } Kernels;
 
 /* Vector loops may run this many floats past a row of scratch. */
 enum { SLACK = 16 };
 
-static inline size_t linear_scratch(int64_t inputs) {
-    return round_up(inputs, DEPTH) * (sizeof(float) + BLOCK_ROWS + PANEL) + 64;
+/* These are enough for any body. */
+static inline size_t linear_scratch(int64_t inputs, int64_t block_rows) {
+    return round_up(inputs, TILE_INPUTS) * (sizeof(float) + 1 + round_up(block_rows, TILE_ROWS) + PANEL) + 64;
 }
 static inline size_t attend_scratch(int64_t frames) {
-    return QUERY_ROWS * round_up(frames, KEY_PANEL) * (sizeof(int32_t) + sizeof(int16_t));
+    return TILE_QUERY_ROWS * (round_up(frames, 2 * KEY_PANEL) + 2 * KEY_PANEL) * (sizeof(int32_t) + sizeof(int16_t));
 }
 static inline size_t floats_scratch(int64_t count) { return (count + SLACK) * sizeof(float); }

@@ -71,37 +71,56 @@ static void dot_panel(const LinearJob *job, int64_t column, const uint8_t *bytes
     dot_bytes(job->two_bits ? widen_panel(panel, PANEL * padded / 4, widened) : panel, bytes, blocks, rows, sums);
 }
 
+/* What one task computes: a block of rows, and some of the job's panels. */
+typedef struct { int64_t first, rows, first_panel, end_panel; } LinearPart;
+
+static inline LinearPart linear_part(const LinearJob *job, int64_t index) {
+    const int64_t first = index / job->splits * job->block_rows, split = index % job->splits;
+    return (LinearPart){first, smaller(job->block_rows, job->rows - first), job->n_panels * split / job->splits,
+                        job->n_panels * (split + 1) / job->splits};
+}
+
+static inline void load_row(const LinearJob *job, int64_t index, float *row) {
+    memcpy(row, job->x + index * job->x_stride, job->inputs * sizeof(float));
+    if (job->norm) layer_norm(row, job->inputs, job->norm);
+}
+
+/* sums: [rows][PANEL], of the job's rows from `first` on. */
+static inline void finish_rows(const LinearJob *job, const int32_t *sums, int64_t first, int64_t rows, int64_t column,
+                               const float *steps, const float *zeros) {
+    const int64_t width = smaller(PANEL, job->outputs - column);
+    for (int64_t r = 0; r < rows; r++) {
+        const int64_t at = (first + r) * job->outputs + column;
+        const float *residual = job->residual ? job->residual + at : NULL;
+        if (width == PANEL) {
+            finish_panel(job, sums + r * PANEL, column, steps[r], zeros[r], residual, job->out + at);
+            continue;
+        }
+        float ragged[PANEL];
+        finish_panel(job, sums + r * PANEL, column, steps[r], zeros[r], NULL, ragged);
+        for (int64_t j = 0; j < width; j++) job->out[at + j] = ragged[j] + (residual ? residual[j] : 0.0f);
+    }
+}
+
 /* Larger blocks (96 rows), prefetching the outputs and huge pages each measured no faster. */
 static void linear_task(const void *opaque, int64_t index, char *scratch) {
     const LinearJob *job = opaque;
-    const int64_t first = index / job->splits * BLOCK_ROWS, split = index % job->splits;
-    const int64_t rows = smaller(BLOCK_ROWS, job->rows - first);
-    const int64_t padded = round_up(job->inputs, DEPTH), panels = job->n_panels;
+    const LinearPart part = linear_part(job, index);
+    const int64_t padded = round_up(job->inputs, DEPTH);
     float *row = (float *)scratch;
     uint8_t *bytes = (uint8_t *)(row + padded); /* [blocks][rows][DEPTH] */
-    int8_t *widened = (int8_t *)scratch + round_up(padded * (sizeof(float) + BLOCK_ROWS), 64);
-    float steps[BLOCK_ROWS], zeros[BLOCK_ROWS];
-    _Alignas(64) int32_t sums[BLOCK_ROWS * PANEL];
+    int8_t *widened = (int8_t *)scratch + round_up(padded * (sizeof(float) + part.rows), 64);
+    float steps[MOST_BLOCK_ROWS], zeros[MOST_BLOCK_ROWS];
+    _Alignas(64) int32_t sums[MOST_BLOCK_ROWS * PANEL];
 
     memset(row + job->inputs, 0, (padded - job->inputs) * sizeof(float));
-    for (int64_t r = 0; r < rows; r++) {
-        memcpy(row, job->x + (first + r) * job->x_stride, job->inputs * sizeof(float));
-        if (job->norm) layer_norm(row, job->inputs, job->norm);
-        quantise_row(row, padded, bytes + r * DEPTH, rows * DEPTH, steps + r, zeros + r);
+    for (int64_t r = 0; r < part.rows; r++) {
+        load_row(job, part.first + r, row);
+        quantise_row(row, padded, bytes + r * DEPTH, part.rows * DEPTH, steps + r, zeros + r);
     }
-    for (int64_t p = panels * split / job->splits; p < panels * (split + 1) / job->splits; p++) {
-        const int64_t column = (job->panels ? job->panels[p] : p) * PANEL, width = smaller(PANEL, job->outputs - column);
-        dot_panel(job, column, bytes, rows, widened, sums);
-        for (int64_t r = 0; r < rows; r++) {
-            const int64_t at = (first + r) * job->outputs + column;
-            const float *residual = job->residual ? job->residual + at : NULL;
-            if (width == PANEL) {
-                finish_panel(job, sums + r * PANEL, column, steps[r], zeros[r], residual, job->out + at);
-                continue;
-            }
-            float ragged[PANEL];
-            finish_panel(job, sums + r * PANEL, column, steps[r], zeros[r], NULL, ragged);
-            for (int64_t j = 0; j < width; j++) job->out[at + j] = ragged[j] + (residual ? residual[j] : 0.0f);
-        }
+    for (int64_t p = part.first_panel; p < part.end_panel; p++) {
+        const int64_t column = (job->panels ? job->panels[p] : p) * PANEL;
+        dot_panel(job, column, bytes, part.rows, widened, sums);
+        finish_rows(job, sums, part.first, part.rows, column, steps, zeros);
     }
 }

@@ -89,11 +89,23 @@ static PyObject *end(Call *call) {
     return call->failed ? NULL : Py_NewRef(Py_None);
 }
 
-/* Into how many parts to split each of `tasks`, so that every thread has work to the end. */
+/* Into how many parts to split each of `tasks`, so that every thread has work to the end. A part may repeat some of
+ * its task's work, so there are no more than that needs. */
 static int64_t parts_for(const Call *call, int64_t tasks, int64_t most) {
-    if (tasks == 0 || tasks >= 4 * call->threads) return 1;
-    const int64_t even = tasks % call->threads == 0 ? 1 : ceil_div(tasks == 1 ? call->threads : 4 * call->threads, tasks);
-    return most < 1 ? 1 : smaller(smaller(even, call->threads), most);
+    if (tasks == 0) return 1;
+    int64_t parts = smaller(most, call->threads / tasks);
+    if (parts < 1) parts = 1;
+    /* The last wave of parts is to leave at most an eighth of the threads' time idle. */
+    while (parts < most && 8 * tasks * parts < 7 * round_up(tasks * parts, call->threads)) parts++;
+    return parts;
+}
+
+/* Rows for each block of a product. Where there are several, each thread gets as many, of about one size. */
+static int64_t even_block_rows(const Call *call, int64_t rows) {
+    const int64_t most = call->kernels->block_rows, unit = most == BLOCK_ROWS ? 2 : TILE_ROWS;
+    int64_t blocks = ceil_div(rows, most);
+    if (blocks > call->threads) blocks = round_up(blocks, call->threads);
+    return rows ? round_up(ceil_div(rows, blocks), unit) : unit;
 }
 
 /* A job with a layer's weights, columns and norm, and nothing yet to work on. */
@@ -127,11 +139,12 @@ static PyObject *linear(PyObject *module, PyObject *args) {
         require(&call, within(((const int64_t *)panels.data)[i], job.n_panels), "a panel is out of range");
     if (o[6] != Py_None) job.panels = panels.data, job.n_panels = panels.shape[0];
     if (require(&call, out.shape[0] == x.shape[0], "the input and output differ in rows")) {
-        const int64_t blocks = ceil_div(x.shape[0], BLOCK_ROWS);
+        job.block_rows = even_block_rows(&call, x.shape[0]);
+        const int64_t blocks = ceil_div(x.shape[0], job.block_rows);
         job.x = x.data, job.rows = x.shape[0], job.x_stride = x.row_stride;
         job.gelu = gelu, job.residual = residual.data, job.out = out.data;
         job.splits = parts_for(&call, blocks, job.n_panels);
-        run(&call, call.kernels->linear, &job, blocks * job.splits, linear_scratch(job.inputs));
+        run(&call, call.kernels->linear, &job, blocks * job.splits, linear_scratch(job.inputs, job.block_rows));
     }
     return end(&call);
 }
@@ -148,8 +161,9 @@ static PyObject *feed_forward(PyObject *module, PyObject *args) {
     LinearJob widen = take_layer(&call, o + 1, x.shape[1], hidden), narrow = take_layer(&call, o + 4, hidden, x.shape[1]);
     if (require(&call, is_matrix(out, x.shape[0], x.shape[1]), "the input and output differ in shape")) {
         widen.x = x.data, widen.rows = x.shape[0], widen.gelu = 1, narrow.out = out.data;
+        widen.block_rows = narrow.block_rows = even_block_rows(&call, widen.rows);
         const FeedForwardJob job = {call.kernels->linear, widen, narrow};
-        run(&call, feed_forward_task, &job, ceil_div(widen.rows, BLOCK_ROWS), feed_forward_scratch(&job));
+        run(&call, feed_forward_task, &job, ceil_div(widen.rows, widen.block_rows), feed_forward_scratch(&job));
     }
     return end(&call);
 }
@@ -173,10 +187,10 @@ static int holds(const Memory *memory, int64_t frames) {
 
 static PyObject *pack(PyObject *module, PyObject *args) {
     const char *name;
-    int threads;
+    int threads, is_encoders = 0;
     long long row;
     PyObject *o[4] = {[3] = Py_None};
-    if (!PyArg_ParseTuple(args, "siOOOL|O", &name, &threads, o, o + 1, o + 2, &row, o + 3)) return NULL;
+    if (!PyArg_ParseTuple(args, "siOOOL|Op", &name, &threads, o, o + 1, o + 2, &row, o + 3, &is_encoders)) return NULL;
     Call call;
     int64_t rows;
     begin(&call, module, name, threads);
@@ -187,16 +201,17 @@ static PyObject *pack(PyObject *module, PyObject *args) {
     if (require(&call, within(row, rows) && holds(&memory, merged.shape[0] + source.shape[0]),
                 "the memory has no room for these frames")) {
         const PackJob job = {source.data, source.shape[0], source.row_stride, row, memory, merged.data, merged.shape[0]};
-        run(&call, call.kernels->pack, &job, 2 * memory.heads, 0);
+        run(&call, is_encoders ? call.kernels->pack_encoders : call.kernels->pack, &job, 2 * memory.heads, 0);
     }
     return end(&call);
 }
 
 static PyObject *attend(PyObject *module, PyObject *args) {
     const char *name;
-    int threads;
+    int threads, is_encoders = 0;
     PyObject *o[6] = {[5] = Py_None};
-    if (!PyArg_ParseTuple(args, "siOOOOO|O", &name, &threads, o, o + 1, o + 2, o + 3, o + 4, o + 5)) return NULL;
+    if (!PyArg_ParseTuple(args, "siOOOOO|Op", &name, &threads, o, o + 1, o + 2, o + 3, o + 4, o + 5, &is_encoders))
+        return NULL;
     Call call;
     int64_t rows, most_frames = 0, most_queries = 0, next = 0;
     begin(&call, module, name, threads);
@@ -220,9 +235,11 @@ static PyObject *attend(PyObject *module, PyObject *args) {
     if (require(&call, next == queries.shape[0], "the spans do not cover the queries")) {
         const int64_t tasks = spans.shape[0] * memory.heads;
         /* Long spans go in chunks of about 250 queries, so that a thread that lags holds up little. */
-        const AttendJob job = {queries.data, queries.row_stride, ceil_div(most_queries, 250),
-                               spans.data,   memory,             out.data, log_counts.data, n_merged};
-        run(&call, call.kernels->attend, &job, tasks * job.chunks, attend_scratch(most_frames));
+        const int64_t fewest = ceil_div(most_queries, 250);
+        const int64_t chunks = fewest * parts_for(&call, tasks * fewest, fewest ? most_queries / fewest / TILE_QUERY_ROWS : 0);
+        const AttendJob job = {queries.data, queries.row_stride, chunks,          spans.data,
+                               memory,       out.data,           log_counts.data, n_merged};
+        run(&call, is_encoders ? call.kernels->attend_encoders : call.kernels->attend, &job, tasks * job.chunks, attend_scratch(most_frames));
     }
     return end(&call);
 }
@@ -248,9 +265,10 @@ static PyObject *self_attend(PyObject *module, PyObject *args) {
         require(&call, within(((int64_t *)rows.data)[t], keys.shape[0]) && within(((int64_t *)slots.data)[t], n_slots),
                 "a row or slot is out of range");
     if (!call.failed) {
-        const SelfAttendJob job = {qkv.data, keys.data, values.data, rows.data, slots.data,       visible.data,
-                                   tokens,   heads,     dim,         n_slots,   visible.shape[1], out.data};
-        run(&call, call.kernels->self_attend, &job, heads, 2 * floats_scratch(job.width));
+        const int64_t chunks = parts_for(&call, heads, smaller(tokens, keys.shape[0]));
+        const SelfAttendJob job = {qkv.data, keys.data, values.data, rows.data,        slots.data, visible.data, tokens,
+                                   heads,    dim,       n_slots,     visible.shape[1], chunks,     out.data};
+        run(&call, call.kernels->self_attend, &job, heads * chunks, 2 * floats_scratch(job.width));
     }
     return end(&call);
 }

@@ -1,5 +1,5 @@
-/* The decoder's self-attention, in float. A task is one head: it stores the new keys and values,
- * then attends. Only visible slots enter a sum, so the mask's width changes no bit. */
+/* The decoder's self-attention, in float. A task is one head, in some of the cache's rows: it stores the new keys and
+ * values, then attends. Only visible slots enter a sum, so the mask's width changes no bit. */
 
 /* Sums `vectors` vectors of each listed slot's value, in registers. */
 static ALWAYS_INLINE void weigh_values(const float *values, int64_t dim, const int32_t *slots, const float *weights,
@@ -28,19 +28,22 @@ static ALWAYS_INLINE void score_keys(const float *query, const float *keys, cons
     }
 }
 
-static void self_attend_task(const void *opaque, int64_t head, char *scratch) {
+static void self_attend_task(const void *opaque, int64_t index, char *scratch) {
     const SelfAttendJob *job = opaque;
+    const int64_t head = index / job->chunks, chunk = index % job->chunks;
     const int64_t dim = job->head_dim, width = job->heads * dim;
     float *scores = (float *)scratch;
     int32_t *slots = (int32_t *)(scratch + floats_scratch(job->width));
 
     for (int64_t t = 0; t < job->tokens; t++) {
+        if (job->rows[t] % job->chunks != chunk) continue;
         const int64_t at = ((job->rows[t] * job->heads + head) * job->n_slots + job->slots[t]) * dim;
         const float *query = job->qkv + 3 * t * width + head * dim;
         memcpy(job->keys + at, query + width, dim * sizeof(float));
         memcpy(job->values + at, query + 2 * width, dim * sizeof(float));
     }
     for (int64_t t = 0; t < job->tokens; t++) {
+        if (job->rows[t] % job->chunks != chunk) continue;
         const int64_t at = (job->rows[t] * job->heads + head) * job->n_slots * dim;
         const float *query = job->qkv + 3 * t * width + head * dim;
         const uint8_t *visible = job->visible + t * job->width;

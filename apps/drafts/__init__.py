@@ -1,0 +1,1 @@
+"""Worked examples of a user's own draft. See docs/drafts.md."""

@@ -1,0 +1,76 @@
+"""Reading the spoken words back from subtitles and tables."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.spoken_text import read_spoken_text
+from tests.support.transcripts import segment_of, spoken, transcript_with
+from whisper_spec.transcript.spoken_lines import read_spoken_lines
+
+
+def subrip(*texts):
+    return "".join(f"{n}\n00:00:0{2 * n},000 --> 00:00:0{2 * n + 1},000\n{text}\n\n" for n, text in enumerate(texts, 1))
+
+
+def read(folder, contents):
+    (folder / "a.txt").write_bytes(contents.encode())
+    return read_spoken_text(folder / "a.txt", "\n").replace("\n", "|")
+
+
+@pytest.mark.parametrize(
+    "text", ["if x<y and y>z", "a<b and c>d", "u<v or w>x", "cut&copy", "&copyright; R&D", "&#" + "1" * 5000 + ";"]
+)
+def test_text_that_is_no_tag_and_no_entity_stays(tmp_path, text):
+    assert read(tmp_path, subrip(text)) == text
+
+
+def test_tags_and_entities_go(tmp_path):
+    cue = '<font color="red"><B><em>R&amp;D</em></B ></font><br>it&#39;s <c.loud>caf&eacute;</c>'
+    assert read(tmp_path, subrip(cue)) == "R&D|it's café"
+
+
+def test_a_cue_that_is_really_repeated_stays_beside_underlining(tmp_path):
+    assert read(tmp_path, subrip("<u>Well</u>", "No.", "No.", "<u>No.</u>")) == "Well|No.|No.|No."
+
+
+@pytest.mark.parametrize("gap_seconds", [0, 1])
+def test_highlighted_cues_are_read_once_each(tmp_path, gap_seconds):
+    segments = [segment_of(spoken("No, no.", 1, start)) for start in (0, 2 + gap_seconds)]
+    transcript_with(*segments).save(tmp_path / "a.srt", highlight_words=True, max_words_per_line=2)
+    assert read_spoken_text(tmp_path / "a.srt") == "No, no. No, no."
+
+
+@pytest.mark.parametrize("line_end", ["\r\r\n", "\r\n", "\r"])
+def test_any_line_end_leaves_cue_numbers_out_and_spoken_numbers_in(tmp_path, line_end):
+    assert read(tmp_path, subrip("Go up.", "42", "Look\nout.").replace("\n", line_end)) == "Go up.|42|Look|out."
+
+
+@pytest.mark.parametrize("header", ["start\tend\ttext\n", "Start\tEnd\tText\n", ""])
+@pytest.mark.parametrize("times", ["0.0\t2.5", "0,00\t2,50", "00:01.000\t00:02.500"])
+def test_a_tables_times_are_not_words(tmp_path, header, times):
+    assert read(tmp_path, f"{header}{times}\tGo up.\n{times}\t3 times.\n") == "Go up.|3 times."
+
+
+@pytest.mark.parametrize("suffix", ["txt", "srt", "vtt", "tsv", "md"])
+@pytest.mark.parametrize("guest", ["Dr. Lee", "guest", "Ana de Armas", "Smith, J.", None])
+def test_our_own_labels_are_speakers(tmp_path, suffix, guest):
+    host = replace(segment_of(spoken("Note: go up."), channel=0), speaker="Host")
+    other = replace(segment_of(spoken("Look out.", start=3), channel=1), speaker=guest)
+    transcript_with(host, other).save(tmp_path / f"a.{suffix}", time_marks=suffix == "md")
+    lines = read_spoken_lines(tmp_path / f"a.{suffix}")
+    assert [(line.speaker, line.text) for line in lines] == [("Host", " Note: go up."), (guest, " Look out.")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Note: go up.|Look out.",
+        "He said: go.|He said: stay.",
+        "Remember: go up.",
+        "他说: 你好",
+        "I have a dream: a|I have a dream: b",
+    ],
+)
+def test_a_colon_in_speech_makes_no_label(tmp_path, text):
+    assert read(tmp_path, text.replace("|", "\n")) == text

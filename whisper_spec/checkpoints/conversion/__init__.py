@@ -1,0 +1,1 @@
+"""Checkpoints in other forms, each converted once into the transformers format."""

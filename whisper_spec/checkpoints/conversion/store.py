@@ -1,0 +1,124 @@
+"""Converted checkpoints in the cache. An entry is a folder, named after the files that it was made from."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from whisper_spec.checkpoints.conversion import adapter, ctranslate2, openai
+from whisper_spec.checkpoints.conversion.converted import Converted
+from whisper_spec.checkpoints.files import ADAPTER_WEIGHTS, CTRANSLATE2_WEIGHTS, TOKENIZER_FILES, weight_files
+from whisper_spec.checkpoints.packed_store import cache_folder
+from whisper_spec.errors import ModelError, first_line
+from whisper_spec.system.memory import is_out_of_memory
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_VERSION = 1  # raise it with any change to what a converter writes
+_SOURCES = "sources.json"
+_ABANDONED_SECONDS = 24 * 3600
+_SHARD_BYTES = 2**29  # a shard is held in memory until it is written
+
+
+def converted_folder(weights: Path, model_dir: Path | None) -> Path:
+    """`weights` is the one file of a checkpoint that `is_foreign`."""
+    settings = sorted(weights.parent.glob("*.json"))
+    if weights.name in ADAPTER_WEIGHTS:
+        base = adapter.base_weights(weights.parent, model_dir)
+        return _entry([weights, *settings, *base], "an adapter", partial(adapter.convert, weights, base[0].parent))
+    if weights.name == CTRANSLATE2_WEIGHTS:
+        return _entry([weights, *settings], "CTranslate2's Whisper", partial(ctranslate2.convert, weights))
+    return _entry([weights], "openai-whisper's checkpoint", partial(openai.convert, weights))
+
+
+def _entry(sources: list[Path], form: str, convert: Callable[[], Converted]) -> Path:
+    resolved = [str(path.resolve()) for path in sources]
+    entry = cache_folder() / "converted" / _key(resolved)
+    if (entry / _SOURCES).is_file() and weight_files(entry):
+        return entry
+    shutil.rmtree(entry, ignore_errors=True)
+    _prune(entry.parent)
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        workspace = tempfile.TemporaryDirectory(prefix=".", dir=entry.parent)
+    except OSError as error:
+        advice = "Set WHISPER_SPEC_CACHE to a folder with room for the converted model."
+        raise ModelError(f"Cannot write in {entry.parent}: {first_line(error)}. {advice}") from error
+    with workspace:
+        folder = Path(workspace.name, "model")
+        try:
+            _write(convert(), folder)
+            (folder / _SOURCES).write_text(json.dumps(resolved))
+        except Exception as error:  # neither torch, peft nor safetensors has one type for a damaged file or a full disk
+            if isinstance(error, ModelError) or is_out_of_memory(error):
+                raise
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+            raise ModelError(f"Cannot convert {sources[0]} as {form}: {cause}.") from error
+        with suppress(OSError):  # another process has made it meanwhile
+            folder.rename(entry)
+    return entry
+
+
+def _key(sources: list[str]) -> str:
+    statuses = [Path(source).stat() for source in sources]
+    versions = [(status.st_size, status.st_mtime_ns) for status in statuses]
+    return hashlib.sha256(json.dumps([_VERSION, sources, versions]).encode()).hexdigest()[:24]
+
+
+def _prune(folder: Path) -> None:
+    """Removes the entries whose sources have changed or are gone, and what a killed process left."""
+    for workspace in folder.glob(".*"):
+        with suppress(OSError):
+            if time.time() - workspace.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(workspace)
+    for record in folder.glob(f"*/{_SOURCES}"):
+        with suppress(OSError, ValueError):
+            if _key(json.loads(record.read_bytes())) == record.parent.name:
+                continue
+        shutil.rmtree(record.parent, ignore_errors=True)
+
+
+def _write(converted: Converted, folder: Path) -> None:
+    folder.mkdir()
+    files = {
+        "model.safetensors.index.json": {"metadata": {}, "weight_map": _write_shards(converted.tensors, folder)},
+        "config.json": converted.config,
+        "generation_config.json": converted.generation_config,
+    }
+    for name, content in files.items():
+        if content is not None:
+            (folder / name).write_text(json.dumps(content, indent=2))
+    for name in TOKENIZER_FILES:
+        if converted.tokenizer_folder and (converted.tokenizer_folder / name).is_file():
+            shutil.copyfile(converted.tokenizer_folder / name, folder / name)
+
+
+def _write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Path) -> dict[str, str]:
+    """Returns each tensor's file."""
+    from safetensors.torch import save_file
+
+    places: dict[str, str] = {}
+    shard: dict[str, Tensor] = {}
+
+    def flush() -> None:
+        filename = f"model-{len(places):04}.safetensors"
+        save_file(shard, folder / filename, {"format": "pt"})
+        (folder / filename).chmod(folder.stat().st_mode & 0o666)  # safetensors makes it private
+        places.update(dict.fromkeys(shard, filename))
+        shard.clear()
+
+    for name, tensor in tensors:
+        if sum(held.nbytes for held in shard.values()) >= _SHARD_BYTES:
+            flush()
+        shard[name] = tensor.detach().contiguous()
+    flush()
+    return places

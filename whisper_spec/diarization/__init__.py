@@ -1,0 +1,1 @@
+"""Who speaks when, from one microphone."""

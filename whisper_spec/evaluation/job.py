@@ -1,0 +1,115 @@
+"""`whisper_spec.evaluate`, which is also what `whisper-spec eval` runs."""
+
+import json
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from whisper_spec.checkpoints.catalog import parse_model_name
+from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.drafts.reference import is_reference
+from whisper_spec.errors import FileError, OptionError
+from whisper_spec.evaluation.dataset import load_items, unusable_items
+from whisper_spec.evaluation.sweep import parse_draft_lengths
+from whisper_spec.options import DecodeOptions, EvalOptions, ModelOptions, StrPath, split_options
+from whisper_spec.system.atomic import atomic_file, check_writable, write_text
+from whisper_spec.system.progress import Progress
+
+if TYPE_CHECKING:
+    from whisper_spec.evaluation.system import System
+
+_TEXT_MODEL_TYPES = ("t5", "t5gemma", "bart")
+
+
+def evaluate(manifest: StrPath, *, draft: Any = "auto", draft_length: Any = None, **options: Any) -> dict[str, Any]:
+    """Does what `whisper-spec eval` does, and returns its JSON report. Every flag of that command is a keyword.
+
+    `manifest` is a manifest or a folder of recordings. `draft` is a name, a `Draft` or None, or a list of those to
+    compare. `draft_length` is a number, a list of them, or text such as "1-4,8,auto"."""
+    data = Path(manifest)
+    comparing = EvalOptions(**{name: options.pop(name) for name in EvalOptions.specs() if name in options})
+    model_options, decode_options = split_options({"speculate": "always"} | options)
+    if decode_options.speculate == "never":
+        raise OptionError('An evaluation always has a plain run. For that alone, give draft=None, not "never".')
+    drafts = _checked_drafts(_as_list(draft))
+    lengths = parse_draft_lengths([str(length) for length in _as_list(draft_length)])
+    if len(lengths) == 1:
+        decode_options = replace(decode_options, draft_length=lengths[0])
+    items = load_items(data, comparing.limit, decode_options.seed)
+    _check_report_paths(data, comparing.json, comparing.html, comparing.trace)
+    text_model = _text_model(model_options)
+    failures = unusable_items(data, items, decode_options.audio_track, is_text=text_model is not None)
+
+    # These import torch, which takes seconds, so whatever can be refused without them comes first.
+    from whisper_spec.evaluation.contestants import load_contestants, plain_contestant
+    from whisper_spec.evaluation.measure import Evaluation
+    from whisper_spec.evaluation.page import render_page
+    from whisper_spec.evaluation.report import make_report
+
+    started = perf_counter()
+    system = _load_target(text_model, model_options, decode_options)
+    plain = plain_contestant(system, perf_counter() - started)
+    contestants = load_contestants(plain, drafts, lengths, decode_options, comparing)
+    with atomic_file(Path(comparing.trace)) if comparing.trace else nullcontext() as trace, Progress() as progress:
+        evaluation = Evaluation(contestants, decode_options, comparing.repeats, trace)
+        evaluation.failures |= failures
+        evaluation.measure([item for item in items if item not in failures], progress)
+        evaluation.score_speakers(items, progress)
+
+    settings = {"data": str(data), "limit": comparing.limit, "draft_lengths": lengths}
+    report = make_report(evaluation, items, comparing.normalizer, settings)
+    stored = json.dumps(report, ensure_ascii=False, indent=1, default=str)  # an option may be a Path
+    if comparing.json:
+        write_text(Path(comparing.json), stored + "\n")
+    if comparing.html:
+        write_text(Path(comparing.html), render_page(report))
+    return dict(json.loads(stored))
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | range) else [given]
+
+
+def _checked_drafts(drafts: list[Any]) -> list[Any]:
+    for draft in drafts:
+        ModelOptions(draft=draft)
+        if isinstance(draft, str) and draft.lower() not in ("auto", "none") and not is_reference(draft):
+            parse_model_name(draft)
+    return drafts
+
+
+def _check_report_paths(data: Path, *names: StrPath | None) -> None:
+    paths = [Path(name) for name in names if name]
+    for path in paths:
+        if path.resolve() == data.resolve():
+            raise FileError(f"{path} is the manifest and would be overwritten. Give the report another name.")
+        if path.suffix.lower() == ".txt" and path.exists() and path.resolve().is_relative_to(data.resolve()):
+            raise FileError(f"{path} may be a reference, and would be overwritten. Give the report another name.")
+        if path.is_dir():
+            raise OptionError(f"{path} is a folder. Give the report the name of a file.")
+        if sum(other.resolve() == path.resolve() for other in paths) > 1:
+            raise OptionError(f"Two of the reports would be written to {path}. Give each its own name.")
+        check_writable(path.parent)
+
+
+def _text_model(model_options: ModelOptions) -> Checkpoint | None:
+    """None for a speech model. A stock one is known by its name, with no download."""
+    if model_options.model == "auto":
+        return None
+    name = parse_model_name(model_options.model)
+    if name.stock_name:
+        return None
+    checkpoint = Checkpoint(replace(name, notice=None), model_options.model_folder)
+    return checkpoint if checkpoint.model_type in _TEXT_MODEL_TYPES else None
+
+
+def _load_target(text_model: Checkpoint | None, model_options: ModelOptions, options: DecodeOptions) -> "System":
+    if text_model:
+        from whisper_spec.evaluation.text_system import TextSystem
+
+        return TextSystem(text_model, model_options, options)
+    from whisper_spec.evaluation.speech_system import SpeechSystem
+
+    return SpeechSystem.load(model_options, options)

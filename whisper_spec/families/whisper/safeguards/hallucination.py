@@ -1,0 +1,56 @@
+"""openai-whisper's rule for text that was made up in a pause, which `--hallucination-silence-threshold` turns on."""
+
+from whisper_spec.families.whisper.safeguards.safeguard import Safeguard
+from whisper_spec.times import moment
+from whisper_spec.transcript.decoded import DecodedSegment, Timing
+from whisper_spec.window import Result
+
+# These figures are openai-whisper's.
+_UNLIKELY_PROBABILITY = 0.15
+_SHORT_SECONDS, _SHORTNESS_WEIGHT = 0.133, 15
+_LONG_SECONDS = 2.0
+_WORDS_JUDGED = 8
+_MAX_ODDNESS = 3
+_EDGE_SECONDS = 2.0  # this near to the window's edge, a segment counts as having silence on that side
+
+
+class Hallucination(Safeguard):
+    guards_single_pass = True
+
+    def review(self, result: Result) -> None:
+        threshold = self.options.hallucination_silence_threshold
+        if threshold is None:
+            return
+        kept: list[DecodedSegment] = []
+        for segment, following in zip(result.segments, [*result.segments[1:], None], strict=False):
+            start, end = _span(segment)
+            pause_before = start - (_span(kept[-1])[1] if kept else self.audio.start_seconds)
+            pause_after = (_span(following)[0] if following else self.audio.end_seconds) - end
+            is_silent_before = pause_before > threshold or start - self.audio.start_seconds < _EDGE_SECONDS
+            is_silent_after = pause_after > threshold or self.audio.end_seconds - end < _EDGE_SECONDS
+            if _is_odd(segment) and is_silent_before and (is_silent_after or _is_odd(following)):
+                when = moment(self.audio.recording_seconds(start))
+                result.warnings.append(f'At {when}, "{segment.text.strip()}" was left out as a likely hallucination.')
+            else:
+                kept.append(segment)
+        result.segments = kept
+
+
+def _timings(segment: DecodedSegment) -> list[Timing]:
+    return [word.timing for word in segment.words if word.timing and word.spelling]
+
+
+def _span(segment: DecodedSegment) -> tuple[float, float]:
+    timings = _timings(segment)
+    return (timings[0].start, timings[-1].end) if timings else (segment.start, segment.end)
+
+
+def _is_odd(segment: DecodedSegment | None) -> bool:
+    """Whether its first words are unlikely, very short or very long."""
+    timings = _timings(segment)[:_WORDS_JUDGED] if segment else []
+    oddness = 0.0
+    for start, end, probability in timings:
+        oddness += probability < _UNLIKELY_PROBABILITY
+        oddness += _SHORTNESS_WEIGHT * max(_SHORT_SECONDS - (end - start), 0)
+        oddness += max(end - start - _LONG_SECONDS, 0)
+    return bool(timings) and oddness >= min(_MAX_ODDNESS, len(timings) - 0.01)
