@@ -63,6 +63,8 @@ def test_a_reload_and_back_find_everything_and_another_visitor_nothing(page, vis
     expect(lines(page).first).to_have_text("Typed, and never sent.")
 
     open_tab(page, "align")
+    # The visitor leaves before Gradio has handled the keys, as happens on a busy machine.
+    page.evaluate("document.body.addEventListener('input', event => event.stopPropagation(), true)")
     page.get_by_label("Script").fill("A script so far")
     page.goto("about:blank")
     page.go_back()

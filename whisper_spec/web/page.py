@@ -148,8 +148,8 @@ def _own_inputs(tab: Tab, drafts: list[str], defaults: DecodeOptions) -> list[An
         case Tab.COMPARE:
             return _draft_menus(drafts, defaults)
         case Tab.ALIGN:
-            hint = "Paste the words that are spoken"
-            return [gr.Textbox(label="Script", placeholder=hint, lines=3, max_lines=8, max_length=_MAX_SCRIPT)]
+            size: dict[str, Any] = {"lines": 3, "max_lines": 8, "max_length": _MAX_SCRIPT}
+            return [gr.Textbox(label="Script", placeholder="Paste the words that are spoken", elem_id="words", **size)]
     return []
 
 
@@ -166,10 +166,11 @@ def _settings(engine: Engine, defaults: DecodeOptions) -> list[Any]:
     detect = str(defaults.language) if len(defaults.languages) > 1 else "auto"
     named = sorted((NAMES[code].title(), code) for code in engine.models.family.languages)
     initial = defaults.languages[0] if len(defaults.languages) == 1 else detect
+    hint = "Names and jargon, one a line"
     return [
         gr.Dropdown([("Detect", detect), *named], value=initial, label="Language"),
         gr.Radio(["transcribe", "translate"], value=defaults.task, label="Task"),
-        gr.Textbox("", label="Glossary", placeholder="Names and jargon, one a line", lines=2, max_length=5000),
+        gr.Textbox("", label="Glossary", placeholder=hint, lines=2, max_length=5000, elem_id="glossary"),
     ]
 
 

@@ -21,7 +21,8 @@ ARRIVAL = f"[!!{_STORAGE}.hasArrived, ({_STORAGE}.hasArrived = 1, {_STORAGE}.cor
 
 
 def keep_fields(page: gr.Blocks, fields: Sequence[Any]) -> None:
-    """Each is kept under its label. A choice that a restarted server no longer offers is dropped."""
+    """Each is kept under its label, and a text box needs an `elem_id`.
+    A choice that a restarted server no longer offers is dropped."""
     for field in fields:
         place = f"{_STORAGE}[{json.dumps(f'field {field.label}')}]"
         choices = json.dumps([value for _, value in field.choices] if hasattr(field, "choices") else None)
@@ -30,7 +31,14 @@ def keep_fields(page: gr.Blocks, fields: Sequence[Any]) -> None:
             return value === undefined || choices?.includes(value) === false ? shown : value;
         }}"""
         page.load(None, field, field, js=restore)
-        field.change(None, field, None, js=f"(value) => {{ {place} = JSON.stringify(value); }}")
+        if isinstance(field, gr.Textbox):
+            # Gradio's change event comes some time after the key, by when the page may have been left.
+            keep = f"""({{ target }}) => {{
+                if (target.closest("#{field.elem_id}")) {place} = JSON.stringify(target.value);
+            }}"""
+            page.load(None, js=f"() => {{ document.addEventListener('input', {keep}, true); }}")
+        else:
+            field.change(None, field, None, js=f"(value) => {{ {place} = JSON.stringify(value); }}")
 
 
 def keep_tab(each_tab: dict[Tab, gr.Tab]) -> None:
