@@ -143,6 +143,13 @@ def test_a_folder_with_other_files_is_left_alone(cli, recordings):
     assert sorted(recordings.iterdir()) == before
 
 
+def test_labels_that_were_asked_for_outlast_a_later_training(cli, tmp_path):
+    assert cli("distill", SAMPLES / "yes.wav", "--model", "tiny", "--kind", "labels", "-o", tmp_path)[0] == 0
+    with work_folder(tmp_path, keeps_labels=False):
+        pass
+    assert len(list(whisper_spec.read_labels(tmp_path))) == 1
+
+
 def test_a_folder_takes_one_run_at_a_time(cli, recordings, tmp_path):
     with work_folder(tmp_path / "draft", keeps_labels=False):
         status, _, errors = cli("distill", recordings, "-o", tmp_path / "draft", *FLAGS)

@@ -17,7 +17,7 @@ from whisper_spec.distillation.example_maker import padding_of
 from whisper_spec.distillation.examples import Example, Split, hold_back, total_seconds
 from whisper_spec.distillation.kinds import Kind, distil_shaped, tuned_tiny
 from whisper_spec.distillation.labelling import digest, label
-from whisper_spec.distillation.output_folder import publish, work_folder
+from whisper_spec.distillation.output_folder import keep_labels_for_good, publish, work_folder
 from whisper_spec.distillation.student import Student
 from whisper_spec.distillation.training import Training
 from whisper_spec.distillation.trial import Score, Trial
@@ -103,6 +103,7 @@ def label_only(
     """For `read_labels`. The labels are those that a later run with the same options would train on."""
     engine = _load(model_options, options)
     with work_folder(folder, keeps_labels=True) as work:
+        keep_labels_for_good(folder)
         return label(engine, files, options, work.labels, progress)
 
 

@@ -12,9 +12,10 @@ from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.draft_note import DraftNote, read_note
 from whisper_spec.checkpoints.files import DRAFT_NOTE
 from whisper_spec.errors import FileError, ModelError, OptionError, first_line
-from whisper_spec.system.atomic import check_writable
+from whisper_spec.system.atomic import check_writable, write_text
 
 _WORK_NAME = ".distill"
+_LABELS_ARE_A_RESULT = "keep-labels"
 
 
 class Work(NamedTuple):
@@ -24,6 +25,11 @@ class Work(NamedTuple):
 
 def labels_folder(folder: Path) -> Path:
     return folder / _WORK_NAME / "labels"
+
+
+def keep_labels_for_good(folder: Path) -> None:
+    """Labels that the user asked for are a result, which a later training in the same folder must not delete."""
+    write_text(folder / _WORK_NAME / _LABELS_ARE_A_RESULT, "")
 
 
 def check_name_is_free(folder: Path) -> None:
@@ -67,6 +73,7 @@ def work_folder(folder: Path, keeps_labels: bool) -> Iterator[Work]:
         raise FileError(f"Another distill is writing {folder}. Wait for it, or give -o another folder.") from None
     with lock:
         yield work
+    keeps_labels = keeps_labels or (root / _LABELS_ARE_A_RESULT).exists()
     shutil.rmtree(work.drafts if keeps_labels else root, ignore_errors=True)
 
 
