@@ -36,6 +36,11 @@ def test_what_changes_only_the_speed_is_named_in_a_warning(name):
         assert drafted(**{name: 2}).accepted
 
 
+def test_a_draft_that_prompt_lookup_replaces_is_named_in_a_warning():
+    with pytest.warns(WhisperSpecWarning, match="does not use the draft"):
+        assert drafted(prompt_lookup_num_tokens=3).draft == "prompt lookup"
+
+
 def test_a_proposal_ends_after_a_token_under_the_confidence_threshold():
     bold, timid = (drafted(assistant_confidence_threshold=value, num_assistant_tokens=9) for value in (1e-9, 1.0))
     assert (bold.drafted_by_position, timid.drafted_by_position) == ([3] * 9, [15])

@@ -17,7 +17,7 @@ from whisper_spec.speculation.length import DraftLength
 LEFT_TO_GENERATE = (
     *("max_length", "max_new_tokens", "min_length", "min_new_tokens", "exponential_decay_length_penalty"),
     *("do_sample", "temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"),
-    *("repetition_penalty", "no_repeat_ngram_size", "bad_words_ids", "sequence_bias", "token_healing"),
+    *("repetition_penalty", "no_repeat_ngram_size", "bad_words_ids", "sequence_bias"),
     *("suppress_tokens", "begin_suppress_tokens", "renormalize_logits", "remove_invalid_values"),
     *("forced_bos_token_id", "forced_eos_token_id", "pad_token_id", "bos_token_id", "eos_token_id"),
     "decoder_start_token_id",
@@ -44,6 +44,7 @@ UNSUPPORTED = (
     *("penalty_alpha", "dola_layers", "constraints", "force_words_ids", "assistant_ensemble_weight"),
     *("encoder_no_repeat_ngram_size", "encoder_repetition_penalty", "guidance_scale", "watermarking_config"),
     *("max_time", "stop_strings", "return_dict_in_generate"),
+    "token_healing",  # `generate` heals by generating again without the encoder's input
     # The rest are arguments of `generate` itself.
     *("assistant_model", "cache", "decoder_attention_mask", "encoder_outputs", "prefix_allowed_tokens_fn"),
     *("stopping_criteria", "streamer", "no_speech_threshold", "return_segments", "return_token_timestamps"),
@@ -86,7 +87,7 @@ def read_settings(
     for name in ("draft_length", "num_assistant_tokens", "prompt_lookup_num_tokens", "max_matching_ngram_size"):
         _check_integer(name, asked.get(name), lowest=1)
     _check_integer("seed", asked.get("seed"), lowest=0)
-    _warn_of_unused(asked, has_draft_model=of_draft is not None)
+    _warn_of_unused(asked, draft)
     for name in (*DRAFTING, *SPEED_ONLY, "draft_length", "seed"):
         options.pop(name, None)
 
@@ -119,10 +120,13 @@ def _draft_length(asked: Mapping[str, Any]) -> DraftLength:
     return DraftLength(n_tokens, 0.0, float(threshold or 0), grows_until)
 
 
-def _warn_of_unused(asked: Mapping[str, Any], has_draft_model: bool) -> None:
+def _warn_of_unused(asked: Mapping[str, Any], draft: Any) -> None:
     as_we_run = {"use_cache": True, "disable_compile": True, "use_mtp": False}
     unused = [name for name in SPEED_ONLY if asked.get(name) not in (None, as_we_run.get(name))]
-    has_scores = has_draft_model and not asked.get("prompt_lookup_num_tokens")
+    looks_up = bool(asked.get("prompt_lookup_num_tokens"))
+    if looks_up and draft is not None:
+        unused.append("the draft, since prompt_lookup_num_tokens takes its place")
+    has_scores = hasattr(draft, "generation_config") and not looks_up
     if asked.get("assistant_confidence_threshold") and not has_scores:
         unused.append("assistant_confidence_threshold, which needs a draft model")
     if unused:
