@@ -168,6 +168,11 @@ def test_what_would_change_the_result_and_cannot_be_met_raises_by_name(model, ar
         model.transcribe(HELLO, **arguments)
 
 
+def test_a_wrong_keyword_is_blamed_on_the_method_that_was_called(model):
+    with pytest.raises(TypeError, match=r"^WhisperModel.transcribe\(\) got an unexpected keyword argument 'fp16'"):
+        model.transcribe(HELLO, fp16=False)
+
+
 def test_compute_types_become_precisions():
     assert placement("cpu", 0, "int8_float32") == ("cpu", "int8")
     assert placement("cuda", [1, 2], "int8_float16") == ("cuda:1", "float16")

@@ -48,7 +48,11 @@ def takes(
     def decorate(method: Callable[[Owner, Given], Returned]) -> Any:
         @wraps(method)
         def call(self: Owner, *args: Fields.args, **kwargs: Fields.kwargs) -> Returned:
-            return method(self, arguments(*args, **kwargs))
+            try:
+                given = arguments(*args, **kwargs)
+            except TypeError as error:  # it names the dataclass, which the caller has never seen
+                raise TypeError(f"{method.__qualname__}(){str(error).partition('()')[2]}") from None
+            return method(self, given)
 
         # Programs read the signature to find out which options they may pass, and compare its defaults as lists.
         signature = inspect.signature(method)
