@@ -133,22 +133,19 @@ class Run:
             self.message = message
             self.share_done = share_done
 
-    def end(self, state: State, message: str) -> None:
+    def end(self, state: State, message: str, transcript: Transcript | None = None) -> None:
         """The first ending stands, so that a job's last step cannot undo a Stop."""
         with self._lock:
             if self.is_busy:
+                if transcript is not None:
+                    self.segments = transcript.segments
+                    self.transcript = transcript
                 self.message = message
                 self.state = state
         self.ended.set()
 
     def finish(self, transcript: Transcript, message: str) -> None:
-        with self._lock:
-            if self.is_busy:
-                self.segments = transcript.segments
-                self.transcript = transcript
-                self.message = message
-                self.state = State.DONE
-        self.ended.set()
+        self.end(State.DONE, message, transcript)
 
     def stop(self, message: str = "Stopped.") -> None:
         self.end(State.STOPPED, message)
