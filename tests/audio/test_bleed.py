@@ -45,9 +45,10 @@ def test_two_who_talk_at_once_are_both_kept_even_if_one_is_quiet(gain):
     assert kept_shares(microphones(host, gain * guest, -20), slice(None)).min() > 0.95
 
 
-def test_a_copy_at_the_same_level_is_left_alone():
+@pytest.mark.parametrize("n_channels", [2, 8])
+def test_a_copy_at_the_same_level_is_left_alone(n_channels):
     host, _ = voices()
-    assert kept_shares(np.stack([host, host]), slice(None)).tolist() == [1, 1]
+    assert kept_shares(np.stack([host] * n_channels), slice(None)).tolist() == [1] * n_channels
 
 
 @pytest.mark.slow

@@ -46,21 +46,23 @@ def _gains(sound: Samples) -> Samples:
     gains = np.ones_like(sound)
     for channel, power in enumerate(powers):
         others = np.arange(len(sound)) != channel
-        is_bleed = _is_bleed(power, levels[channel], echoing[others].sum(axis=0), levels[others].sum(axis=0))
+        # Against the loudest and not the sum, or every microphone of an array would be weaker than the rest.
+        is_weaker = levels[channel] < _CLEARLY_WEAKER * levels[others].max(axis=0)
+        is_copy = _is_copy(power, levels[channel], echoing[others].sum(axis=0), levels[others].sum(axis=0))
+        padded = np.pad(is_weaker & is_copy, _GUARD_FRAMES, "edge")
+        is_bleed = sliding_window_view(padded, 2 * _GUARD_FRAMES + 1).min(axis=1)
         if is_bleed.any():
             gains[channel] = np.interp(np.arange(sound.shape[1]), middles, ~is_bleed)
     return gains
 
 
-def _is_bleed(power: np.ndarray, level: np.ndarray, others_power: np.ndarray, others_level: np.ndarray) -> Flags:
+def _is_copy(power: np.ndarray, level: np.ndarray, others_power: np.ndarray, others_level: np.ndarray) -> Flags:
     """A quiet talker is weaker too, but has sound at times and frequencies at which the others have none.
     Powers are (frames, bands), and levels (frames,)."""
     share = level / others_level.clip(1e-20)
     heard = np.maximum(power - _NOISE_MARGIN * np.percentile(power, 20, axis=0), 0)
     own = np.maximum(heard - _COLOURING * share[:, None] * others_power, 0)
-    is_copy = _over_span(own.sum(axis=1)) < _MAX_OWN_SHARE * _over_span(heard.sum(axis=1))
-    is_bleed = is_copy & (share < _CLEARLY_WEAKER)
-    return sliding_window_view(np.pad(is_bleed, _GUARD_FRAMES, "edge"), 2 * _GUARD_FRAMES + 1).min(axis=1)
+    return _over_span(own.sum(axis=1)) < _MAX_OWN_SHARE * _over_span(heard.sum(axis=1))
 
 
 def _powers(sound: Samples) -> np.ndarray:
