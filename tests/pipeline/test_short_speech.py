@@ -7,6 +7,8 @@ from tests.audio.test_stream import windows
 from tests.support.sounds import chime, click, music, room_tone, whispered
 from tests.support.speech import RATE, corpus, edge_case, errors, read, sample, silence, words
 from whisper_spec.audio.whispering import is_voiced
+from whisper_spec.options import DecodeOptions
+from whisper_spec.pipeline.batch import Batch
 from whisper_spec.pipeline.live_source import LiveSource
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*gave no text")
@@ -133,6 +135,18 @@ def test_a_doubtful_opening_waits_two_seconds_for_more_speech(doubtful, monkeypa
 def test_a_doubtful_opening_does_not_wait_for_the_end_of_the_next_utterance(doubtful):
     (update,) = feed(doubtful, sample("hello.wav")[: 3 * RATE])
     assert update.final and words(update.text) == ["yes"]
+
+
+def test_a_doubtful_opening_does_not_wait_for_a_vote_once_the_language_is_given(doubtful, tiny):
+    doubtful._recording.source.change(tiny._engine.prepare(DecodeOptions(language="en").for_live()))
+    updates = feed(doubtful, np.concatenate([trimmed(sample("yes.wav")), silence(4)]))
+    assert [update.final for update in updates] == [True, True]
+
+
+def test_the_speech_after_a_doubtful_opening_votes_once_where_windows_are_encoded_together(doubtful, monkeypatch):
+    monkeypatch.setattr(Batch, "encodes_together", 4)
+    assert feed(doubtful, sample("hello.wav")[: 3 * RATE])
+    assert doubtful._recording.vote._n_cast == 2
 
 
 def test_a_doubtful_opening_does_not_wait_for_a_client_that_has_stopped_sending(doubtful, monkeypatch):

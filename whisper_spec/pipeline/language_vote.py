@@ -41,7 +41,7 @@ class LanguageVote:
         if window.purpose is not Purpose.LANGUAGE_VOTE:
             self.waiting.append(window)
         if self._has_waited_enough():
-            self._release()
+            self.release()
 
     def restore(self, channel: int | None, finished: FinishedWindow) -> None:
         """For a window that an interrupted run had finished."""
@@ -59,7 +59,7 @@ class LanguageVote:
         for window in self.waiting:
             if window.audio.channel not in self.decided:
                 self.decided[window.audio.channel] = self._leader(window.audio.channel)
-        self._release()
+        self.release()
 
     def _count(self, channel: int | None, votes: dict[str, float]) -> None:
         tally = self._votes[channel]
@@ -71,7 +71,7 @@ class LanguageVote:
     def _has_all_votes(self, channel: int | None) -> bool:
         return sum(self._votes[channel].values()) >= _DECIDING_SECONDS
 
-    def _release(self) -> None:
+    def release(self) -> None:
         for window in self.waiting:
             channel = window.audio.channel
             window.vote = window.vote._replace(is_decided=channel in self.decided)

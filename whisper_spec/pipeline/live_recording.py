@@ -68,7 +68,12 @@ class LiveRecording(Recording):
 
     def _next_for_opening(self) -> Window | None:
         """While the first window waits for its language: more evidence, or that window once its time is up."""
-        if not self.vote.waiting or len(self.windows) > 1:  # a second window is about to vote
+        if not self.vote.waiting:
+            return None
+        if any(window.language for window in self.assembler.open_windows):  # one that was given it, and cannot vote
+            self.vote.release()
+            return super().next_window()
+        if len(self.windows) > 1:  # a second window is about to vote
             return None
         return self.vote.more_evidence(self.source) or super().next_window()
 

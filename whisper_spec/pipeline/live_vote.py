@@ -17,6 +17,7 @@ class LiveVote(LanguageVote):
     def __init__(self) -> None:
         super().__init__()
         self._n_cast = 0
+        self._has_asked = False
 
     def cast(self, window: Window) -> None:
         self._n_cast += 1
@@ -25,17 +26,20 @@ class LiveVote(LanguageVote):
     def more_evidence(self, source: LiveSource) -> Window | None:
         """While the opening waits: a window of it and the speech since, once there is enough. That window only votes.
         If no speech begins in time, the opening is released as it is."""
+        if self._has_asked:  # on a GPU, several windows are taken before any has voted
+            return None
         (opening,) = self.waiting
         has_stalled = source.idle_seconds >= _MAX_WAIT_SECONDS  # the client may be waiting for the text
         if unfinished := source.unfinished:
             if unfinished.speech_seconds() < _ENOUGH_SPEECH_SECONDS and not has_stalled:
                 return None
+            self._has_asked = True
             audio = join(opening.audio, unfinished) or unfinished
             return Window(audio, opening.request, opening.stats, Purpose.LANGUAGE_VOTE)
 
         cut_seconds = opening.audio.speech_spans[-1][1] + (opening.options.pause or 0.0)
         if has_stalled or source.searched_seconds >= cut_seconds + _MAX_WAIT_SECONDS:
-            self._release()
+            self.release()
         return None
 
     def _has_waited_enough(self) -> bool:
