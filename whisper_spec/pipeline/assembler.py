@@ -86,14 +86,16 @@ class Assembler:
 
     def _finish(self, window: Window) -> FinishedWindow:
         _after_children(window)
+        n_earlier_warnings = self._warning_log.n_raised
         self._warning_log.review(window)
+        warnings = self._warning_log.since(n_earlier_warnings)
         previous_tokens = self._text_so_far(window) if window.options.condition_on_previous_text else []
         fixed_language = window.language if window.vote.is_decided else None
         segments = _joined_segments(window)
         if window.audio.seams:
             segments = on_recording_clock(segments, window.audio, window.options.word_timestamps)
         votes = window.vote.seconds_by_language
-        finished = FinishedWindow(segments, fixed_language, previous_tokens, list(self._warning_log), votes)
+        finished = FinishedWindow(segments, fixed_language, previous_tokens, warnings, votes)
         if self._journal:
             self._journal.add(window.audio, finished)
         return finished
