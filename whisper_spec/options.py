@@ -21,6 +21,7 @@ Spellings = StrPath | Mapping[str, str] | Iterable[tuple[str, str]]  # wrong and
 
 LIVE_PAUSE_SECONDS = 0.5
 CUE_FORMATS = ("srt", "vtt")
+CUE_OPTIONS = ("max_line_width", "max_line_count", "max_words_per_line", "highlight_words")
 SPEAKER_COUNTS = ("num_speakers", "min_speakers", "max_speakers")
 SPEAKER_OPTIONS = frozenset({"diarize", *SPEAKER_COUNTS, "speaker_turns", "speaker_model"})
 _MAX_OFFSET_SECONDS = 1e8
@@ -364,6 +365,12 @@ class DecodeOptions(_Options):
             raise OptionError("The initial prompt or the prefix is not valid text. Give it in UTF-8.")
         _ = self.languages, self.clips
         self._check_speakers()
+
+    @property
+    def unused_warning(self) -> str | None:
+        names = () if self.vad else ("vad_threshold", "min_speech", "min_silence", "speech_pad")
+        flags = [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) != getattr(DecodeOptions, name)]
+        return f"With --no-vad, nothing uses {' or '.join(flags)}." if flags else None
 
     def _check_speakers(self) -> None:
         sources = [name for name in ("diarize", "speaker_turns", "split_channels") if getattr(self, name)]

@@ -103,11 +103,10 @@ def test_a_file_gives_every_word_and_no_markup(tmp_path, name, contents, expecte
     assert read_spoken_text(tmp_path / name, "\n") == expected
 
 
-def test_the_script_of_another_recording_is_refused_by_the_command_and_told_by_the_api(cli, tiny, tmp_path):
+def test_the_script_of_another_recording_is_told_by_the_command_and_the_api(cli, tiny, tmp_path):
     other = SAMPLES / "weather.txt"
     status, _, err = cli("align", SAMPLES / "hello.wav", other, "--model", "tiny", "--output-file", tmp_path / "a.srt")
-    assert status == 1 and "does not match the recording" in err and len(err.splitlines()) == 1
-    assert not (tmp_path / "a.srt").exists()
+    assert status == 0 and "does not match the recording" in err.splitlines()[0]  # a release promised that status
     with pytest.warns(WhisperSpecWarning):
         assert "does not match" in tiny.align(SAMPLES / "hello.wav", sample_text("weather.flac")).warnings[0]
         whole_book = sample_text("lighthouse.mp3") * 3 + sample_text("hello.wav")

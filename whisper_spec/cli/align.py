@@ -16,7 +16,7 @@ from whisper_spec.errors import OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.system.atomic import check_writable
 from whisper_spec.system.collector import collector_paused
-from whisper_spec.transcript.layout import check_speakers_are_known
+from whisper_spec.transcript.layout import check_speakers_are_known, warn_of_unused_layout
 from whisper_spec.transcript.transcript import Transcript
 
 
@@ -42,6 +42,7 @@ def align(
     (recording,) = find_inputs((audio,))
     formats = output_formats(output_format, output_dir, output_file, n_inputs=1)
     layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs()})
+    warn_of_unused_layout(layout, formats)
     model_options, options = split_options(given | {"word_timestamps": True})
     script = read_script(text_file)
     check_speakers_are_known(layout, formats, model_options, options, script_has_speakers=any(script.speakers))
@@ -73,7 +74,6 @@ def _align(recording: Input, script: Script, model_options: ModelOptions, option
             options,
             on_progress=bar.show_recording,
             speakers=script.speakers,
-            must_match=True,
         )
     print(summary(name_of(recording.source), transcript, options), file=sys.stderr)
     return transcript

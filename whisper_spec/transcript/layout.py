@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from whisper_spec.errors import OptionError, WhisperSpecWarning
-from whisper_spec.options import CUE_FORMATS, DecodeOptions, ModelOptions, SubtitleOptions
+from whisper_spec.options import CUE_FORMATS, CUE_OPTIONS, DecodeOptions, ModelOptions, SubtitleOptions
 from whisper_spec.transcript.corrections import spelled, timed_words
 from whisper_spec.transcript.segments import Segment, Turn
 from whisper_spec.transcript.speakers import renamed, renamed_turns, who
@@ -28,6 +28,18 @@ def check_speakers_are_known(
     if layout.speaker_names or "rttm" in formats:
         subject = "--speaker-names" if layout.speaker_names else "The format rttm"
         raise OptionError(f"{subject} needs speakers. Add --diarize, --speaker-turns or --split-channels.")
+
+
+def warn_of_unused_layout(layout: SubtitleOptions, formats: list[str]) -> None:
+    unused: list[str] = []
+    if not set(formats) & set(CUE_FORMATS):
+        unused += CUE_OPTIONS
+    if not any(map(layout.has_paragraphs, formats)):
+        unused += ["paragraphs", "paragraph_pause", "time_marks"]
+    for name in unused:
+        if getattr(layout, name) != getattr(SubtitleOptions, name):
+            users = "srt and vtt" if name in CUE_OPTIONS else "md, html, and txt in paragraphs"
+            _warn(f"--{name.replace('_', '-')} has no effect on {' or '.join(formats)}. It is for {users}.")
 
 
 def laid_out(
