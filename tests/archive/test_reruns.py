@@ -147,6 +147,14 @@ def test_a_job_from_before_padding_and_pause_is_redone_only_if_they_are_changed(
     assert sum("padding" in record["outputs"]["txt"]["settings"] for record in records) == n_redone
 
 
+def test_a_job_from_when_the_hallucination_flag_had_no_effect_stays_done(job, tmp_path):
+    for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
+        stored = json.loads(path.read_bytes())
+        del stored["outputs"]["txt"]["settings"]["hallucination_silence_threshold"]
+        path.write_text(json.dumps(stored))
+    assert job("--hallucination-silence-threshold", "2")[1].startswith("0 transcribed")
+
+
 def test_job_state_from_a_later_release_is_left_alone(job, tmp_path):
     for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
         path.write_text(json.dumps({"format_version": 2}))

@@ -28,6 +28,13 @@ def test_a_resumed_recording_has_the_speakers_of_an_unbroken_one(cli, tmp_path, 
     assert {segment["speaker"] for segment in resumed["segments"]} == {"Speaker 1", "Speaker 2"}
 
 
+def test_one_recordings_turns_are_not_given_to_a_second(tiny):
+    first, second = tiny.transcribe_many(
+        [SAMPLES / "yes.wav", SAMPLES / "hello.wav"], speaker_turns=SAMPLES / "interview.rttm"
+    )
+    assert first.segments[0].speaker and "turns of one recording" in str(second)
+
+
 def test_other_turns_or_names_redo_the_work_and_a_recording_without_turns_fails_alone(cli, tmp_path):
     copy_clips(tmp_path / "in", ["interview.mp3"], "interview.mp3")
     copy_clips(tmp_path / "in", ["hello.wav", "unlisted.wav"])

@@ -66,6 +66,8 @@ def replaced_by_file(folder, contents):
         "| Right | Wrong |\n|:--|---|\n| John | jon |\n| OpenAI | open ai |",
         '1. jon -> John  # the host\n2) open ai -> OpenAI\n3. "C # x" -> y',
         "\u200bjon,John\n\ufeffopen ai,OpenAI",
+        "| jon | **John** |\n| `open ai` | OpenAI |",
+        "jon = > John\nopen ai - > OpenAI",
         "正,誤\nJohn,jon\nOpenAI,open ai",
         "Ask: names\nwrong,right\njon,John\nopen ai,OpenAI\n10:30,half past ten",
         "jon,John\nopen ai -> OpenAI\nhash -> #",
@@ -75,6 +77,8 @@ def replaced_by_file(folder, contents):
         '{"jon": "John",\n "open ai": "OpenAI"}',
         '\ufeff[["jon", "John"], ["open ai", "OpenAI"]]',
         "[music] -> x\njon -> John\nopen ai -> OpenAI",
+        "[[inaudible]] -> ?\njon -> John\nopen ai -> OpenAI",
+        "right whale,Right Whale\njon,John\nopen ai,OpenAI",
         "too,to\njon,John\nopen ai,OpenAI",
         "auto correct = autocorrect\njon = John\nopen ai = OpenAI\n10,000 -> 10000",
         "right -> write\njon -> John\nopen ai -> OpenAI",
@@ -84,6 +88,11 @@ def replaced_by_file(folder, contents):
 )
 def test_a_list_is_read_as_people_type_or_export_it(tmp_path, contents):
     assert replaced_by_file(tmp_path, contents) == RIGHT
+
+
+def test_joined_lists_may_repeat_their_header(tmp_path):
+    (tmp_path / "list.csv").write_text("wrong,right\njon,John\n\ufeffWrong,Right\nhail,Hale\n", encoding="utf-8")
+    assert transcript_of(spoken("Jon Hail is wrong")).replaced(tmp_path / "list.csv").text == "John Hale is wrong"
 
 
 def test_a_colon_in_every_spelling_is_no_separator(tmp_path):

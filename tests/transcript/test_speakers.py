@@ -116,6 +116,14 @@ def test_a_segment_follows_its_words_if_all_were_edited(tmp_path):
     assert [segment.speaker for segment in transcript.segments] == ["A", "A"]
 
 
+def test_a_speaker_edited_without_word_times_reaches_the_turns(tmp_path):
+    def edit(segments):
+        for segment, speaker in zip(segments, ("A ", "C"), strict=True):
+            segment.update(words=[], speaker=speaker)
+
+    assert edited(tmp_path, edit).speaker_turns == [Turn(0.0, 1.2, "A"), Turn(1.2, 2.4, "C")]
+
+
 def test_corrected_text_keeps_its_speaker(tmp_path):
     transcript = edited(tmp_path, lambda segments: segments[1].update(text=" Oh, very well thanks."))
     assert [word.speaker for word in transcript.segments[1].words] == ["B"] * 4
@@ -141,6 +149,7 @@ def test_a_stored_transcript_with_speakers_opens_whole():
         rttm_line(0, 1.2, "A") + rttm_line(1.2, 1.2, "B"),
         "\ufeff;; turns\r\n\r\nSPKR-INFO talk 1\r\nspeaker\ttalk\t1\t0\t1,2\t<NA>\t<NA>\tA\r\n"
         + rttm_line(1.2, 1.2, "B"),
+        "\ufeff" + rttm_line(0, 1.2, "A") + "\ufeff" + rttm_line(1.2, 1.2, "B"),
         rttm_line(0, 1.2, "A", "my talk 2") + rttm_line(1.2, 1.2, "B", "my talk 2"),
         "SPEAKER talk 1 0 1.2 <NA> <NA> A 0.9 <NA>\nSPEAKER talk 1 1.2 1.2 <NA> <NA> B <NA>\n",
         rttm_line(5, 1, "C", "other") + rttm_line(0, 1.2, "A") + rttm_line(1.2, 1.2, "B"),
@@ -158,6 +167,8 @@ def test_an_rttm_is_read_as_people_save_it(tmp_path, text):
         (rttm_line(0, 1, "A") + rttm_line("soon", 1, "B"), "line 2"),
         (rttm_line(1, -1, "A"), "line 1"),
         ("SPEAKER talk 1 0 1 <NA> <NA> Jane Doe <NA>\n", "line 1"),
+        (rttm_line(0, 1, "A").strip() + rttm_line(1, 1, "B"), "line 1"),
+        (rttm_line(0, 1, "A <NA>"), "line 1"),
         (rttm_line("nan", 1, "A"), "line 1"),
         ("SPEAKER\n", "line 1"),
         (rttm_line(0, 1, "A", "one") + rttm_line(0, 1, "A", "two"), "none of talk"),
@@ -176,6 +187,30 @@ def test_convert_takes_our_own_rttm_back(cli, tmp_path):
     assert (tmp_path / "turns.rttm").read_text().startswith(rttm_line("0.000", "1.200", "Dr_Host", "my_talk"))
     status, out, _ = cli("convert", tmp_path / "talk.json", "--speaker-turns", tmp_path / "turns.rttm")
     assert (status, out) == (0, "Dr_Host: How are you today?\nB: Very well thank you.\n")
+
+
+def test_two_recordings_of_one_name_do_not_share_turns(cli, tmp_path):
+    for day in ("monday", "tuesday"):
+        (tmp_path / day).mkdir()
+        (tmp_path / day / "talk.wav").write_bytes((ROOT / "samples/yes.wav").read_bytes())
+    (tmp_path / "turns.rttm").write_text(rttm_line(0, 2, "A") + rttm_line(0, 2, "B", "other"))
+    status, _, err = cli("transcribe", tmp_path, "-o", tmp_path / "out", "--speaker-turns", tmp_path / "turns.rttm")
+    assert status == 2 and "monday" in err and "tuesday" in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        (["--speaker-names", "Host", "--speaker_names=Guest"], "--speaker-names is given 2 times"),
+        (["--paragraph-pause", "0.2"], "--paragraph-pause has no effect on txt"),
+        (["-f", "srt", "--time-marks"], "--time-marks has no effect on srt"),
+        (["--highlight-words"], "--highlight-words has no effect on txt"),
+    ],
+)
+def test_a_flag_that_does_nothing_is_named(cli, tmp_path, flags, warning):
+    labelled().save(tmp_path / "talk.json")
+    status, _, err = cli("convert", tmp_path / "talk.json", *flags)
+    assert status == 0 and warning in err and len(err.splitlines()) == 1
 
 
 def test_turns_of_another_recording_are_told(cli, tmp_path):
@@ -214,6 +249,9 @@ def test_convert_reads_whisperx(cli, tmp_path):
     )
     price = Transcript.load(tmp_path / "x.json").segments[0].words[2]
     assert (price.start, price.end) == (0.7, 1.5)
+
+    (tmp_path / "x.json").write_text(json.dumps({"segments": [segment | {"speaker": "Bob"}]}))
+    assert cli("convert", tmp_path / "x.json")[1] == "Bob: It costs $5.\nSPEAKER_00: Really?\n"
 
 
 def test_convert_reads_openai_whisper(cli, tmp_path):

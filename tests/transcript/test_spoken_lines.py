@@ -1,11 +1,14 @@
 """Reading the spoken words back from subtitles and tables."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
 from tests.support.spoken_text import read_spoken_text
 from tests.support.transcripts import segment_of, spoken, transcript_with
+from whisper_spec import WhisperSpecError, WhisperSpecWarning
+from whisper_spec.alignment.script import read_script
 from whisper_spec.transcript.spoken_lines import read_spoken_lines
 
 
@@ -68,9 +71,55 @@ def test_our_own_labels_are_speakers(tmp_path, suffix, guest):
         "Note: go up.|Look out.",
         "He said: go.|He said: stay.",
         "Remember: go up.",
+        "Remember: go up.|Look out.|Remember: come down.",
         "他说: 你好",
         "I have a dream: a|I have a dream: b",
     ],
 )
 def test_a_colon_in_speech_makes_no_label(tmp_path, text):
     assert read(tmp_path, text.replace("|", "\n")) == text
+
+
+def speakers_and_texts(path, contents):
+    path.write_text(contents, encoding="utf-8")
+    return [(line.speaker, line.text.strip()) for line in read_spoken_lines(path)]
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "A: Go\nup.\nB: Why?\nA: Look.\nB: No.",
+        "A:\nGo\n\nup.\n\nB:\nWhy?\nA:\nLook.\nB:\nNo.",
+        "A：Go\nup.\nB：Why?\nA：Look.\nB：No.",
+        subrip("[A]: Go", "[A]: up.", "[B]: Why?", "[A]: Look.\n\n[B]: No."),
+    ],
+)
+def test_a_label_holds_until_the_next(tmp_path, contents):
+    expected = [("A", "Go"), ("A", "up."), ("B", "Why?"), ("A", "Look."), ("B", "No.")]
+    assert speakers_and_texts(tmp_path / "a.txt", contents) == expected
+
+
+def test_our_markdown_loses_its_escapes(tmp_path):
+    segments = [replace(segment_of(spoken("Pay $5 to a\\_b.", start=n)), speaker=f"SPEAKER_0{n}") for n in (0, 3)]
+    lines = speakers_and_texts(tmp_path / "a.md", transcript_with(*segments).render("md"))
+    assert lines == [("SPEAKER_00", "Pay $5 to a\\_b."), ("SPEAKER_03", "Pay $5 to a\\_b.")]
+
+
+def test_a_words_edited_speaker_reaches_a_script(tmp_path):
+    stored = transcript_with(replace(segment_of(spoken("Go up. No.")), speaker="A", tokens=[1])).to_dict()
+    stored["segments"][0]["words"][2]["speaker"] = "B"
+    assert speakers_and_texts(tmp_path / "a.json", json.dumps(stored)) == [("A", "Go up."), ("B", "No.")]
+
+
+def test_another_programs_json_says_which_of_two_texts_is_used(tmp_path):
+    segments = [{"start": 0, "end": 1, "text": " Go up.", "seek": 0, "tokens": [1]}]
+    with pytest.warns(WhisperSpecWarning, match="differs from the segments, and is used"):
+        both = speakers_and_texts(tmp_path / "a.json", json.dumps({"text": "Go down.", "segments": segments}))
+    assert both == [(None, "Go down.")]
+    assert speakers_and_texts(tmp_path / "a.json", json.dumps({"segments": segments})) == [(None, "Go up.")]
+
+
+def test_a_web_page_is_no_script(tmp_path):
+    (tmp_path / "a.txt").write_text("<!DOCTYPE html>\n<p>Go up.</p>")
+    with pytest.raises(WhisperSpecError, match="is HTML"):
+        read_script(tmp_path / "a.txt")

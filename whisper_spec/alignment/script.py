@@ -15,7 +15,14 @@ Speakers = Sequence[str | None]  # of each character of a script that is not a s
 
 _WRAPPED_LINE = re.compile(rf"(?<={UNSPACED_LETTER.pattern})\n(?={UNSPACED_LETTER.pattern})")
 # These are text too, so their markup would be timed as words.
-_UNREAD_FORMATS = {"{\\rtf": "rich text", "[Script Info]": "SubStation Alpha", "<?xml": "XML", "<tt ": "TTML"}
+_UNREAD_FORMATS = {
+    "{\\rtf": "rich text",
+    "[script info]": "SubStation Alpha",
+    "<?xml": "XML",
+    "<tt ": "TTML",
+    "<!doctype": "HTML",
+    "<html": "HTML",
+}
 
 
 def check_script(text: object) -> None:
@@ -64,7 +71,7 @@ def read_script(path: Path) -> Script:
     if not text:
         raise FileError(f"{path} has no words to align. Give a script, subtitles or a transcript.")
     for opening, name in _UNREAD_FORMATS.items():
-        if text.startswith(opening):
+        if text[: len(opening)].lower() == opening:
             raise FileError(f"{path} is {name}. Save it as plain text, SRT or WebVTT.")
     speakers = [line.speaker for line in lines for _ in range(n_visible(line.text))]
     return Script(text, speakers)

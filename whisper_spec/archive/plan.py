@@ -15,14 +15,13 @@ from whisper_spec.checkpoints.catalog import ModelName, parse_model_name
 from whisper_spec.checkpoints.conversion.adapter import base_name
 from whisper_spec.checkpoints.files import ADAPTER_WEIGHTS, weight_files
 from whisper_spec.errors import ModelError
-from whisper_spec.options import CUE_FORMATS, DecodeOptions, ModelOptions, StrPath, SubtitleOptions
+from whisper_spec.options import CUE_FORMATS, CUE_OPTIONS, DecodeOptions, ModelOptions, StrPath, SubtitleOptions
 from whisper_spec.system.text_file import read_text
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.transcript import Transcript
 
 FORMAT_VERSION = 1  # of everything in the state folder
 _SPEED_ONLY = {"speculate", "draft_text", "draft_window", "draft_length", "batch_size"}
-_CUE_OPTIONS = ("max_line_width", "max_line_count", "max_words_per_line", "highlight_words")
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,10 @@ class Plan:
 
     def agrees_with(self, stored: dict[str, Any], suffix: str = "") -> bool:
         """An option that an earlier release did not have was at its default there."""
-        return all(stored.get(name, _DEFAULTS[name]) == value for name, value in self.settings_for(suffix).items())
+        settings = self.settings_for(suffix)
+        if suffix:  # a release took this flag, to no effect, and so did not store it
+            stored = {"hallucination_silence_threshold": self.options.hallucination_silence_threshold} | stored
+        return all(stored.get(name, _DEFAULTS[name]) == value for name, value in settings.items())
 
 
 _DEFAULTS = vars(ModelOptions()) | vars(DecodeOptions()) | vars(SubtitleOptions())
@@ -113,7 +115,7 @@ def _layout_settings(layout: SubtitleOptions, suffix: str) -> dict[str, Any]:
     if suffix == "html":
         settings["paragraph_pause"] = layout.paragraph_pause
     if suffix in CUE_FORMATS:
-        settings |= {name: getattr(layout, name) for name in _CUE_OPTIONS}
+        settings |= {name: getattr(layout, name) for name in CUE_OPTIONS}
     if suffix in ("txt", "md"):
         settings |= {"paragraphs": layout.has_paragraphs(suffix), "time_marks": layout.time_marks}
         if layout.has_paragraphs(suffix):

@@ -12,8 +12,10 @@ from whisper_spec.cli.inputs import output_formats, refuse_collisions, writable_
 from whisper_spec.cli.output import publish, report_error
 from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions, SubtitleOptions
+from whisper_spec.transcript.layout import warn_of_unused_layout
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.rttm import TurnsFile
+from whisper_spec.transcript.segments import Turn
 from whisper_spec.transcript.speakers import misfit_warnings, with_speakers
 from whisper_spec.transcript.transcript import Transcript
 
@@ -40,8 +42,9 @@ def convert(
     inputs = [Input(file, Path(Path(file).stem)) for file in dict.fromkeys(files)]
     turns_file = TurnsFile(speaker_turns) if speaker_turns else None
     if turns_file:
-        turns_file.check_covers(len(inputs))
+        turns_file.check_covers(map(_audio_name, inputs))
     formats = output_formats(output_format, output_dir, output_file, len(inputs))
+    warn_of_unused_layout(layout, formats)
     if output_file:
         output_file = writable_output_file(output_file, inputs[0])
     if output_dir:
@@ -53,7 +56,7 @@ def convert(
             if replace:
                 transcript = transcript.replaced(replace)
             if turns_file:
-                transcript = _with_turns(transcript, turns_file)
+                transcript = _with_turns(transcript, turns_file.turns_for(_audio_name(file)))
             publish(transcript, formats, layout, file.output_name, output_dir, output_file)
         except (FileError, OptionError) as error:
             report_error(error if isinstance(error, FileError) else f"{file.source}: {error}")
@@ -61,8 +64,11 @@ def convert(
     return int(failed)
 
 
-def _with_turns(transcript: Transcript, turns_file: TurnsFile) -> Transcript:
-    turns = turns_file.turns_for(transcript.audio_name)
+def _audio_name(file: Input) -> str:
+    return str(Path(str(file.source)).parent / file.output_name)
+
+
+def _with_turns(transcript: Transcript, turns: list[Turn]) -> Transcript:
     segments = with_speakers(transcript.segments, turns)
     for message in misfit_warnings(segments, turns):
         warnings.warn(f"{transcript.audio_name}: {message}", WhisperSpecWarning, stacklevel=2)

@@ -1,5 +1,7 @@
 """Command-line flags, made from the options' own declarations."""
 
+import warnings
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import fields
 from importlib.util import find_spec
@@ -8,11 +10,13 @@ from typing import Any, TypeVar
 
 import click
 
-from whisper_spec.errors import OptionError
+from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.options import Spec
 from whisper_spec.transcript.formats import FORMATS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LIST_FLAGS = ("--replace", "--glossary", "--speaker-names", "--channel-names")
 
 
 class Command(click.Command):
@@ -22,7 +26,17 @@ class Command(click.Command):
         switches = {name for param in self.params if param.secondary_opts for name in param.opts}
         end = args.index("--") if "--" in args else len(args)
         respelled = _respell(args[:end], switches)
+        _warn_of_repeated_lists(respelled)
         return super().parse_args(ctx, respelled + args[end:])
+
+
+def _warn_of_repeated_lists(arguments: list[str]) -> None:
+    """The last of a repeated flag wins, where users expect these to add up."""
+    counts = Counter(argument.partition("=")[0] for argument in arguments)
+    for flag in _LIST_FLAGS:
+        if counts[flag] > 1:
+            message = f"{flag} is given {counts[flag]} times, and only the last counts. Put them all in one list."
+            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
 
 
 def _respell(arguments: list[str], switches: Container[str]) -> list[str]:

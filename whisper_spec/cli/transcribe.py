@@ -17,7 +17,7 @@ from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, s
 from whisper_spec.system.atomic import write_text
 from whisper_spec.system.collector import collector_paused
 from whisper_spec.transcript.formats import render, render_file, text_lines
-from whisper_spec.transcript.layout import check_speakers_are_known, laid_out
+from whisper_spec.transcript.layout import check_speakers_are_known, laid_out, warn_of_unused_layout
 from whisper_spec.transcript.rttm import TurnsFile
 
 
@@ -51,13 +51,14 @@ def transcribe(
     given = as_our_options(given)
     layout_flags = {name: given.pop(name) for name in SubtitleOptions.specs()}
     layout = SubtitleOptions(**layout_flags)
+    warn_of_unused_layout(layout, formats)
     context = click.get_current_context()
     if context.get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = layout.needs_word_times(formats)
     model_options, options = split_options(given)
     check_speakers_are_known(layout, formats, model_options, options)
     if options.speaker_turns:
-        TurnsFile(options.speaker_turns).check_covers(len(inputs))
+        TurnsFile(options.speaker_turns).check_covers(str(each.source) for each in inputs)
     if ray:
         if not output_dir or "-" in files:
             raise OptionError("--ray needs input files and --output-dir, both on storage that every node can reach.")

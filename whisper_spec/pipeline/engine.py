@@ -84,8 +84,9 @@ class Engine:
         context = later_context = family.context(options)
         if options.initial_prompt and not options.carry_initial_prompt:
             later_context = family.context(replace(options, initial_prompt=None))
-        if context.warning and warns:
-            warnings.warn(context.warning, WhisperSpecWarning, stacklevel=2)
+        for message in (context.warning, options.unused_warning):
+            if message and warns:
+                warnings.warn(message, WhisperSpecWarning, stacklevel=2)
         return Request(
             options,
             self._padding(options),
@@ -116,7 +117,7 @@ class Engine:
         recording.trace = [] if trace else None
         try:
             recording.speaker_stage = self._speaker_stage(recording.name, request, finder)
-        except FileError as error:  # the other recordings may be in the file of turns
+        except (FileError, OptionError) as error:  # the other recordings may be in the file of turns
             recording.fail(error)
         return recording
 

@@ -22,7 +22,7 @@ def as_ours(stored: Stored) -> Stored:
         segment = _segment(read_value(dict, given, place), place)
         segments.append({"language": language} | segment | {"id": number})
     duration = stored.get("duration") or max((segment["end"] for segment in segments), default=0.0)
-    return {"language": language, "duration": duration, "segments": segments, "stats": {}}
+    return {"text": stored.get("text"), "language": language, "duration": duration, "segments": segments, "stats": {}}
 
 
 def _segment(given: Stored, place: str) -> Stored:
@@ -34,7 +34,7 @@ def _segment(given: Stored, place: str) -> Stored:
         read_value(dict, word, f"{place}.words[{index}]")
         for index, word in enumerate(read_value(list, given.get("words") or [], f"{place}.words"))
     ]
-    words = _timed(_spaced(words, text), start, end)
+    words = _timed(_with_speakers(_spaced(words, text)), start, end)
     if words:
         start, end = words[0]["start"], words[-1]["end"]
     return _UNSCORED | given | {"start": start, "end": end, "text": text, "words": words}
@@ -51,6 +51,16 @@ def _spaced(words: list[Stored], text: str) -> list[Stored]:
         position = max(start + len(bare), position) if start >= 0 else position
         spaced.append({"probability": word.get("score", 1.0)} | word | {"word": space + bare})
     return spaced
+
+
+def _with_speakers(words: list[Stored]) -> list[Stored]:
+    """whisperX gives a number no times, and so no speaker. It gets its neighbour's."""
+    speaker = next((word.get("speaker") for word in words if word.get("start") is not None), None)
+    for word in words:
+        if word.get("start") is None:
+            word.setdefault("speaker", speaker)
+        speaker = word.get("speaker")
+    return words
 
 
 def _timed(words: list[Stored], start: float, end: float) -> list[Stored]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from whisper_spec.transcript.boundaries import has_unspaced_script
 from whisper_spec.transcript.corrections import spelled, with_text, with_words_fitted, words_spell_text
 from whisper_spec.transcript.segments import Segment, Turn
-from whisper_spec.transcript.speakers import Talk, speakers_of, split_by_speaker, talk_by_speaker, turns_of
+from whisper_spec.transcript.speakers import Talk, renamed, split_by_speaker, talk_by_speaker, turns_of, with_speakers
 
 _MAX_PLACES_NAMED = 3
 
@@ -29,11 +29,16 @@ def reconciled(segments: list[Segment], whole_text: str | None) -> list[Segment]
 def with_edited_speakers(segments: list[Segment], turns: list[Turn] | None) -> tuple[list[Segment], list[Turn] | None]:
     """Segments divided where their words' speaker changes, and turns that agree with them."""
     talks = talk_by_speaker(turns or [])
-    segments = split_by_speaker([_with_its_speaker(segment, talks) for segment in segments])
-    words = [word for segment in segments for word in segment.words]
-    if turns and speakers_of(words, turns) != [word.speaker for word in words]:
+    trimmed = {name: name.strip() for name in _speakers(segments) if name}
+    segments = split_by_speaker([_with_its_speaker(renamed(segment, trimmed), talks) for segment in segments])
+    if turns and _speakers(with_speakers(segments, turns)) != _speakers(segments):
         turns = turns_of(segments)
     return segments, turns
+
+
+def _speakers(segments: list[Segment]) -> list[str | None]:
+    spoken = [segment for segment in segments if segment.text.strip()]
+    return [segment.speaker for segment in spoken] + [word.speaker for segment in spoken for word in segment.words]
 
 
 def _with_its_speaker(segment: Segment, talks: dict[str, Talk]) -> Segment:

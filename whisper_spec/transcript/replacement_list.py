@@ -20,17 +20,17 @@ _DASH = "—"
 _RARE_SEPARATORS = ("|", ":", _DASH, ">", "＝", "；", "：", "、")  # titles and spellings hold these too
 # The csv module divides at one character, so the other ways to type a separator are turned into that.
 _QUOTED_OR_VARIANT = {
-    _ARROW: re.compile(r'("[^"]*")|[-=–—]+>|[⇒⇨➔➜➡⟶]\ufe0f?'),
+    _ARROW: re.compile(r'("[^"]*")|[-=–—]+ ?>|[⇒⇨➔➜➡⟶]\ufe0f?'),
     _DASH: re.compile(r'("[^"]*")|\s[-–]+\s'),
 }
 _STRAIGHT_QUOTES = str.maketrans("“”„\0", '""" ')  # and no NUL, which fixed-width exports leave
-_SINGLE_QUOTED = re.compile(r"^['‘](.*)['’]$")
+_WRAPPED = re.compile(r"^(?:['‘](.*)['’]|\*\*(.+)\*\*|`(.+)`)$")  # in single quotes, or as Markdown's bold or code
 _NOT_A_ROW = re.compile(r'[\s,;"]*|sep=.')  # empty cells, or Excel's note of its separator
 _MAX_TITLE_ROWS = 3
 _QUOTED = re.compile(r"""["“„][^"“”]*["“”]|(?<!\w)['‘][^'‘’]*['’](?!\w)""")
 _LIST_MARKS = (",", ";", "，", "；", "、")
 _EXPORTED_SEPARATORS = ("\t", ";", ",")  # a spreadsheet that uses one of these puts no quotes around the others
-_JSON_OPENING = re.compile(r'\s*(\{\s*["\'}]|\[\s*[\["{\]])')
+_JSON_OPENING = re.compile(r'\s*(\{\s*["\'}]|\[\s*(\[\s*)?["{\]])')
 # These open a heading far more often than a spelling. "to", "new" and "word" do not.
 _HEADING_OPENING = re.compile(
     r"((in)?correct(ed|ion)?|wrong|right|(mis)?heard|replace(ment)?|spelling|actual|(whisper )?(output|transcript))\b"
@@ -137,7 +137,7 @@ def _cells(line: str, separator: str) -> list[str]:
     if separator in _QUOTED_OR_VARIANT:
         line = _QUOTED_OR_VARIANT[separator].sub(lambda match: match[1] or separator, line)
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [_SINGLE_QUOTED.sub(r"\1", " ".join(cell.split())) for cell in cells]
+    return [_WRAPPED.sub(r"\1\2\3", " ".join(cell.split())) for cell in cells]
 
 
 def _readings(number: int, line: str) -> dict[str, list[str]]:
@@ -183,9 +183,13 @@ def _rows(text: str) -> list[_Row]:
     return rows
 
 
+def _folded_cells(row: _Row) -> list[str]:
+    return [folded(cell) for cell in row.cells]
+
+
 def _columns(row: _Row) -> tuple[int, int] | None:
     """Those of the wrong and the right spellings, if the row is a header."""
-    cells = list(enumerate(map(folded, row.cells)))
+    cells = list(enumerate(_folded_cells(row)))
     wrong = [index for index, cell in cells if _WRONG_HEADING.fullmatch(cell)]
     right = [index for index, cell in cells if _RIGHT_HEADING.fullmatch(cell)]
     return next(((a, b) for a in wrong for b in right if a != b), None)
@@ -193,7 +197,8 @@ def _columns(row: _Row) -> tuple[int, int] | None:
 
 def _may_be_header(row: _Row) -> bool:
     """Whether a row that names no pair of columns looks like a header all the same. An arrow shows its own way."""
-    if row.separator in (None, _ARROW):
+    only_changes_case = len(set(map(folded, row.filled))) == 1
+    if row.separator in (None, _ARROW) or only_changes_case:
         return False
     return any(_HEADING_OPENING.match(folded(cell)) for cell in row.filled)
 
@@ -203,7 +208,8 @@ def _divide(rows: list[_Row]) -> tuple[list[_Row], _Row | None, list[_Row]]:
     for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
         pairs_above = [above for above in rows[:index] if above.separator == row.separator]
         if _columns(row) and len(pairs_above) <= 1:
-            return rows[:index], row, rows[index + 1 :]
+            below = rows[index + 1 :]  # lists that were joined repeat their header
+            return rows[:index], row, [each for each in below if _folded_cells(each) != _folded_cells(row)]
 
     leading = enumerate(rows[: _MAX_TITLE_ROWS + 1])
     n_titles = next((index for index, row in leading if row.separator), 0)

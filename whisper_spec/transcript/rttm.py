@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from whisper_spec.errors import FileError, OptionError
@@ -13,8 +14,8 @@ from whisper_spec.transcript.speakers import joined_turns, turns_of
 _SECONDS = r"\d{1,8}(?:[.,]\d*)?(?:e-\d+)?"
 # People put spaces in both names. A speaker's is whole only where both fields after it are there, and empty.
 _LINE = re.compile(
-    rf"SPEAKER (?P<recording>.+?) \S+ (?P<start>{_SECONDS}) (?P<duration>{_SECONDS}) [^\d ]\S* \S+ (?!<NA>)"
-    r"(?:(?P<name>.+) <NA> <NA>|(?P<one_word>\S+)(?: (?:<NA>|\d*\.\d+)){0,2})",
+    rf"SPEAKER (?P<recording>(?:(?!<NA>).)+?) \S+ (?P<start>{_SECONDS}) (?P<duration>{_SECONDS}) [^\d ]\S* \S+ (?!<NA>)"
+    r"(?:(?P<name>(?:(?!<NA>).)+) <NA> <NA>|(?P<one_word>\S+)(?: (?:<NA>|\d*\.\d+)){0,2})",
     re.IGNORECASE,
 )
 
@@ -42,9 +43,10 @@ class TurnsFile:
 
     def __init__(self, path: StrPath) -> None:
         self._path = Path(path)
+        self._claimed_by: dict[str, str] = {}
         self.recordings: dict[str, list[Turn]] = defaultdict(list)
         for number, line in enumerate(read_text(self._path).splitlines(), 1):
-            fields = line.split()
+            fields = line.lstrip("\ufeff").split()  # files that were joined have a byte order mark each
             if fields and fields[0].upper() == "SPEAKER":  # other lines are comments, or about words and noises
                 recording, turn = self._recording_and_turn(" ".join(fields), number)
                 self.recordings[recording].append(turn)
@@ -52,20 +54,26 @@ class TurnsFile:
             raise FileError(f"{path} has no SPEAKER lines. Give an RTTM file, in UTF-8.")
 
     def turns_for(self, audio_name: str) -> list[Turn]:
-        """A file that holds one recording is taken whatever it calls it."""
-        if len(self.recordings) == 1:
-            (turns,) = self.recordings.values()
-            return turns
-        name = Path(_field(audio_name))
-        for known in (name.name, name.stem):
-            if known in self.recordings:
-                return self.recordings[known]
+        if known := self._claim(audio_name):
+            return self.recordings[known]
         first, *others = self.recordings
-        raise FileError(f"{self._path} has the turns of {first} and {len(others)} more, but none of {name.stem}.")
+        stem = Path(_field(audio_name)).stem
+        raise FileError(f"{self._path} has the turns of {first} and {len(others)} more, but none of {stem}.")
 
-    def check_covers(self, n_recordings: int) -> None:
-        if n_recordings > 1 and len(self.recordings) == 1:
-            raise OptionError(f"{self._path} has the turns of one recording, and there are {n_recordings}. Give one.")
+    def check_covers(self, audio_names: Iterable[str]) -> None:
+        """Refuses, before any work, to give two recordings the same turns."""
+        for name in audio_names:
+            self._claim(name)
+
+    def _claim(self, audio_name: str) -> str | None:
+        """Returns this file's name for the recording. A file that holds one is taken whatever it calls it."""
+        name = Path(_field(audio_name))
+        candidates = self.recordings if len(self.recordings) == 1 else (name.name, name.stem)
+        known = next((each for each in candidates if each in self.recordings), None)
+        if known and self._claimed_by.setdefault(known, audio_name) != audio_name:
+            both = f"both {self._claimed_by[known]} and {audio_name}"
+            raise OptionError(f"{self._path} has the turns of one recording, {known}, for {both}. Give one.")
+        return known
 
     def _recording_and_turn(self, line: str, number: int) -> tuple[str, Turn]:
         found = _LINE.fullmatch(line)

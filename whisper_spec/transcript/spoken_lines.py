@@ -1,13 +1,15 @@
 """The spoken words in a script, a subtitle file or a saved transcript."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from whisper_spec.errors import FileError, first_line
+from whisper_spec.errors import FileError, WhisperSpecWarning, first_line
 from whisper_spec.system.text_file import parse_json, read_text
+from whisper_spec.transcript.stored import read_value
 from whisper_spec.transcript.subtitle_reading import CUE_TIMES, CueText, read_cues
 from whisper_spec.transcript.transcript import Transcript
 
@@ -17,9 +19,11 @@ _TSV_HEADER = re.compile(r'\A\s*"?start"?\t"?end"?\t"?text"?[ \t]*$', re.IGNOREC
 _TSV_TIMES = r"^\d[\d:.,]*\t\d[\d:.,]*\t"
 _TSV_CELL = re.compile(rf"{_TSV_TIMES}(?:'(?=[-=+@]))?(.*)", re.MULTILINE)  # without the guard against formulas
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
-_SPEAKER_LABEL = re.compile(r"\s*(?:\*\*)?(?P<name>\w[^:\n!?]{0,39}):(?:\*\*)?\s+(?=\S)")  # in Markdown it is bold
+# In Markdown it is bold, and whisperX puts it in brackets.
+_SPEAKER_LABEL = re.compile(r"\s*(?:\*\*|\[)?(?P<name>\w[^:：\n!?\]]{0,39})\]?(?::(?:\*\*)?(?:\s+|$)|：)")
+_MARKDOWN_ESCAPE = re.compile(r"\\([^\w\s]|_)")
 _MAX_NAME_WORDS = 3
-_CHANNEL = re.compile(r"(?:\*\*\\)?\[channel \d+(?:\\\]\*\*|\])")
+_CHANNEL = re.compile(r"(?:\*\*\\?)?\[channel \d+\\?\](?:\*\*)?")
 _TIMES = re.compile(
     rf"""{_TSV_TIMES}
     | ^\[{_CLOCK}(?:\ -->\ {_CLOCK})?\]         # a time mark, LRC, or what openai-whisper and whisper.cpp print
@@ -44,20 +48,31 @@ def joined_lines(lines: list[Line], between_lines: str) -> str:
 def read_spoken_lines(path: Path) -> list[Line]:
     text = read_text(path, newline="")
     if path.suffix.lower() == ".json":
-        try:
-            stored = parse_json(text)
-            is_whisperx = "word_segments" in stored
-            text = "" if is_whisperx else str(stored["text"])
-        except ValueError as error:
-            raise FileError(f"{path} is not a JSON transcript: {first_line(error)}.") from None
-        except (KeyError, TypeError):
-            raise FileError(f'{path} is not a JSON transcript with a "text" key. Give one, or plain text.') from None
-        segments = _segment_lines(stored)
-        if not is_whisperx and "".join(line.text for line in segments).strip() == text.strip():
-            return segments
-        if is_whisperx or "format_version" in stored:  # a segment's text is what counts
-            return [Line(segment.text, speaker=segment.speaker) for segment in Transcript.load(path).segments]
+        return _json_lines(path, text)
+    if path.suffix.lower() == ".md":
+        text = _MARKDOWN_ESCAPE.sub(r"\1", text)
     return spoken_lines(text)
+
+
+def _json_lines(path: Path, text: str) -> list[Line]:
+    try:
+        stored = read_value(dict, parse_json(text), "the whole")
+    except ValueError as error:
+        raise FileError(f"{path} is not a JSON transcript: {first_line(error)}.") from None
+    as_decoded = _segment_lines(stored)
+    whole_text = str(stored.get("text", ""))
+    is_unedited = bool(as_decoded) and "".join(line.text for line in as_decoded).strip() == whole_text.strip()
+    needs_segments = '"speaker"' in text or "text" not in stored
+    if is_unedited and not needs_segments:
+        return as_decoded
+    if "format_version" in stored or (needs_segments and "segments" in stored):
+        return [Line(segment.text, speaker=segment.speaker) for segment in Transcript.load(path).segments]
+    if "text" not in stored:
+        raise FileError(f'{path} is not a JSON transcript with a "text" key. Give one, or plain text.')
+    if as_decoded:
+        message = f'{path}: The top-level "text" differs from the segments, and is used. Delete it to use theirs.'
+        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+    return spoken_lines(whole_text)
 
 
 def spoken_lines(text: str) -> list[Line]:
@@ -73,20 +88,24 @@ def spoken_lines(text: str) -> list[Line]:
 
 
 def _labelled(timed: list[CueText]) -> Iterator[CueText]:
-    """We write a speaker's name before each of their lines or cues. A lone "Note:" among plain lines is speech."""
+    """A name before a line or a cue holds until the next one. A "Note:" among plain lines is speech."""
     entries = [CueText(_TIMES.sub("", text), speaker) for text, speaker in timed]
     entries = [entry for entry in entries if entry.text.strip()]
     labels = [None if entry.speaker else _SPEAKER_LABEL.match(entry.text) for entry in entries]
     counts = Counter(label["name"] for label in labels if label)
     n_labelled = sum(bool(label or _CHANNEL.search(entry.text)) for label, entry in zip(labels, entries, strict=True))
     are_all_labelled = n_labelled == len(entries) > 1
+    is_dialogue = sum(name[0].isupper() and _may_be_name(name) for name in counts) > 1
+    last_name = None
     for (text, speaker), label in zip(entries, labels, strict=True):
         name = label["name"] if label else ""
-        is_regular = counts[name] > 1 and name[0].isupper()
+        is_regular = is_dialogue and counts[name] > 1 and name[0].isupper()
         if label and _may_be_name(name) and (are_all_labelled or is_regular):
-            yield CueText(text[label.end() :], name.strip())
-        else:
-            yield CueText(_CHANNEL.sub("", text), speaker)
+            last_name = name.strip()
+            text = text[label.end() :]
+        elif speaker or _CHANNEL.search(text):
+            last_name = None
+        yield CueText(_CHANNEL.sub("", text), speaker or last_name)
 
 
 def _may_be_name(text: str) -> bool:
@@ -107,16 +126,11 @@ def plain_lines(text: str) -> list[Line]:
     return [Line(" " + " ".join(line.split())) for line in text.splitlines() if line.strip()]
 
 
-def _speaker(segment: dict[str, Any]) -> str | None:
-    return str(segment["speaker"]) if segment.get("speaker") else None
-
-
 def _segment_lines(stored: Any) -> list[Line]:
     """Empty unless the segments have the fields that ours and openai-whisper's do."""
     try:
         return [
-            Line(str(each["text"]), int(each["seek"]) / 100, int(each["tokens"][-1]), _speaker(each))
-            for each in stored["segments"]
+            Line(str(each["text"]), int(each["seek"]) / 100, int(each["tokens"][-1])) for each in stored["segments"]
         ]
     except (ValueError, LookupError, TypeError, OverflowError):
         return []
