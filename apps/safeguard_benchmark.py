@@ -69,8 +69,9 @@ def _without_speech() -> Iterator[Case]:
                 yield Case(f"{seconds} s of {name}, vad={vad}", sound, "", {"language": "en", "vad": vad})
 
 
-def _rare_cases(manifest: Path) -> Iterator[Case]:
-    """Inputs for the safeguards that nothing else sets off: music like a voice, takes in loud noise, and gibberish."""
+def _rare_cases(manifest: Path, *word_manifests: Path) -> Iterator[Case]:
+    """Inputs for the safeguards that nothing else sets off: music like a voice, takes in loud noise, gibberish, and
+    each word of `word_manifests` alone between two sentences."""
     english = {"language": "en"}
     generator = np.random.default_rng(1)
     for index in range(2 * _N_RARE_CLIPS):
@@ -86,6 +87,13 @@ def _rare_cases(manifest: Path) -> Iterator[Case]:
         yield Case(f"noisy takes {index}", noisy, " ".join([text] * 3), english)
         ends_backwards = np.concatenate([speech, _silence(0.3), other, _silence(0.5), speech[::-1][:32_000]])
         yield Case(f"ends backwards {index}", ends_backwards, f"{text} {other_text}", english)
+
+    words = [word for word_manifest in word_manifests for word in _cases(word_manifest, hard_every=0)]
+    for index, word in enumerate(words):
+        (before, first_text), (after, last_text) = (clips[(index + step) % len(clips)] for step in (0, 1))
+        pause = _silence(5 if index % 3 else 1)
+        audio = np.concatenate([before, pause, read_samples(word.audio), pause, after])
+        yield Case(f"{word.name} alone", audio, f"{first_text} {word.text} {last_text}", english)
 
 
 def _varied_music(index: int, generator: np.random.Generator) -> np.ndarray:
@@ -124,7 +132,7 @@ def _noting_actions(acted: set[str]) -> Iterator[None]:
 
     with ExitStack() as stack:
         for safeguard in SAFEGUARDS:
-            for name in {"prepare", "confirm", "reject", "repair"} & vars(safeguard).keys():
+            for name in {"prepare", "confirm", "reject", "repair", "review"} & vars(safeguard).keys():
                 stack.enter_context(patch.object(safeguard, name, watched(getattr(safeguard, name))))
         yield
 
@@ -167,7 +175,7 @@ def main(manifests: tuple[Path, ...], model: str, hard_every: int, rare: bool) -
     transcriber = whisper_spec.Transcriber(model)
     scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings)
     if rare:
-        cases = list(_rare_cases(manifests[0]))
+        cases = list(_rare_cases(*manifests))
     else:
         cases = [case for manifest in manifests for case in _cases(manifest, hard_every)]
         cases += _without_speech() if hard_every else ()

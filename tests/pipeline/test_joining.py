@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
-from tests.support.speech import RATE, assert_times_in_order, sample, sample_text, silence, wer
-from whisper_spec import WhisperSpecError
+from tests.support.speech import RATE, assert_times_in_order, sample, sample_text, silence, wer, words
+from whisper_spec import WhisperSpecError, WhisperSpecWarning
+from whisper_spec.audio.excerpt import Excerpt
 
 NAMES = ("hello.wav", "weather.flac", "hello.wav")
 
@@ -57,3 +60,35 @@ def test_a_given_pause_ends_a_window(tiny):
 def test_a_pause_needs_the_vad(tiny):
     with pytest.raises(WhisperSpecError, match="--no-vad"):
         tiny.transcribe(silence(1), pause=1, vad=False)
+
+
+def test_a_word_that_the_model_passes_over_between_two_seams_is_heard_alone(tiny, monkeypatch):
+    hello, yes = sample("hello.wav"), sample("yes.wav")
+    audible = Excerpt.audible
+
+    def without_the_word(excerpt):
+        heard = audible(excerpt).copy()
+        if excerpt.seconds > 12:
+            first, last = (round((seam.seconds - excerpt.heard_start_seconds) * RATE) for seam in excerpt.seams)
+            heard[first:last] = 0
+        return heard
+
+    monkeypatch.setattr(Excerpt, "audible", without_the_word)
+    audio = np.concatenate([hello, silence(6), yes, silence(6), sample("weather.flac")])
+    segments = tiny.transcribe(audio, language="en").segments
+    (alone,) = [segment for segment in segments if words(segment.text) == ["yes"]]
+    assert 6 <= alone.start - len(hello) / RATE + 0.3 <= 7
+    assert "model" in segments[0].text and segments[-1].start > alone.end + 5
+
+
+def test_a_part_of_a_joined_window_is_named_by_the_recordings_clock(tiny):
+    audio = np.concatenate([sample("hello.wav"), silence(25), sample("weather.flac")])
+    with pytest.warns(WhisperSpecWarning):
+        transcript = tiny.transcribe(audio, language="en", compression_ratio_threshold=0.5, max_new_tokens=6)
+    places = [int(seconds) for seconds in re.findall(r"window at (\d+) s", " ".join(transcript.warnings))]
+    assert max(places) >= 30 and not [seconds for seconds in places if 7 <= seconds < 30]
+
+
+def test_the_vads_options_are_named_when_it_is_off(tiny):
+    with pytest.warns(WhisperSpecWarning, match="nothing uses --min-silence"):
+        tiny.transcribe(sample("yes.wav"), vad=False, min_silence=1)

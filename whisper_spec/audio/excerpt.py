@@ -74,6 +74,12 @@ class Excerpt:
         shifts = [seam.shift_seconds for seam in self.seams if seam.seconds < seconds]
         return seconds + (shifts[-1] if shifts else 0.0)
 
+    @property
+    def recording_start_seconds(self) -> float:
+        """A part of a joined excerpt may start at a seam, or after one."""
+        shifts = [seam.shift_seconds for seam in self.seams if seam.seconds <= self.start_seconds]
+        return self.start_seconds + (shifts[-1] if shifts else 0.0)
+
     def seams_in_speech(self, start: float, end: float) -> list[Seam]:
         """Those with some of that span's speech on either side."""
         return [

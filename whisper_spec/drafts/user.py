@@ -56,7 +56,7 @@ class UserDrafts(DraftKind):
             partial(network.by_frame, window.encoding.states, self.shape.padding),
             partial(network.array, window.audio.samples),
             language=window.language,
-            start_seconds=window.audio.start_seconds,
+            start_seconds=window.audio.recording_start_seconds,
         )
 
     @contextmanager

@@ -145,7 +145,7 @@ def scores_of(window: Window, attempt: Row, text: str, no_speech_prob: float = 0
 
 def overflow_result(audio: Excerpt) -> Result:
     warning = (
-        f"The model's numbers overflowed at {moment(audio.start_seconds)}, so {audio.seconds:.0f} s have no "
-        "text. Use --precision bfloat16 or float32."
+        f"The model's numbers overflowed at {moment(audio.recording_start_seconds)}, so {audio.seconds:.0f} s have "
+        "no text. Use --precision bfloat16 or float32."
     )
     return Result(warnings=[warning])

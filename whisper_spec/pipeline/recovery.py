@@ -55,7 +55,7 @@ def _model_error(recording: Recording, window: Window, error: Exception) -> Mode
     if is_out_of_memory(error):
         cause = "memory ran out on one window. Free some, or use a smaller model"
     else:
-        place = moment(window.audio.start_seconds)
+        place = moment(window.audio.recording_start_seconds)
         cause = f"decoding failed near {place}: {type(error).__name__}: {first_line(error)}"
     failure = ModelError(f"{recording.name}: {cause}.")
     failure.__cause__ = error

@@ -51,6 +51,23 @@ def test_an_improbable_last_segment_is_judged_in_a_window_of_its_own(whisper, lo
     assert (len(result.segments), len(result.children)) == (n_segments, n_children)
 
 
+@pytest.mark.parametrize(("end", "expected"), [(6, [(0, 6.4), (6.4, 8)]), (8, [])])
+def test_a_word_after_a_pause_that_no_segment_reaches_is_heard_alone(whisper, end, expected):
+    speech = np.ones(250, np.bool_)
+    speech[185:215] = speech[230:] = False
+    result = decode(whisper, new_window(Excerpt(0, AUDIO.samples, speech)), sentence(-0.1, end=end))
+    assert [(child.audio.start_seconds, child.audio.end_seconds) for child in result.children] == expected
+    assert bool(result.segments) != bool(expected)
+
+
+def test_a_segment_that_a_review_has_dropped_still_gives_way_to_its_takes():
+    take = new_window()
+    take.finish(Result([DecodedSegment(0, 1, [DecodedWord([1], " Go. Go.")], None)]))
+    result = Result([], [take])
+    keep_segment_or_takes(result, DecodedSegment(0, 1, [DecodedWord([1], " Go.")], None), [take])
+    assert (result.segments, result.children) == ([], [take])
+
+
 def test_fallback_stops_at_the_first_attempt_that_passes_and_keeps_it(whisper):
     result = decode(whisper, new_window(), sentence(-1.5), sentence(-1.2), sentence(-0.5))
     assert result.kept.temperature == 0.4

@@ -79,9 +79,8 @@ class WindowDecoding:
             segments = [as_one_segment(segments, audio)]
         result = Result(segments, kept=row, has_times=bool(segments) and row.timestamps)
         if row.hit_limit:
-            result.warnings.append(
-                f"The window at {audio.start_seconds:.0f} s reached the token limit, and its text may be cut off."
-            )
+            place = f"{audio.recording_start_seconds:.0f} s"
+            result.warnings.append(f"The window at {place} reached the token limit, and its text may be cut off.")
         for safeguard in self._safeguards:
             if result.has_times:
                 safeguard.repair(result, attempt)

@@ -14,6 +14,7 @@ from whisper_spec.families.whisper.safeguards.retakes import Retakes
 from whisper_spec.families.whisper.safeguards.safeguard import Safeguard
 from whisper_spec.families.whisper.safeguards.silence import Silence
 from whisper_spec.families.whisper.safeguards.skipped_speech import SkippedSpeech
+from whisper_spec.families.whisper.safeguards.skipped_utterance import SkippedUtterance
 from whisper_spec.families.whisper.safeguards.times_in_pauses import TimesInPauses
 from whisper_spec.families.whisper.safeguards.token_limit import TokenLimit
 from whisper_spec.families.whisper.safeguards.unusable_times import UnusableTimes
@@ -33,5 +34,6 @@ SAFEGUARDS: list[type[Safeguard]] = [
     ForcedEnding,
     SkippedSpeech,
     Retakes,
+    SkippedUtterance,
     Hallucination,
 ]

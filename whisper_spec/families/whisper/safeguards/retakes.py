@@ -36,7 +36,7 @@ def keep_segment_or_takes(result: Result, segment: DecodedSegment, takes: list[W
     """The takes' text replaces the segment only if it is much longer."""
     n_characters = sum(len(heard.text) for take in takes for heard in take.all_segments())
     if n_characters >= _MIN_GROWTH * len(segment.text):
-        result.segments.remove(segment)
+        result.segments = [other for other in result.segments if other is not segment]  # a review may have dropped it
     else:
         result.children = [child for child in result.children if child not in takes]
 
