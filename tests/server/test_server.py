@@ -25,7 +25,8 @@ AUTHORISED = {"Authorization": f"Bearer {KEY}"}
 
 @pytest.fixture(scope="module")
 def client():
-    with serving("--max-upload-mb", 12, "--max-minutes", 6, "--max-requests", PLACES, "--batch-size", 2) as (_, client):
+    limits = ("--max-upload-mb", 12, "--max-minutes", 6, "--max-requests", PLACES, "--batch-size", 2)
+    with serving(*limits, "--keep-alive-seconds", 120) as (_, client):  # a stream's first keep-alive fixes its status
         yield client
 
 

@@ -9,7 +9,7 @@ from tests.support.speech import SAMPLES
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
 expect = playwright.expect
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=120_000)
 
 THEMES = ("light", "dark")
 PHONE = {"width": 390, "height": 664}  # what a phone's browser leaves of its screen

@@ -8,9 +8,20 @@ from tests.support.browser import expect
 def open_page(context, url):
     page = context.new_page()
     page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+    page.unanswered = set()
+    page.on("request", lambda request: "/queue/" in request.url and page.unanswered.add(request))
+    for ending in ("requestfinished", "requestfailed"):
+        page.on(ending, lambda request: page.unanswered.discard(request))
     page.goto(url)
     wait_for(page, "empty")
     return page
+
+
+def wait_for_answers(page):
+    """A break that cuts one off makes Gradio reload the page."""
+    page.wait_for_timeout(1000)
+    while page.unanswered:
+        page.wait_for_timeout(1000)
 
 
 def status(page, tab="transcribe"):

@@ -21,6 +21,7 @@ from tests.web.driving import (
     status,
     upload,
     wait_for,
+    wait_for_answers,
 )
 from tests.web.hosting import Link, running_demo
 
@@ -129,6 +130,7 @@ def test_dictation_outlasts_a_break_and_its_times_hold(visit, link):
 
 def test_an_upload_and_a_take_that_a_break_catches_are_sent_again(visit, link):
     page = visit(url=link.url)
+    wait_for_answers(page)
     with link.broken():
         page.locator("#recording input[type=file]").set_input_files(SAMPLES / "hello.wav")
         expect(page.locator("body[data-offline]")).to_be_attached()
