@@ -84,12 +84,6 @@ class Result:
     has_times: bool = False  # if not, a segment has the window's own bounds
     after_children: list[Callable[[], None]] = field(default_factory=list)  # called once they are all decoded
 
-    def start_again_with(self, children: list["Window"]) -> None:
-        """Gives up all that was decoded, for these parts of the window."""
-        self.segments, self.warnings, self.after_children = [], [], []
-        self.kept = None
-        self.children = children
-
 
 @dataclass(eq=False)
 class Window:

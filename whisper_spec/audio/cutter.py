@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from whisper_spec.audio.excerpt import Excerpt, choose_cut, to_frames
+from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, choose_cut, to_frames
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.speech import FRAME, Detection, SpeechDetector, runs
 
@@ -123,7 +123,8 @@ class Cutter:
             earliest = round(_EARLIEST_CUT_SHARE * self._max_frames)
             end, resume = choose_cut(held.samples, held.speech, earliest, self._max_frames)
         has_speech = self._detector is None or self._has_speech(end)
-        excerpt = replace(held.part(0, end), is_certain=bool(self._certain[:end].any()))
+        certain_seconds = tuple(held.start_seconds + frame * FRAME_SECONDS for frame, _ in runs(self._certain[:end]))
+        excerpt = replace(held.part(0, end), certain_seconds=certain_seconds)
         self._drop(resume)
         if has_speech:
             yield excerpt

@@ -20,6 +20,7 @@ _QUIET_PEAK, _RAISED_PEAK = 0.03, 0.3
 _FAINT_SHARE = 0.04  # of the window's peak: 28 dB down
 _LEVEL_PAUSE_SECONDS, _MIN_RAISED_SECONDS = 0.15, 0.4
 _STRAY_SECONDS = 0.2  # an inexact timestamp may take this much speech from the next segment
+_SURE_SPEECH_SECONDS = 0.5  # shorter sound is taken for a cough or a drum, unless the VAD is certain
 _LEAD_SECONDS = 0.2
 _SOUNDING_SHARE = 0.1  # of the loudest frame's level: 20 dB down
 _ONSET_SAMPLES = 80  # 5 ms
@@ -68,7 +69,15 @@ class Excerpt:
     speech: Flags | None  # by frame; None without the VAD
     channel: int | None = None  # None for the downmix
     seams: tuple[Seam, ...] = ()  # where it was joined across a pause
-    is_certain: bool = False  # the VAD is sure that it holds a word, however short. Its parts do not inherit this.
+    certain_seconds: tuple[float, ...] = ()  # where the VAD becomes sure of a word. Its parts do not inherit these.
+
+    @property
+    def is_certain(self) -> bool:
+        return bool(self.certain_seconds)
+
+    @property
+    def surely_has_speech(self) -> bool:
+        return self.speech is not None and (self.is_certain or self.speech_seconds() >= _SURE_SPEECH_SECONDS)
 
     def recording_seconds(self, seconds: float) -> float:
         shifts = [seam.shift_seconds for seam in self.seams if seam.seconds < seconds]

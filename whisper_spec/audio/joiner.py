@@ -20,7 +20,7 @@ def join(first: Excerpt, second: Excerpt) -> Excerpt | None:
     gap_seconds = second.start_seconds - first.recording_seconds(first.end_seconds)
     if second.seconds >= _MAX_PART_SECONDS or not 0 < gap_seconds <= _MAX_GAP_SECONDS:
         return None
-    is_certain = first.is_certain or second.is_certain
+    first_certain, second_certain = first.certain_seconds, second.certain_seconds
     first = first.part(0, _speech_frames(first)[-1] + 1 + _TAIL_FRAMES)
     second = second.part(_speech_frames(second)[0] - _LEAD_FRAMES, second.n_frames)
     whole_frames = np.pad(first.samples, (0, -len(first.samples) % FRAME))
@@ -29,12 +29,13 @@ def join(first: Excerpt, second: Excerpt) -> Excerpt | None:
 
     assert first.speech is not None and second.speech is not None
     seam_seconds = (first.first_sample + len(whole_frames)) / SAMPLE_RATE
+    shift_seconds = second.start_seconds - seam_seconds
     return replace(
         first,
         samples=np.concatenate([whole_frames, second.samples]),
         speech=np.concatenate([first.speech, second.speech]),
-        seams=(*first.seams, Seam(seam_seconds, second.start_seconds - seam_seconds)),
-        is_certain=is_certain,
+        seams=(*first.seams, Seam(seam_seconds, shift_seconds)),
+        certain_seconds=(*first_certain, *(seconds - shift_seconds for seconds in second_certain)),
     )
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 
 from whisper_spec.pipeline.resuming import FinishedWindow, Journal
-from whisper_spec.pipeline.seams import on_recording_clock
+from whisper_spec.pipeline.seams import on_recording_clock, split_at_seams
 from whisper_spec.pipeline.segment_order import SegmentOrder
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.pipeline.warning_log import WarningLog
@@ -121,7 +121,7 @@ def _after_children(window: Window) -> None:
 def _joined_segments(window: Window) -> list[DecodedSegment]:
     """A window's segments, with its children's put in where they belong."""
     joined: list[DecodedSegment] = []
-    rest = list(window.result.segments)
+    rest = [part for segment in window.result.segments for part in split_at_seams(segment, window.audio)]
     heard_until = window.audio.start_seconds
     for child in window.result.children:
         start, end = child.audio.start_seconds, child.audio.end_seconds

@@ -10,19 +10,18 @@ from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord, Timing
 
 def on_recording_clock(segments: list[DecodedSegment], audio: Excerpt, keeps_word_times: bool) -> list[DecodedSegment]:
     """No segment of the result reaches across a pause that was left out."""
-    parts = [part for segment in segments for part in _split_at_seams(segment, audio)]
-    for part in parts:
-        part.start, part.end = _recording_span(part.start, part.end, audio)
-        for word in part.words:
+    for segment in segments:
+        segment.start, segment.end = _recording_span(segment.start, segment.end, audio)
+        for word in segment.words:
             if word.timing and keeps_word_times:
                 start, end = _recording_span(word.timing.start, word.timing.end, audio)
                 word.timing = Timing(start, end, word.timing.probability)
             else:
                 word.timing = None
-    return parts
+    return segments
 
 
-def _split_at_seams(segment: DecodedSegment, audio: Excerpt) -> list[DecodedSegment]:
+def split_at_seams(segment: DecodedSegment, audio: Excerpt) -> list[DecodedSegment]:
     seams = [seam.seconds for seam in audio.seams_in_speech(segment.start, segment.end)]
     if not seams:
         return [segment]

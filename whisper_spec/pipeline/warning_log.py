@@ -8,7 +8,6 @@ from whisper_spec.languages import NAMES
 from whisper_spec.times import moment
 from whisper_spec.window import Window
 
-_MIN_MISSED_SECONDS = 0.5  # shorter sound is taken for a cough or a drum, unless the VAD is certain
 _PLAIN_SHARE = 0.75
 PLAIN_SECONDS = 3.0  # on less speech, Whisper is often sure of the wrong language
 _MAX_NO_SPEECH_PROB = 0.5
@@ -66,7 +65,7 @@ def _missing_text(window: Window) -> Iterator[str]:
     audio, result = window.audio, window.result
     if result.segments or result.children or any(attempt.overflowed for attempt in result.attempts):
         return
-    if audio.speech is None or (audio.speech_seconds() < _MIN_MISSED_SECONDS and not audio.is_certain):
+    if not audio.surely_has_speech:
         return
     start = audio.recording_seconds(audio.speech_spans[0][0])
     end = audio.recording_seconds(audio.speech_spans[-1][1])

@@ -51,13 +51,14 @@ def test_an_improbable_last_segment_is_judged_in_a_window_of_its_own(whisper, lo
     assert (len(result.segments), len(result.children)) == (n_segments, n_children)
 
 
-@pytest.mark.parametrize(("end", "expected"), [(6, [(0, 6.4), (6.4, 8)]), (8, [])])
-def test_a_word_after_a_pause_that_no_segment_reaches_is_heard_alone(whisper, end, expected):
+@pytest.mark.parametrize(("end", "certain", "expected"), [(6, (1, 7), [(6.4, 8)]), (8, (1, 7), []), (6, (1,), [])])
+def test_a_sure_word_after_a_pause_that_no_segment_reaches_is_heard_alone(whisper, end, certain, expected):
     speech = np.ones(250, np.bool_)
     speech[185:215] = speech[230:] = False
-    result = decode(whisper, new_window(Excerpt(0, AUDIO.samples, speech)), sentence(-0.1, end=end))
+    audio = Excerpt(0, AUDIO.samples, speech, certain_seconds=certain)
+    result = decode(whisper, new_window(audio), sentence(-0.1, end=end))
     assert [(child.audio.start_seconds, child.audio.end_seconds) for child in result.children] == expected
-    assert bool(result.segments) != bool(expected)
+    assert len(result.segments) == 1
 
 
 def test_a_segment_that_a_review_has_dropped_still_gives_way_to_its_takes():

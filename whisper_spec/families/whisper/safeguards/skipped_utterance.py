@@ -1,6 +1,8 @@
 """Whisper may pass over a short utterance that stands alone, such as a "yes" between two sentences. That is too little
-for `SkippedSpeech`, and may lie inside a segment. The window is divided, so that the utterance is heard alone."""
+for `SkippedSpeech`, and may lie inside a segment. The utterance is decoded again, as a child window."""
 
+from bisect import bisect
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -17,11 +19,13 @@ class SkippedUtterance(Safeguard):
         if audio.speech is None or not result.segments or not self.may_add_children:
             return
         bounds = self._utterance_bounds()
-        skipped = [(start, end) for start, end in pairwise(bounds) if self._is_skipped(start, end, result)]
-        if len(bounds) > 2 and skipped:
-            cuts = sorted({bounds[0], bounds[-1]}.union(*skipped))
-            parts = [replace(audio.between(start, end), is_certain=audio.is_certain) for start, end in pairwise(cuts)]
-            result.start_again_with(self.window.split(parts).children)
+        heard = list(self._spans_heard(result))
+        for start, end in pairwise(bounds):
+            if len(bounds) > 2 and self._is_skipped(start, end, heard):
+                certain_seconds = tuple(seconds for seconds in audio.certain_seconds if start <= seconds < end)
+                utterance = replace(audio.between(start, end), certain_seconds=certain_seconds)
+                if utterance.surely_has_speech:  # alone, a cough would become "Thank you."
+                    result.children.append(self.window.child(utterance))
 
     def _utterance_bounds(self) -> list[float]:
         """The window's ends, its seams, and the middle of each other long pause."""
@@ -33,14 +37,18 @@ class SkippedUtterance(Safeguard):
                 bounds.append(seams[0] if seams else (pause_start + pause_end) / 2)
         return [*bounds, audio.end_seconds]
 
-    def _is_skipped(self, start: float, end: float, result: Result) -> bool:
-        if self.audio.speech_seconds(start, end) < _MIN_SHARED_SECONDS:
-            return False
-        spans = [(child.audio.start_seconds, child.audio.end_seconds) for child in result.children]
+    def _spans_heard(self, result: Result) -> Iterator[tuple[float, float]]:
+        """Those of children and segments. Of a segment across seams, only the parts that hold a word."""
+        for child in result.children:
+            yield child.audio.start_seconds, child.audio.end_seconds
         for segment in result.segments:
-            if not self.audio.seams_in_speech(segment.start, segment.end):
-                spans.append((segment.start, segment.end))
-            elif any(start <= (word.timing.start + word.timing.end) / 2 < end for word in segment.words if word.timing):
-                return False
-        shared_seconds = (self.audio.speech_seconds(max(first, start), min(last, end)) for first, last in spans)
-        return max(shared_seconds, default=0.0) < _MIN_SHARED_SECONDS
+            seams = [seam.seconds for seam in self.audio.seams_in_speech(segment.start, segment.end)]
+            timings = [word.timing for word in segment.words if word.timing]
+            with_words = {bisect(seams, (timing.start + timing.end) / 2) for timing in timings}
+            for index, part in enumerate(pairwise([segment.start, *seams, segment.end])):
+                if not seams or index in with_words:
+                    yield part
+
+    def _is_skipped(self, start: float, end: float, heard: list[tuple[float, float]]) -> bool:
+        shared_seconds = [self.audio.speech_seconds(max(first, start), min(last, end)) for first, last in heard]
+        return max(shared_seconds, default=0.0) < _MIN_SHARED_SECONDS <= self.audio.speech_seconds(start, end)
