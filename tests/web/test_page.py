@@ -103,6 +103,28 @@ def test_corrections_survive_typing_on_emptying_and_a_lost_connection(page):
     assert download(page, "srt", "align")[1] == subtitles
 
 
+def test_a_click_that_ends_a_correction_counts_although_the_lines_move(visit):
+    page = visit(viewport={"width": 1280, "height": 2000})  # so tall that the text does not scroll
+    upload(page, SAMPLES / "lighthouse.mp3")
+    run(page)
+    last_line = page.locator("#transcribe-result .ws-line").last
+    column = "Pasted\nfrom\na\nnarrow\ncolumn."  # it becomes one line when it is left
+
+    correct(page, 0, column, then=None)
+    top = last_line.bounding_box()["y"]
+    assert download(page, "txt")[1].startswith("Pasted from a narrow column.")
+    assert last_line.bounding_box()["y"] < top
+
+    for time_or_word in (last_line.locator("[data-start]").first, last_line.locator("[data-start]").last):
+        correct(page, 0, column, then=None)
+        start = float(time_or_word.get_attribute("data-start"))
+        assert played_from(page, time_or_word.click) == pytest.approx(start, abs=0.01)
+
+    correct(page, 0, column, then=None)
+    last_line.locator(".ws-edit").click()
+    expect(lines(page).last).to_be_focused()
+
+
 def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_file):
     upload(page, long_file)
     page.dblclick("#transcribe")

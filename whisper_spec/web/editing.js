@@ -68,6 +68,22 @@ document.addEventListener("focusout", ({ target }) => {
   trigger("correct", { message: keepCorrection(target) });
 });
 
+// Leaving a field can rewrap the lines. At the press, that would move what is pressed from under the pointer, and the
+// click would be lost. So the field stays open until the click.
+function endsTyping({ target, detail }) {
+  const field = document.activeElement;
+  const isByPointer = detail > 0;
+  return isByPointer && field.matches(EDITED) && !field.contains(target) && target.closest("a, button, [data-start]");
+}
+document.addEventListener("mousedown", (event) => {
+  if (endsTyping(event)) event.preventDefault();
+});
+document.addEventListener("click", (event) => {
+  if (!endsTyping(event)) return;
+  document.activeElement.blur();
+  getSelection().removeAllRanges();
+}, true);
+
 // The server sends each corrected line back with its words' times. One that has been typed in since is left alone.
 const plain = (element) => element.textContent.trim().replace(/\s+/g, " ");
 new MutationObserver(() => {
