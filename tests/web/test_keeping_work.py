@@ -182,6 +182,21 @@ def test_a_microphone_that_ends_keeps_its_text_and_frees_the_worker(page):
     assert "model guesses" in download(page, "txt", "live")[1]
 
 
+def test_the_microphone_opens_only_when_its_first_words_can_be_kept(page):
+    page.evaluate("""() => {
+        window.steps = [];
+        const ask = navigator.mediaDevices.getUserMedia;
+        navigator.mediaDevices.getUserMedia = (constraints) => (steps.push("microphone"), ask(constraints));
+        const load = AudioWorklet.prototype.addModule;
+        AudioWorklet.prototype.addModule = async function (address) {
+            await load.call(this, address);
+            steps.push("worklet");
+        };
+    }""")
+    dictate(page)
+    assert page.evaluate("steps") == ["worklet", "microphone"]
+
+
 def test_corrections_can_be_brought_back_after_whatever_replaced_them(page):
     def record():
         start_recording(page)

@@ -51,8 +51,6 @@ class Capture {
 
   async start() {
     if (!navigator.mediaDevices) return refuseMicrophone("InsecureContext");
-    this.stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch(() => null);
-    if (!this.stream || this.isEnded) return this.end();
     this.context = new AudioContext();
     await this.context.audioWorklet.addModule(URL.createObjectURL(new Blob([WORKLET], { type: "text/javascript" })));
     if (this.isEnded) return;
@@ -61,7 +59,11 @@ class Capture {
       this.startedAt ??= Date.now();
       this.blocks.push(event.data);
     };
+    // The microphone opens last, or words spoken while the worklet loads would be lost.
+    this.stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch(() => null);
+    if (!this.stream || this.isEnded) return this.end();
     this.context.createMediaStreamSource(this.stream).connect(tap).connect(this.context.destination);
+    this.context.resume().catch(() => {}); // after a reload it may not run until the microphone is open
     this.sending = this.sendUntilEnded();
   }
 
