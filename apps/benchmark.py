@@ -65,10 +65,10 @@ def _table(results: Results, clips: list[Clip], setup: Setup, rounds: int) -> st
         return np.array([result[key] for result in own]).reshape(rounds, -1)
 
     spellings = read_json(Path(setup.model_folder, "normalizer.json"))
-    scorer = Scorer("auto", spellings)
+    scorer = Scorer("auto", spellings, by_digit=True)
     lines = [
-        "| | Seconds | Time over the first row's (range) | Decoding, s | WER | Peak MiB |",
-        "|---" * 6 + "|",
+        "| | Seconds | Time over the first row's (range) | Decoding, s | WER | Inserted, dropped in runs | Peak MiB |",
+        "|---" * 7 + "|",
     ]
     first = by_round(next(iter(results.values())), "seconds")
     for name, own in results.items():
@@ -80,17 +80,19 @@ def _table(results: Results, clips: list[Clip], setup: Setup, rounds: int) -> st
         decoding = ""
         if "decoding" in own[0]:
             decoding = f"{np.median(by_round(own, 'decoding').sum(axis=1)):.1f}"
+        inserted = sum(score.inserted_in_runs for score in scores) / rounds
+        dropped = sum(score.dropped_in_runs for score in scores) / rounds
         peak_bytes = max(result["memory"] for result in own)
         lines.append(
             f"| {name} | {np.median(seconds.sum(axis=1)):.1f} "
             f"| {np.median(round_ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f}) "
-            f"| {decoding} | {error_rate(scores):.2%} | {peak_bytes / 2**20:,.0f} |"
+            f"| {decoding} | {error_rate(scores):.2%} | {inserted:.0f}, {dropped:.0f} | {peak_bytes / 2**20:,.0f} |"
         )
     return "\n".join(lines)
 
 
 def _check_peers(names: list[str], workload: str) -> None:
-    if unknown := set(names) - set(LOADERS):
+    if unknown := {name.partition("@")[0] for name in names} - set(LOADERS):
         raise click.UsageError(f"No such peer: {', '.join(unknown)}.")
     if workload in ("long", "sparse") and "transformers-assisted" in names:
         raise click.UsageError("transformers' assisted generation crashes on long audio. Leave it out of --peers.")
@@ -101,16 +103,17 @@ def _check_peers(names: list[str], workload: str) -> None:
 
 
 @click.command()
-@click.argument("workload", type=click.Choice(["short", "windows", "long", "sparse", "cold"]))
+@click.argument("workload", type=click.Choice(["short", "windows", "long", "sparse", "cold", "conversation", "digits"]))
 @click.argument("manifest", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--peers", default=_PEERS, show_default=True, help=f"Any of {', '.join(LOADERS)}.")
+@click.option("--peers", default=_PEERS, help=f"Any of {', '.join(LOADERS)}. NAME@FOLDER runs in another checkout.")
 @click.option("--model", default="small", show_default=True)
 @click.option("--draft", default="tiny", show_default=True)
 @click.option("--language", default="en", show_default=True, help="Only the manifest's files in this language.")
 @click.option("--threads", type=int, help="For every tool. Our own default unless given.")
-@click.option("--limit", default=8, show_default=True, help="Files, a seeded sample. For `sparse`, recordings.")
+@click.option("--limit", default=8, show_default=True, help="Files, a seeded sample. For `sparse` and `digits`, recordings.")
 @click.option("--min-seconds", default=0.0, help="Only files at least this long.")
 @click.option("--max-seconds", type=float, help="Only shorter files. Unless given, 10 for `short` and 4 for `sparse`.")
+@click.option("--openings", type=Path, metavar="MANIFEST", help="For `conversation`: the read sentences.")
 @click.option("--rounds", default=1, show_default=True)
 @click.option("--optimum-cli", default="optimum-cli", help="The program that exports a model for `openvino`, once.")
 @click.option("--json", "json_path", type=Path, help="Also keep every result here.")
@@ -125,17 +128,21 @@ def benchmark(
     limit: int,
     min_seconds: float,
     max_seconds: float | None,
+    openings: Path | None,
     rounds: int,
     optimum_cli: str,
     json_path: Path | None,
 ) -> None:
     """WORKLOAD: short clips; windows of 25 to 30 s, without timestamps or VAD; long recordings; sparse ones, two
-    minutes of short utterances with 4 s of silence after each; or a cold start of the whole process on the clips
-    nearest to 11 s. MANIFEST is JSON Lines with audio, text, language and duration, and for `windows` also
-    segments, each with start, end and text."""
+    minutes of short utterances with 4 s of silence after each; a cold start of the whole process on the clips
+    nearest to 11 s; conversation, each recording as it is and after a read sentence of 4 and of 11 s; or digits, ten
+    of one speaker's with 0.9 s after each. MANIFEST is JSON Lines with audio, text, language and duration; for
+    `windows` also segments, each with start, end and text; and for `digits` also speaker."""
     names = peers.split(",")
     _check_peers(names, workload)
-    selection = Workload(workload, manifest, language, limit, min_seconds, max_seconds)
+    if workload == "conversation" and not openings:
+        raise click.UsageError("conversation needs --openings, a manifest of read sentences.")
+    selection = Workload(workload, manifest, language, limit, min_seconds, max_seconds, openings)
     request = Request(names, selection, model, draft, threads, optimum_cli)
     with tempfile.TemporaryDirectory() as folder:
         prepared = prepare(request, Path(folder))

@@ -80,6 +80,12 @@ def _faster_whisper(setup: Setup, batch_size: int | None = None, beam_size: int 
     return lambda path: {"text": "".join(s.text for s in transcribe(path, setup.language, **search)[0])}
 
 
+def _faster_whisper_with_vad(setup: Setup, beam_size: int) -> Run:
+    """At its best on conversation: with its VAD, and each window sees the text before it."""
+    transcribe = partial(_faster_whisper_model(setup).transcribe, vad_filter=True, beam_size=beam_size)
+    return lambda path: {"text": "".join(segment.text for segment in transcribe(path, setup.language)[0])}
+
+
 def _read_wav(path: str) -> Any:
     """A workload's 16-bit file as floats, for the tools that read no files, without an audio library to import."""
     import wave
@@ -168,6 +174,8 @@ LOADERS: dict[str, Callable[[Setup], Run]] = {
     "faster-whisper": _faster_whisper,
     "faster-whisper-batch-8": partial(_faster_whisper, batch_size=8),
     "faster-whisper-beam-5": partial(_faster_whisper, beam_size=5),
+    "faster-whisper-vad": partial(_faster_whisper_with_vad, beam_size=1),
+    "faster-whisper-vad-beam-5": partial(_faster_whisper_with_vad, beam_size=5),
     "openvino": _openvino,
     "whisper.cpp": _whisper_cpp,
     "transformers": _transformers,

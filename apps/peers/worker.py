@@ -12,10 +12,12 @@ from apps.peers.contestants import Setup
 
 class Worker:
     def __init__(self, name: str, setup: Setup) -> None:
+        """A name such as whisper-spec@FOLDER runs in that checkout, to compare with another commit."""
         self._name = name
+        loader, _, checkout = name.partition("@")
         fields = json.dumps(asdict(setup))
-        command = [sys.executable, "-m", "apps.peers.serve", name, fields]
-        root = Path(__file__).parents[2]
+        command = [sys.executable, "-m", "apps.peers.serve", loader, fields]
+        root = checkout or Path(__file__).parents[2]
         self._process: Any = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=root
         )

@@ -1,4 +1,4 @@
-"""The audio of each workload, as 16 kHz mono WAV files that every tool can read."""
+"""The audio of each workload, as 16 kHz WAV files. Only a conversation keeps its channels."""
 
 import json
 import math
@@ -16,6 +16,9 @@ Row = dict[str, Any]  # a line of a manifest, or a part of its recording
 _SPARSE_UTTERANCE_SECONDS = 4
 _SPARSE_SILENCE_SECONDS = 4
 _SPARSE_RECORDING_SECONDS = 120
+_OPENING_SECONDS = (4, 11)  # where the windows fall decides what goes wrong, so each recording is heard three ways
+_N_DIGITS = 10
+_SILENCE_SECONDS = {"sparse": _SPARSE_SILENCE_SECONDS, "digits": 0.9}
 _DEFAULT_MAX_SECONDS = {"short": 10, "sparse": _SPARSE_UTTERANCE_SECONDS}
 
 
@@ -34,25 +37,26 @@ class Workload:
     limit: int
     min_seconds: float = 0
     max_seconds: float | None = None
+    openings: Path | None = None  # a manifest of read sentences
 
 
 def make_clips(workload: Workload, folder: Path) -> list[Clip]:
-    lines = workload.manifest.read_bytes().splitlines()
-    rows = [json.loads(line) for line in lines]
-    rows = [row for row in rows if row["language"] == workload.language]
-    candidates = _candidates(workload, rows)
+    candidates = _candidates(workload, _rows(workload.manifest, workload.language))
     if not candidates:
         return []
 
     generator = random.Random(0)
     if workload.name == "sparse":
         recordings = [_sparse_recording(candidates, generator) for _ in range(workload.limit)]
-        silence_seconds = _SPARSE_SILENCE_SECONDS
+    elif workload.name == "digits":
+        recordings = [_digit_string(candidates, generator) for _ in range(workload.limit)]
     else:
         chosen = generator.sample(candidates, min(workload.limit, len(candidates)))
         recordings = [[row] for row in chosen]
-        silence_seconds = 0
 
+    if workload.name == "conversation":
+        return [clip for (row,) in recordings for clip in _with_openings(row, workload, folder)]
+    silence_seconds = _SILENCE_SECONDS.get(workload.name, 0)
     clips = []
     for index, parts in enumerate(recordings):
         clip = write_clip(parts, workload.manifest.parent, folder / f"{index}.wav", silence_seconds)
@@ -60,14 +64,14 @@ def make_clips(workload: Workload, folder: Path) -> list[Clip]:
     return clips
 
 
-def write_clip(parts: list[Row], audio_folder: Path, path: Path, silence_seconds: int = 0) -> Clip:
+def write_clip(parts: list[Row], audio_folder: Path, path: Path, silence_seconds: float = 0) -> Clip:
     """The parts one after another, with silence after each."""
     import numpy as np  # here, so that the process that holds the clock has no numerical library's threads
     import soundfile
 
     from whisper_spec.audio.features import SAMPLE_RATE
 
-    silence = np.zeros(silence_seconds * SAMPLE_RATE, dtype=np.float32)
+    silence = np.zeros(round(silence_seconds * SAMPLE_RATE), dtype=np.float32)
     pieces = []
     for part in parts:
         pieces += [_read(part, audio_folder), silence]
@@ -75,6 +79,45 @@ def write_clip(parts: list[Row], audio_folder: Path, path: Path, silence_seconds
     soundfile.write(path, samples, SAMPLE_RATE, subtype="PCM_16")
     text = " ".join(part["text"] for part in parts)
     return Clip(path, text, len(samples) / SAMPLE_RATE)
+
+
+def _rows(manifest: Path, language: str) -> list[Row]:
+    rows = map(json.loads, manifest.read_bytes().splitlines())
+    return [row for row in rows if row["language"] == language and "text" in row]
+
+
+def _with_openings(row: Row, workload: Workload, folder: Path) -> Iterator[Clip]:
+    """The recording as it is, and after each opening, which is brought to the level of its talkers."""
+    import numpy as np
+    import soundfile
+
+    from whisper_spec.audio.excerpt import frame_levels
+    from whisper_spec.audio.features import SAMPLE_RATE
+    from whisper_spec.audio.source import open_audio
+
+    def level(samples: "Samples") -> float:
+        return float(np.percentile(frame_levels(samples), 95))
+
+    assert workload.openings
+    with open_audio(workload.manifest.parent / row["audio"]) as reader:
+        channels = np.concatenate(list(reader.blocks()), axis=1)
+    sentences = _rows(workload.openings, workload.language)
+    for seconds in (0, *_OPENING_SECONDS):
+        samples, text = channels, row["text"]
+        if seconds:
+            sentence = min(sentences, key=lambda sentence: abs(sentence["duration"] - seconds))
+            opening = _read(sentence, workload.openings.parent)
+            opening *= level(channels.mean(axis=0)) / level(opening)
+            samples = np.concatenate([np.tile(opening, (len(channels), 1)), channels], axis=1)
+            text = f"{sentence['text']} {text}"
+        path = folder / f"{Path(row['audio']).stem}-after-{seconds}.wav"
+        soundfile.write(path, samples.T.clip(-1, 1), SAMPLE_RATE, subtype="PCM_16")
+        yield Clip(path, text, samples.shape[1] / SAMPLE_RATE)
+
+
+def _digit_string(digits: list[Row], generator: random.Random) -> list[Row]:
+    speaker = generator.choice(digits)["speaker"]
+    return generator.sample([row for row in digits if row["speaker"] == speaker], _N_DIGITS)
 
 
 def _read(row: Row, audio_folder: Path) -> "Samples":

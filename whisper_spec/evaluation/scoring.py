@@ -21,6 +21,8 @@ _INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u206
 _WHOLE_UNITS = 30_000  # alignment takes quadratic time, so a longer text is aligned in pieces
 _PIECE_UNITS = 8_000
 _ANCHOR_UNITS = 12  # a run of matches that is too long to be chance
+_RUN_UNITS = 4  # fewer in a row are mostly a slip of hearing, and more a passage that was invented or skipped
+_DIGIT_OR_WORD = re.compile(r"\d|[^\W\d][^\s\d]*")
 _STRAY_SHARE = 0.1  # a language that is detected less often is taken for a wrong guess
 
 
@@ -32,6 +34,8 @@ class Score:
     deletions: int
     insertions: int
     alignment: list[tuple[str, str, str]]  # jiwer's kind of each stretch, its reference and its hypothesis
+    inserted_in_runs: int  # of four or more, with each digit as a word
+    dropped_in_runs: int
 
     @property
     def errors(self) -> int:
@@ -78,9 +82,26 @@ def _align(expected: list[str], found: list[str]) -> Iterator[tuple[str, list[st
         found = found[chunks[-1].hyp_end_idx :]
 
 
+def _by_digit(units: list[str]) -> list[str]:
+    """The English normaliser makes one word of a whole telephone number, and spells a lone 1 out."""
+    split = []
+    for unit in units:
+        if unit == "one":
+            split.append("1")
+        elif any(map(str.isdecimal, unit)):
+            split += _DIGIT_OR_WORD.findall(unit)
+        else:
+            split.append(unit)
+    return split
+
+
 class Scorer:
-    def __init__(self, normalizer: str = "auto", spellings: Mapping[str, str] | None = None) -> None:
-        """`spellings`: British to American, from a checkpoint's normalizer.json."""
+    def __init__(
+        self, normalizer: str = "auto", spellings: Mapping[str, str] | None = None, by_digit: bool = False
+    ) -> None:
+        """`spellings`: British to American, from a checkpoint's normalizer.json. `by_digit`: each digit is a word in
+        the error rate too, as it always is in the runs."""
+        self._by_digit = by_digit
         self._kind = normalizer
         self._english = EnglishTextNormalizer(dict(spellings or {}))
         self._basic = BasicTextNormalizer()
@@ -96,14 +117,32 @@ class Scorer:
 
     def __call__(self, reference: str, hypothesis: str, language: str | None) -> Score:
         expected, found = self._units(reference, language), self._units(hypothesis, language)
+        stretches = stretches_by_digit = list(_align(_by_digit(expected), _by_digit(found)))
+        if not self._by_digit and (expected, found) != (_by_digit(expected), _by_digit(found)):
+            stretches = list(_align(expected, found))
+
+        in_runs: Counter[str] = Counter()
+        for kind, said, heard in stretches_by_digit:
+            if (n_units := max(len(said), len(heard))) >= _RUN_UNITS:
+                in_runs[kind] += n_units
+
         by_character = language in WRITTEN_WITHOUT_SPACES
         join = ("" if by_character else " ").join
         alignment = []
         counts: Counter[str] = Counter()
-        for kind, said, heard in _align(expected, found):
+        for kind, said, heard in stretches:
             alignment.append((kind, join(said), join(heard)))
             counts[kind] += max(len(said), len(heard))
-        return Score(by_character, len(expected), counts["substitute"], counts["delete"], counts["insert"], alignment)
+        return Score(
+            by_character,
+            length=counts.total() - counts["insert"],
+            substitutions=counts["substitute"],
+            deletions=counts["delete"],
+            insertions=counts["insert"],
+            alignment=alignment,
+            inserted_in_runs=in_runs["insert"],
+            dropped_in_runs=in_runs["delete"],
+        )
 
 
 def error_rate(scores: Sequence[Score]) -> float | None:
@@ -120,7 +159,8 @@ def bootstrap_interval(errors: Sequence[int], lengths: Sequence[int]) -> list[fl
 
 def accuracy(scores: Sequence[Score]) -> dict[str, Any]:
     """In `wer`, a character of a language without spaces counts as a word; `cer` is over those files alone."""
-    counts = {kind: sum(getattr(s, kind) for s in scores) for kind in ("substitutions", "deletions", "insertions")}
+    kinds = ("substitutions", "deletions", "insertions", "inserted_in_runs", "dropped_in_runs")
+    counts = {kind: sum(getattr(score, kind) for score in scores) for kind in kinds}
     return {
         "wer": error_rate(scores),
         "wer_interval": bootstrap_interval([s.errors for s in scores], [s.length for s in scores])

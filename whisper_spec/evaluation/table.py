@@ -13,9 +13,9 @@ _SINGLE_POSITIONS = 8  # later ones have few guesses each, and share a row
 
 
 def table(report: Report) -> Table:
-    shares = report["plain"]["shares"] or {}
     """One row a measure, after a header, with one column a run. A row that would be empty is left out."""
     plain = report["plain"]
+    shares = plain["shares"] or {}
     measures: list[Measure] = [
         ("Identical to plain", _identical),
         ("Same text, with punctuation", _same_text),
@@ -74,6 +74,8 @@ def _accuracy_measures(by_language: Report) -> list[Measure]:
             label = f"  {language} {units[language]}, {counted(scores['scored_files'], 'file')}"
             measures.append((label, partial(_language_error_rate, language)))
     measures.append(("  substituted / deleted / inserted", _error_counts))
+    measures.append(("  inserted in runs of 4 or more", partial(_figure, "inserted_in_runs", "{}")))
+    measures.append(("  dropped in runs of 4 or more", partial(_figure, "dropped_in_runs", "{}")))
     return measures
 
 
