@@ -43,6 +43,7 @@ _OTHER_NAMES = {
 }
 CODES = {code: code for code in NAMES} | {name: code for code, name in NAMES.items()} | _OTHER_NAMES
 
+_SCRIPTS = dict.fromkeys(("hans", "cn", "sg", "my"), "Hans") | dict.fromkeys(("hant", "tw", "hk", "mo"), "Hant")
 WRITTEN_RIGHT_TO_LEFT = frozenset({"ar", "fa", "he", "ps", "sd", "ur", "yi"})
 WRITTEN_WITHOUT_SPACES = frozenset({"zh", "ja", "th", "lo", "my", "yue", "km", "bo"})
 UNSPACED_LETTER = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")
@@ -66,6 +67,15 @@ def language_code(name: str) -> str:
     close = difflib.get_close_matches(key, NAMES.values(), n=1, cutoff=0.75)
     hint = f"Did you mean {close[0].title()}?" if close else "Give a code or an English name, such as de or German."
     raise OptionError(f"Whisper knows no language {name!r}. {hint}")
+
+
+def chinese_script(names: str | None) -> str | None:
+    """Hans or Hant, if a tag in the list, such as zh-CN or zh-Hant, says which."""
+    for name in (names or "").lower().split(","):
+        language, *subtags = re.split("[-_.]", name.strip())
+        if CODES.get(language) in ("zh", "yue") and (scripts := [_SCRIPTS[tag] for tag in subtags if tag in _SCRIPTS]):
+            return scripts[0]  # a script comes before a region, and overrules it
+    return None
 
 
 def language_codes(names: str | None) -> tuple[str, ...]:

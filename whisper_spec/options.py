@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from whisper_spec.errors import OptionError
-from whisper_spec.languages import language_codes
+from whisper_spec.languages import chinese_script, language_codes
 from whisper_spec.times import parse_seconds
 
 StrPath = str | os.PathLike[str]
@@ -219,12 +219,15 @@ class Suppression:
 @dataclass(frozen=True)
 class DecodeOptions(_Options):
     language: str | None = _option(
-        None, str, "de, German or de-DE; de,en limits detection to those. By default, detected.", metavar="LANGUAGE"
+        None,
+        str,
+        "de, German or de-DE; de,en limits detection to those; zh-CN or zh-TW also sets the script. By default, found.",
+        metavar="LANGUAGE",
     )
     task: str = _option(
         "transcribe", str, "translate writes English, whatever is spoken.", choices=("transcribe", "translate")
     )
-    multilingual: bool = _option(False, bool, "Follow changes of language within a recording.")
+    multilingual: bool = _option(False, bool, "Detect the language of each utterance, to follow short changes too.")
     timestamps: bool = _option(True, bool, "Let the model time its segments. Without, a window is one segment.")
     word_timestamps: bool = _option(False, bool, "Time each word. On by default for subtitles and paragraphs.")
     initial_prompt: str | None = _option(None, str, "Names, jargon or style, shown to the model at every window.")
@@ -420,6 +423,10 @@ class DecodeOptions(_Options):
     @property
     def languages(self) -> tuple[str, ...]:
         return language_codes(None if self.language is None else str(self.language))
+
+    @property
+    def script(self) -> str | None:
+        return chinese_script(None if self.language is None else str(self.language))
 
     @property
     def suppression(self) -> "Suppression":

@@ -69,7 +69,7 @@ class Vote(NamedTuple):
     """A window's part in choosing the language of its channel."""
 
     seconds_by_language: dict[str, float]
-    is_decided: bool = False  # the window's language also holds for the rest of its channel
+    decided: str | None = None  # the language of its channel, once the vote has ended
 
 
 @dataclass
@@ -81,7 +81,7 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     attempts: list[Row] = field(default_factory=list)
     kept: Row | None = None  # the attempt that gave the segments
-    has_times: bool = False  # if not, a segment has the window's own bounds
+    left_out: list[Excerpt] = field(default_factory=list)  # the sound under text that was not judged to be said
     after_children: list[Callable[[], None]] = field(default_factory=list)  # called once they are all decoded
 
 

@@ -82,14 +82,15 @@ class Plan:
         """The options that can change an output of that format, or with no format, a journal's windows."""
         if not suffix:
             return self.settings
-        return self.settings | {"replace": self._replacements_digest} | _layout_settings(self.layout, suffix)
+        spelling = {"replace": self._replacements_digest, "script": self.options.script}
+        return self.settings | spelling | _layout_settings(self.layout, suffix)
 
     def agrees_with(self, stored: dict[str, Any], suffix: str = "") -> bool:
         """An option that an earlier release did not have was at its default there."""
         settings = self.settings_for(suffix)
-        if suffix:  # a release took this flag, to no effect, and so did not store it
-            stored = {"hallucination_silence_threshold": self.options.hallucination_silence_threshold} | stored
-        return all(stored.get(name, _DEFAULTS[name]) == value for name, value in settings.items())
+        if suffix:  # a release took these, to no effect, and so did not store them
+            stored = {name: settings[name] for name in ("hallucination_silence_threshold", "script")} | stored
+        return all(stored.get(name, _DEFAULTS.get(name)) == value for name, value in settings.items())
 
 
 _DEFAULTS = vars(ModelOptions()) | vars(DecodeOptions()) | vars(SubtitleOptions())

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whisper_spec.audio.background import has_background
 from whisper_spec.audio.features import SAMPLE_RATE, WINDOW_SAMPLES, Samples
 from whisper_spec.audio.speech import FRAME, Flags, runs
 
@@ -17,7 +16,8 @@ _UTTERANCE_PAUSE = 6
 _AMPLE_PAUSE = 16
 _LATENESS_PER_FRAME = 0.04  # a cut one second later is worth a pause 40 ms shorter
 _QUIET_PEAK, _RAISED_PEAK = 0.03, 0.3
-_FAINT_SHARE = 0.04  # of the window's peak: 28 dB down
+import os
+_FAINT_SHARE = float(os.environ.get("FAINT", 0.04))  # of the window's peak: 28 dB down
 _LEVEL_PAUSE_SECONDS, _MIN_RAISED_SECONDS = 0.15, 0.4
 _STRAY_SECONDS = 0.2  # an inexact timestamp may take this much speech from the next segment
 _SURE_SPEECH_SECONDS = 0.5  # shorter sound is taken for a cough or a drum, unless the VAD is certain
@@ -69,7 +69,8 @@ class Excerpt:
     speech: Flags | None  # by frame; None without the VAD
     channel: int | None = None  # None for the downmix
     seams: tuple[Seam, ...] = ()  # where it was joined across a pause
-    certain_seconds: tuple[float, ...] = ()  # where the VAD becomes sure of a word. Its parts do not inherit these.
+    certain_seconds: tuple[float, ...] = ()  # where the VAD becomes sure of a word
+    talker_level: float = 0.0  # of the louder speech in it and shortly before it; 0 if that is not known
 
     @property
     def is_certain(self) -> bool:
@@ -157,7 +158,9 @@ class Excerpt:
         first_frame = max(first_frame, 0)
         speech = None if self.speech is None else self.speech[first_frame:end_frame]
         samples = self.samples[first_frame * FRAME : end_frame * FRAME]
-        return Excerpt(self.first_sample + first_frame * FRAME, samples, speech, self.channel, self.seams)
+        part = replace(self, first_sample=self.first_sample + first_frame * FRAME, samples=samples, speech=speech)
+        certain = (seconds for seconds in self.certain_seconds if part.start_seconds <= seconds < part.end_seconds)
+        return replace(part, certain_seconds=tuple(certain))
 
     def between(self, start_seconds: float, end_seconds: float) -> "Excerpt":
         return self.part(to_frames(start_seconds - self.start_seconds), to_frames(end_seconds - self.start_seconds))
@@ -179,12 +182,6 @@ class Excerpt:
 
     def utterances(self, min_speech_seconds: float) -> list["Excerpt"]:
         return [self.part(start, end) for start, end in pairwise(self.utterance_bounds(min_speech_seconds))]
-
-    @property
-    def has_background(self) -> bool:
-        """Whether music or noise runs through most of it."""
-        frames = np.pad(self.samples, (0, -len(self.samples) % FRAME), mode="symmetric").reshape(-1, FRAME)
-        return bool(has_background(frames).mean() > 0.5)
 
     def halves(self) -> list["Excerpt"]:
         middle, reach = self.n_frames // 2, self.n_frames // 5

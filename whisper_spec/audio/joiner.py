@@ -20,7 +20,6 @@ def join(first: Excerpt, second: Excerpt) -> Excerpt | None:
     gap_seconds = second.start_seconds - first.recording_seconds(first.end_seconds)
     if second.seconds >= _MAX_PART_SECONDS or not 0 < gap_seconds <= _MAX_GAP_SECONDS:
         return None
-    first_certain, second_certain = first.certain_seconds, second.certain_seconds
     first = first.part(0, _speech_frames(first)[-1] + 1 + _TAIL_FRAMES)
     second = second.part(_speech_frames(second)[0] - _LEAD_FRAMES, second.n_frames)
     whole_frames = np.pad(first.samples, (0, -len(first.samples) % FRAME))
@@ -35,7 +34,8 @@ def join(first: Excerpt, second: Excerpt) -> Excerpt | None:
         samples=np.concatenate([whole_frames, second.samples]),
         speech=np.concatenate([first.speech, second.speech]),
         seams=(*first.seams, Seam(seam_seconds, shift_seconds)),
-        certain_seconds=(*first_certain, *(seconds - shift_seconds for seconds in second_certain)),
+        certain_seconds=(*first.certain_seconds, *(seconds - shift_seconds for seconds in second.certain_seconds)),
+        talker_level=max(first.talker_level, second.talker_level),
     )
 
 

@@ -9,6 +9,7 @@ from whisper_spec.pipeline.seams import on_recording_clock, split_at_seams
 from whisper_spec.pipeline.segment_order import SegmentOrder
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.pipeline.warning_log import WarningLog
+from whisper_spec.transcript.chinese_script import ChineseScript
 from whisper_spec.transcript.decoded import DecodedSegment
 from whisper_spec.transcript.replacements import Replacements
 from whisper_spec.transcript.segments import Segment
@@ -34,6 +35,7 @@ class Assembler:
         self.segments: list[Segment] = []
         self.position_seconds = 0.0  # all before this is transcribed
         self.used_replacements: set[str] = set()
+        self.script = ChineseScript()
         self._journal = journal
         self._warning_log = warning_log
         self._restored: dict[Window, FinishedWindow] = {}
@@ -63,6 +65,7 @@ class Assembler:
             window = self.open_windows.popleft()
             finished = self._restored.pop(window, None) or self._finish(window)
             self._previous_tokens[window.audio.channel] = finished.previous_tokens
+            self.script.convert(finished.segments, window.options.script)
             self._order.add(window.audio, finished.segments)
             segments = self._release(window.settled_seconds)
             if self._hand_over:
@@ -90,12 +93,10 @@ class Assembler:
         self._warning_log.review(window)
         warnings = self._warning_log.since(n_earlier_warnings)
         previous_tokens = self._text_so_far(window) if window.options.condition_on_previous_text else []
-        fixed_language = window.language if window.vote.is_decided else None
         segments = _joined_segments(window)
-        if window.audio.seams:
-            segments = on_recording_clock(segments, window.audio, window.options.word_timestamps)
+        segments = on_recording_clock(segments, window.audio, window.options.word_timestamps)
         votes = window.vote.seconds_by_language
-        finished = FinishedWindow(segments, fixed_language, previous_tokens, warnings, votes)
+        finished = FinishedWindow(segments, window.vote.decided, previous_tokens, warnings, votes)
         if self._journal:
             self._journal.add(window.audio, finished)
         return finished

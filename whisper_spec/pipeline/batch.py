@@ -129,8 +129,9 @@ class Batch:
         self._drafts.start(row)
         options = occupant.window.options
         search = None
-        if options.n_beams > 1 and not row.temperature:
-            search = BeamSearch(row, Beams(options.n_beams, options.patience or 1.0, options.length_penalty))
+        n_beams = row.n_beams or options.n_beams
+        if n_beams > 1 and not row.temperature:
+            search = BeamSearch(row, Beams(n_beams, options.patience or 1.0, options.length_penalty))
         self._rows[row] = occupant._replace(search=search)
 
     def _row_holding(self, window: Window) -> int:

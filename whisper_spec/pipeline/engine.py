@@ -1,6 +1,5 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
-import math
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -28,7 +27,6 @@ from whisper_spec.pipeline.resuming import Resumable
 from whisper_spec.pipeline.scheduler import Scheduler
 from whisper_spec.pipeline.source import FileSource, Reading
 from whisper_spec.pipeline.speakers import SpeakerStage, diarized, with_given_turns
-from whisper_spec.pipeline.warning_log import PLAIN_SECONDS
 from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.rttm import TurnsFile
@@ -112,7 +110,7 @@ class Engine:
             audio, journal = audio
         options = request.options
         finder = TrackFinder(self.models.speaker_models) if options.diarize else None
-        source = FileSource(audio, options, reading, self._joins_under_seconds(request), finder)
+        source = FileSource(audio, options, reading, self._joins_utterances(options), finder)
         recording = Recording(name_of(audio), source, request, self.new_stats(options), journal)
         recording.trace = [] if trace else None
         try:
@@ -148,19 +146,10 @@ class Engine:
             return partial(with_given_turns, turns=request.turns_file.turns_for(name), detokenize=detokenize)
         return None
 
-    def _joins_under_seconds(self, request: Request) -> float:
-        options, family = request.options, self.models.family
+    def _joins_utterances(self, options: DecodeOptions) -> bool:
         needs_each_pause = options.pause is not None or options.split_channels or options.multilingual
-        if (
-            needs_each_pause
-            or options.max_speech < DecodeOptions.max_speech
-            or not options.vad
-            or not family.joins_utterances
-        ):
-            return 0.0
-        # Where short windows are cheap, an utterance whose language can be told is heard alone.
-        is_detected = len(family.candidate_languages(options)) > 1
-        return PLAIN_SECONDS if is_detected and request.padding != "full" else math.inf
+        has_whole_windows = options.max_speech == DecodeOptions.max_speech
+        return self.models.family.joins_utterances and options.vad and has_whole_windows and not needs_each_pause
 
     def _padding(self, options: DecodeOptions) -> str:
         models = self.models

@@ -1,19 +1,25 @@
 """A window's language where it needs no vote, and a recording's language without its text."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.backends.hardware import computing
 from whisper_spec.errors import AudioError
 from whisper_spec.pipeline.batch import Batch
-from whisper_spec.pipeline.language_vote import vote_weight
+from whisper_spec.pipeline.language_vote import CLEAR_SECONDS, vote_weight
 from whisper_spec.pipeline.recording import Recording
-from whisper_spec.window import Purpose, Window
+from whisper_spec.window import Detection, Purpose, Window
 
 _CONFIDENT = 0.5
+_CLEAR = 0.8  # the share that it takes to leave the recording's language
+_TRACE = 0.02  # a few seconds of a language give it at least this share of their window
+_MAX_NO_SPEECH_PROB = 0.5
 _MIN_UTTERANCE_SECONDS = 2.0  # Whisper cannot tell the language of much less
+_MIXED_SECONDS = CLEAR_SECONDS + _MIN_UTTERANCE_SECONDS  # of speech, for a window to be split
+
+Stretch = tuple[Excerpt, str]
 
 
 def assign_language(window: Window, batch: Batch) -> None:
@@ -21,17 +27,28 @@ def assign_language(window: Window, batch: Batch) -> None:
     candidates = batch.models.family.candidate_languages(window.options)
     if len(candidates) == 1:
         window.language = candidates[0]
-        return
-    if not window.options.multilingual or window.purpose is Purpose.PARTIAL:
-        return
+    elif window.options.multilingual and window.purpose is not Purpose.PARTIAL:
+        _divide(window, _split_by_language(window, batch, None))
 
-    def detect(part: Excerpt) -> dict[str, float]:
-        utterance = Window(part, window.request, window.stats)
-        batch.encode([utterance])
-        batch.evict({utterance})
-        return utterance.detection.language_shares
 
-    stretches = _split_by_language(window.audio, detect)
+def follow_language(window: Window, batch: Batch) -> None:
+    """For an encoded window that has the recording's language: leaves that where the speech clearly does."""
+    shares, usual = window.detection.language_shares, str(window.language)
+    if window.depth or window.options.multilingual or window.audio.speech_seconds() < CLEAR_SECONDS:
+        return
+    traces = [language for language, share in shares.items() if share >= _TRACE]
+    if traces == [usual] or not traces:
+        return
+    if len(traces) > 1 and window.purpose is Purpose.TRANSCRIPT and window.audio.speech_seconds() >= _MIXED_SECONDS:
+        _divide(window, _split_by_language(window, batch, usual))
+    else:
+        window.language = _sure_language(window.detection, usual) or usual
+    if window.decoded:
+        batch.evict({window})
+        window.encoding = None
+
+
+def _divide(window: Window, stretches: list[Stretch]) -> None:
     if len(stretches) == 1:
         ((_, window.language),) = stretches
         return
@@ -40,23 +57,41 @@ def assign_language(window: Window, batch: Batch) -> None:
         child.language = language
 
 
-def _split_by_language(audio: Excerpt, detect: Callable[[Excerpt], dict[str, float]]) -> list[tuple[Excerpt, str]]:
-    """Stretches of one language each. An utterance in doubt goes with its nearest sure neighbour."""
+def _sure_language(detection: Detection, usual: str | None) -> str | None:
+    language = detection.likeliest_language
+    share = detection.language_shares[language]
+    if usual in (None, language):
+        return language if share >= _CONFIDENT else None
+    return language if share >= _CLEAR and (detection.no_speech_prob or 0.0) < _MAX_NO_SPEECH_PROB else None
+
+
+def _split_by_language(window: Window, batch: Batch, usual: str | None) -> list[Stretch]:
+    """Stretches of one language each. An utterance in doubt goes with its nearest sure neighbour.
+    `usual`: the recording's language, if it has one, with which a very short stretch stays."""
+    audio = window.audio
     bounds = audio.utterance_bounds(_MIN_UTTERANCE_SECONDS)
-    shares = [detect(audio.part(start, end)) for start, end in pairwise(bounds)]
-    likeliest = [max(own, key=own.__getitem__) for own in shares]
-    confidences = [max(own.values()) for own in shares]
-    sure = [index for index, confidence in enumerate(confidences) if confidence >= _CONFIDENT]
-    sure = sure or [confidences.index(max(confidences))]
+    detections = [_detect(audio.part(start, end), window, batch) for start, end in pairwise(bounds)]
+    sure = {index: code for index, own in enumerate(detections) if (code := _sure_language(own, usual))}
+    surest = max(detections, key=lambda own: max(own.language_shares.values()))
+    sure = sure or {0: usual or surest.likeliest_language}
 
-    def language_at(index: int) -> str:
-        return likeliest[min(sure, key=lambda neighbour: abs(neighbour - index))]
+    def stretches(languages: list[str]) -> Iterator[tuple[Excerpt, str, int]]:
+        for language, group in groupby(range(len(languages)), languages.__getitem__):
+            indices = list(group)
+            yield audio.part(bounds[indices[0]], bounds[indices[-1] + 1]), language, len(indices)
 
-    stretches = []
-    for language, group in groupby(range(len(shares)), language_at):
-        indices = list(group)
-        stretches.append((audio.part(bounds[indices[0]], bounds[indices[-1] + 1]), language))
-    return stretches
+    nearest = [sure[min(sure, key=lambda other: abs(other - index))] for index in range(len(detections))]
+    languages = []
+    for part, language, n_utterances in stretches(nearest):
+        languages += [usual if usual and part.speech_seconds() < CLEAR_SECONDS else language] * n_utterances
+    return [(part, language) for part, language, _ in stretches(languages)]
+
+
+def _detect(part: Excerpt, window: Window, batch: Batch) -> Detection:
+    utterance = Window(part, window.request, window.stats)
+    batch.encode([utterance])
+    batch.evict({utterance})
+    return utterance.detection
 
 
 def language_probabilities(recording: Recording, batch: Batch) -> dict[str, float]:

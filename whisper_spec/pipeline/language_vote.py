@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from whisper_spec.pipeline.resuming import FinishedWindow
 from whisper_spec.window import Purpose, Vote, Window
 
+CLEAR_SECONDS = 3.0  # on less speech, Whisper is often sure of the wrong language
 _DECIDING_SECONDS = 30.0
 _MIN_SHARE = 0.001  # of the likeliest language's; it keeps a journal's lines short
 # Windows wait with their encoder output, and hold back all text. Past these, they take the leader so far.
@@ -74,7 +75,7 @@ class LanguageVote:
     def release(self) -> None:
         for window in self.waiting:
             channel = window.audio.channel
-            window.vote = window.vote._replace(is_decided=channel in self.decided)
+            window.vote = window.vote._replace(decided=self.decided.get(channel))
             window.language = self.decided.get(channel) or self._leader(channel)
         self.released += self.waiting
         self.waiting = []

@@ -50,7 +50,9 @@ class LiveRecording(Recording):
     def take_back(self, window: Window) -> None:
         if window.purpose is Purpose.PARTIAL:
             self._partial = None
-            self._add(self.partials.update(window))
+            update = self.partials.update(window)
+            text = self.assembler.script.in_text(update.text, window.language, window.options.script)
+            self._add(replace(update, text=text))
         else:
             super().take_back(window)
 
@@ -89,7 +91,8 @@ class LiveRecording(Recording):
     def _add_final(self, window: Window, segments: list[Segment]) -> None:
         text = "".join(segment.text for segment in segments)
         spans = [(segment.start, segment.end) for segment in segments] or window.audio.speech_spans
-        self._add(LiveUpdate(True, text, spans[0][0], spans[-1][1], len(text), window.language, segments))
+        language = segments[-1].language if segments else window.language
+        self._add(LiveUpdate(True, text, spans[0][0], spans[-1][1], len(text), language, segments))
 
     def _add(self, update: LiveUpdate) -> None:
         """The finals add up to a transcript's text, which has no space at either end."""

@@ -1,9 +1,8 @@
 """The language of live input, whose text cannot wait for half a minute of speech."""
 
 from whisper_spec.audio.joiner import join
-from whisper_spec.pipeline.language_vote import LanguageVote
+from whisper_spec.pipeline.language_vote import CLEAR_SECONDS, LanguageVote
 from whisper_spec.pipeline.live_source import LiveSource
-from whisper_spec.pipeline.warning_log import PLAIN_SECONDS
 from whisper_spec.window import Purpose, Window
 
 _SURE_SHARE = 0.95  # on 0.9 s of German, tiny and small have given English 0.91
@@ -47,4 +46,4 @@ class LiveVote(LanguageVote):
             return True
         (opening,) = self.waiting
         is_sure = max(opening.detection.language_shares.values()) >= _SURE_SHARE
-        return is_sure or opening.audio.speech_seconds() >= PLAIN_SECONDS
+        return is_sure or opening.audio.speech_seconds() >= CLEAR_SECONDS

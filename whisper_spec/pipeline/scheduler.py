@@ -5,7 +5,7 @@ from functools import partial
 
 from whisper_spec.backends.hardware import computing
 from whisper_spec.pipeline.batch import Batch
-from whisper_spec.pipeline.language import assign_language
+from whisper_spec.pipeline.language import assign_language, follow_language
 from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.recovery import Recovery, failure_of
 from whisper_spec.pipeline.window_queue import WindowQueue
@@ -77,7 +77,9 @@ class Scheduler:
                 window.language = window.detection.likeliest_language
             if window.language is None:
                 self._leave(window).vote.cast(window)  # its recording hands it out again, with a language
-            else:
+                continue
+            follow_language(window, self._batch)
+            if not window.decoded:
                 self._batch.start(window)
 
     def _finish(self, window: Window) -> None:

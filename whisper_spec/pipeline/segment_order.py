@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.pipeline.stitching import stitch
 from whisper_spec.transcript.decoded import DecodedSegment
 from whisper_spec.transcript.segments import Segment, Word
 
+_MIN_SECONDS = 0.04  # of a segment, whose words the model may all have placed at one moment
 _SEAM_SECONDS = 0.5  # a segment that ends this near to where a later window starts may yet lose words to it
 
 
@@ -44,11 +46,19 @@ class SegmentOrder:
             start, end = words[0].start, words[-1].end
         else:
             start, end = _floor_to_milliseconds(decoded.start), _floor_to_milliseconds(decoded.end)
+        channel = decoded.scores.channel
         start = max(start, self._last_start)
+        if end - start < _MIN_SECONDS:
+            end = _floor_to_milliseconds(min(start + _MIN_SECONDS, self._decoded_until[channel]))
+            start = max(min(start, _floor_to_milliseconds(end - _MIN_SECONDS)), 0.0)
+            if words:
+                words[0] = replace(words[0], start=start)
+                words[-1] = replace(words[-1], end=end)
+                self._last_word_end[channel] = end
         segment = Segment(
             id=self._n_segments,
             start=start,
-            end=max(end, start),
+            end=end,
             text=decoded.text,
             tokens=decoded.tokens,
             words=words,

@@ -58,12 +58,11 @@ class FileSource:
         audio: Audio,
         options: DecodeOptions,
         reading: Reading,
-        joins_under_seconds: float = 0.0,
+        joins_utterances: bool = False,
         tap: Tap | None = None,
     ) -> None:
-        """Utterances with less speech than `joins_under_seconds` may share a window."""
         self._tap = tap
-        self._joins_under_seconds = joins_under_seconds
+        self._joins_utterances = joins_utterances
         self.duration = 0.0
         self.declared_seconds: float | None = None
         self.notices: list[str] = []
@@ -115,15 +114,15 @@ class FileSource:
                 yield first_two.pop()._replace(is_whole=True)
             # Hours of digital silence would otherwise wait, with their samples, behind one open window.
             cuts = (cut for cut in chain(first_two, cuts) if cut.audio.samples.any())
-            yield from _joined(cuts, self._joins_under_seconds)
+            yield from _joined(cuts) if self._joins_utterances else cuts
             self.duration = stream.duration
 
 
-def _joined(cuts: Iterator[Cut], under_seconds: float) -> Iterator[Cut]:
+def _joined(cuts: Iterator[Cut]) -> Iterator[Cut]:
     held: Cut | None = None
     for cut in cuts:
         # One that is nearly full goes at once, so that streamed text does not wait for the next.
-        is_short = cut.audio.speech_seconds() < under_seconds and cut.audio.seconds <= _FULL_SECONDS
+        is_short = cut.audio.seconds <= _FULL_SECONDS
         if held and is_short and (joined := join(held.audio, cut.audio)):
             held = Cut(joined, cut.settled_seconds)
             continue

@@ -4,13 +4,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 
 from whisper_spec.errors import WhisperSpecWarning
-from whisper_spec.languages import NAMES
 from whisper_spec.times import moment
 from whisper_spec.window import Window
-
-_PLAIN_SHARE = 0.75
-PLAIN_SECONDS = 3.0  # on less speech, Whisper is often sure of the wrong language
-_MAX_NO_SPEECH_PROB = 0.5
 
 
 class WarningLog:
@@ -41,32 +36,15 @@ class WarningLog:
 
     def review(self, window: Window) -> None:
         """Takes the warnings of a finished window and its children, and adds those that any family is due."""
-        self.extend(self._other_language(window))
         for each in window.with_descendants():
             self.extend(each.result.warnings)
             self.extend(_missing_text(each))
 
-    def _other_language(self, window: Window) -> Iterator[str]:
-        """For a window that is plainly not in its recording's language. Each language gets one."""
-        shares, no_speech_prob = window.detection
-        if not shares or window.options.multilingual or (no_speech_prob or 0.0) >= _MAX_NO_SPEECH_PROB:
-            return
-        heard = window.detection.likeliest_language
-        is_plain = shares[heard] >= _PLAIN_SHARE and window.audio.speech_seconds() >= PLAIN_SECONDS
-        opening = f"Some speech is in {NAMES[heard].title()},"
-        if heard != window.language and is_plain and not any(message.startswith(opening) for message in self):
-            yield (
-                f"{opening} first at {moment(window.audio.start_seconds)}, but is transcribed as "
-                f"{NAMES[str(window.language)].title()}. --multilingual follows changes of language."
-            )
-
 
 def _missing_text(window: Window) -> Iterator[str]:
     audio, result = window.audio, window.result
-    if result.segments or result.children or any(attempt.overflowed for attempt in result.attempts):
-        return
-    if not audio.surely_has_speech:
-        return
-    start = audio.recording_seconds(audio.speech_spans[0][0])
-    end = audio.recording_seconds(audio.speech_spans[-1][1])
-    yield f"What sounds like speech from {moment(start)} to {moment(end)} gave no text."
+    has_text = result.segments or result.children or any(attempt.overflowed for attempt in result.attempts)
+    for part in result.left_out if has_text else [audio]:
+        if part.surely_has_speech and (spans := part.speech_spans):
+            start, end = audio.recording_seconds(spans[0][0]), audio.recording_seconds(spans[-1][1])
+            yield f"What sounds like speech from {moment(start)} to {moment(end)} gave no text."

@@ -63,6 +63,7 @@ class Row:
     end_tokens: frozenset[int]
     temperature: float = 0.0
     noise_key: tuple[int, ...] = ()  # the seed, and whatever tells this sequence from others
+    n_beams: int = 0  # for a search of its own, whatever the options ask
     prompt_length: int = field(init=False)
     logprobs: list[float] = field(init=False, default_factory=list)  # the target's, one a generated token
     n_forced: int = field(init=False, default=0)  # of the generated tokens, the first ones, which were not chosen

@@ -9,6 +9,7 @@ from whisper_spec.transcript.cue_words import MAX_CUE_MS, CueWord, line_text
 
 LINGER_MS = 200  # after its last word, where the next cue leaves room
 _MIN_CUE_MS = 200
+_VIDEO_FRAME_MS = 40  # a shorter cue may never be shown
 _READING_MS = 50  # for each column, which is 20 characters a second
 _MAX_LEAD_MS = 500  # before its first word
 
@@ -37,7 +38,7 @@ def settle_times(cues: list[Cue]) -> None:
     """`cues` are in order of their starts."""
     _remove_overlaps(cues)
     for cue in cues:
-        cue.end_ms = max(cue.end_ms, cue.start_ms + 1)
+        cue.end_ms = max(cue.end_ms, cue.start_ms + _VIDEO_FRAME_MS)
         cue.end_ms = min(cue.end_ms, cue.start_ms + MAX_CUE_MS)
     _lengthen_into_pauses(cues)
 
@@ -47,7 +48,7 @@ def _earliest_end_ms(cue: Cue, following: Cue) -> int:
         end_ms = min(cue.start_ms + _MIN_CUE_MS, cue.end_ms - LINGER_MS)
     else:  # two speakers at once take turns, each for long enough to be read
         end_ms = min(cue.start_ms + cue.turn_ms, cue.end_ms)
-    return max(end_ms, cue.start_ms + 1)
+    return max(end_ms, cue.start_ms + _VIDEO_FRAME_MS)
 
 
 def _remove_overlaps(cues: list[Cue]) -> None:

@@ -24,6 +24,10 @@ class DecodedWord:
         """Without case, spaces or punctuation, for comparing two hearings of the same speech."""
         return "".join(filter(str.isalnum, self.text.casefold()))
 
+    @property
+    def is_number(self) -> bool:
+        return self.spelling.isdigit()
+
 
 @dataclass(frozen=True)
 class Scores:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from whisper_spec.transcript.boundaries import ends_sentence, word_boundaries
@@ -29,7 +30,12 @@ class _Match(NamedTuple):
 def folded(text: str) -> str:
     """The same for spellings that differ only in case, spacing, or how a letter or an apostrophe is encoded."""
     normal = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
-    return " ".join(normal.split())
+    return " ".join(normal.replace("i\u0307", "i").split())  # İ folds to an i with a second dot
+
+
+def _foldings(text: str) -> tuple[str, str]:
+    """In Turkish, I is the capital of ı, which is another letter than i."""
+    return folded(text), folded(unicodedata.normalize("NFKC", text).replace("I", "ı"))
 
 
 def _joined(first: Segment, second: Segment) -> Segment:
@@ -47,8 +53,15 @@ class Replacements:
 
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
         self.pairs = {folded(wrong): (wrong, right) for wrong, right in pairs}
+        self._keys = {_foldings(wrong)[1]: key for key, (wrong, _) in self.pairs.items()}
+        self._keys |= {key: key for key in self.pairs}
         # With Jon -> Jon Hale, a Jon Hale is right as it stands.
-        self._already_right = {folded(right) for key, (_, right) in self.pairs.items() if key in folded(right)}
+        self._already_right = {
+            spelling
+            for wrong, right in self.pairs.values()
+            for own, spelling in product(_foldings(wrong), _foldings(right))
+            if own in spelling
+        }
         longest = max(map(len, [*self.pairs, *self._already_right]), default=0)
         self._max_characters = 2 * longest  # folding can shorten a text
 
@@ -103,10 +116,10 @@ class Replacements:
             nearby = boundaries[index + 1 : index + 1 + self._max_characters]
             ends = [end for end in nearby if end - start <= self._max_characters and not text[end - 1].isspace()]
             for end in reversed(ends):
-                key = folded(text[start:end])
-                if key in self.pairs:
+                spellings = _foldings(text[start:end])
+                if key := self._keys.get(spellings[0]) or self._keys.get(spellings[1]):
                     yield _Match(start, end, self._right_spelling(key, text, start), key)
-                elif key not in self._already_right:
+                elif self._already_right.isdisjoint(spellings):
                     continue
                 position = end
                 break
@@ -117,5 +130,6 @@ class Replacements:
         before = text[:start]
         opens_sentence = not any(map(str.isalnum, before)) or ends_sentence(before.rstrip())
         if opens_sentence and text[start].isupper() and wrong.islower() and right.islower():
-            return right[0].upper() + right[1:]
+            is_turkish = right[0] == "i" and text[start] == "İ"
+            return ("İ" if is_turkish else right[0].upper()) + right[1:]
         return right

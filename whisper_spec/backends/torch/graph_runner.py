@@ -26,7 +26,7 @@ _FEED_FIELDS = 3
 class DeviceRules(TokenRules, Protocol):
     """Token rules that can also be worked out on the device."""
 
-    def settings(self, row: Any) -> tuple[int, int]: ...
+    def settings(self, row: Any) -> tuple[int]: ...
 
     def allowed_on_device(self, tokens: Tensor, prompt_length: Tensor, settings: Tensor, positions: Tensor) -> Tensor:
         """tokens: (rows, length), positions: (rows, steps), of the tokens to choose. Returns (rows, steps, 5)."""

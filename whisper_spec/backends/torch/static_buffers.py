@@ -10,7 +10,7 @@ from torch import Tensor
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.speculation.row import Row
 
-_N_FIELDS = 5  # before a row's tokens
+_N_FIELDS = 4  # before a row's tokens
 
 
 def upload(array: np.ndarray, buffer: Tensor) -> None:
@@ -58,4 +58,4 @@ class BufferedRow(NamedTuple):
     row: Row
     tokens: list[int]  # with the proposal
     first_choice: int
-    settings: tuple[int, int]
+    settings: tuple[int]

@@ -2,46 +2,74 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import chain, islice, pairwise
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.backends.interface import CachedDecoder
+from whisper_spec.families.whisper.words import Words
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.vocabulary import SECONDS_PER_TIMESTAMP, Vocabulary
 from whisper_spec.languages import is_spoken
+from whisper_spec.transcript.boundaries import offsets
 from whisper_spec.transcript.decoded import DecodedSegment, Timing
-from whisper_spec.window import Result, Window
+from whisper_spec.window import Window
 
 Matrix = NDArray[np.float32]
 
 _MEDIAN_WIDTH = 7
+_LONG_TOKEN_FRAMES = 30  # 0.6 s
+_ONSET_FRAMES = 12  # of a token, before the frame at which it looks most
 _PAUSE_SECONDS = 0.45
 _MARGIN_SECONDS = 0.1  # a word may reach this far into a pause
 
 
-class _TimedToken(NamedTuple):
-    token: int
-    logprob: float
-    start: float
-    end: float
+def spread_words(
+    segments: Sequence[DecodedSegment], logprobs: Sequence[float], audio: Excerpt, vocabulary: Vocabulary
+) -> None:
+    """Gives each word its probability, and a rough time at no cost: its share of its segment's speech.
+    `logprobs`: of the segments' tokens."""
+    scores = iter(np.exp(logprobs).tolist())
+    speech_spans = audio.speech_spans
+    for segment in segments:
+        spans = [span for span in np.clip(speech_spans, segment.start, segment.end).tolist() if span[0] < span[1]]
+        edges = np.ravel(spans or [(segment.start, segment.end)])
+        spoken_by_edge = np.cumsum(np.diff(edges, prepend=edges[0]) * (np.arange(len(edges)) % 2))
+        written = np.array(offsets(word.text for word in segment.words))
+        times = np.interp(written / max(written[-1], 1) * spoken_by_edge[-1], spoken_by_edge, edges).tolist()
+
+        list(islice(scores, len(segment.opening)))
+        for word, (start, end) in zip(segment.words, pairwise(times), strict=True):
+            own = list(islice(scores, len(word.tokens)))
+            word.timing = Timing(start, end, fmean(own[place] for place in _voiced(word.tokens, vocabulary)))
+        list(islice(scores, len(segment.closing)))
 
 
-def add_word_times(result: Result, window: Window, traits: Traits, decoder: CachedDecoder, index: int) -> None:
+def align_words(words: Words, window: Window, traits: Traits, decoder: CachedDecoder, index: int) -> None:
     """Row `index` still holds the window. The target reads only the text, so no draft or prompt affects the times."""
-    assert result.kept
     vocabulary, audio = traits.vocabulary, window.audio
+    tokens_by_word = [vocabulary.text_tokens(word.tokens) for word in words]
     heads = alignment_heads(traits.generation, traits.shape.decoder_layers, traits.shape.decoder_attention_heads)
     prompt = vocabulary.prompt(str(window.language), window.options.task, timestamps=False)
-    attention = decoder.cross_attention(index, prompt + spoken_tokens(result.segments, vocabulary), heads)
+    attention = decoder.cross_attention(index, [*prompt, *chain(*tokens_by_word)], heads)
 
     # A position predicts the token after it, so the prompt's last stands for the first of the text.
     n_frames = math.ceil(audio.heard_seconds / SECONDS_PER_TIMESTAMP)
-    offsets = token_starts(head[len(prompt) - 1 :, :n_frames] for head in attention)
-    starts = [max(audio.heard_start_seconds + seconds, audio.start_seconds) for seconds in offsets]
-    time_words(result.segments, result.kept.logprobs, starts, audio.stretches(_PAUSE_SECONDS), vocabulary)
+    spans = token_spans(head[len(prompt) - 1 :, :n_frames] for head in attention)
+    remaining = iter(np.maximum(audio.heard_start_seconds + spans, audio.start_seconds).tolist())
+    stretches = audio.stretches(_PAUSE_SECONDS)
+    for word, tokens in zip(words, tokens_by_word, strict=True):
+        assert word.timing
+        own = list(islice(remaining, len(tokens)))
+        first, *_, last = (own[place] for place in 2 * _voiced(tokens, vocabulary))
+        start, end = _within_one_stretch(first[0], last[1], stretches)
+        if word.is_number:  # which may be dictated with pauses
+            start, end = _within_one_stretch(*first, stretches)[0], _within_one_stretch(*last, stretches)[1]
+        word.timing = Timing(start, end, word.timing.probability)
 
 
 def alignment_heads(generation: Mapping[str, Any], n_layers: int, n_heads: int) -> list[tuple[int, int]]:
@@ -93,51 +121,27 @@ def _standardised(head: Matrix) -> Matrix:
     return (head - head.mean(0)) / (head.std(0) + 1e-12)
 
 
-def token_starts(attention: Iterable[Matrix]) -> list[float]:
-    """In seconds. attention: for each head, (tokens, frames), the probabilities with which it predicted each token."""
-    total = sum(median_filter(_standardised(head)) for head in attention)
-    frames = first_frames(-np.asarray(total))
-    return [frame * SECONDS_PER_TIMESTAMP for frame in frames]
+def token_spans(attention: Iterable[Matrix]) -> NDArray[np.float64]:
+    """The start and end of each token but the last, in seconds: (tokens - 1, 2).
+    attention: for each head, (tokens, frames), the probabilities with which it predicted each token."""
+    total: Any = 0
+    fit: Any = 0
+    for head in attention:
+        total = total + head
+        fit = fit + median_filter(_standardised(head))
+    spans = []
+    for looks, (start, end) in zip(total, pairwise(first_frames(-fit)), strict=False):
+        # The path has to cross pauses and skipped speech too, and may give them to the token that follows.
+        if end - start > _LONG_TOKEN_FRAMES:
+            start += max(int(looks[start:end].argmax()) - _ONSET_FRAMES, 0)
+        spans.append((start, end))
+    return np.reshape(spans, (-1, 2)) * SECONDS_PER_TIMESTAMP
 
 
-def spoken_tokens(segments: Sequence[DecodedSegment], vocabulary: Vocabulary) -> list[int]:
-    words = [word for segment in segments for word in segment.words]
-    return [token for word in words for token in word.tokens if token < vocabulary.end_of_text]
-
-
-def time_words(
-    segments: Sequence[DecodedSegment],
-    logprobs: Sequence[float],
-    starts: Sequence[float],
-    stretches: Sequence[tuple[float, float]],
-    vocabulary: Vocabulary,
-) -> None:
-    """Gives each word its timing. `logprobs`: of the segments' tokens. `starts`: of their `spoken_tokens` and of
-    the end of text. `stretches`: where there is speech, with no pause inside."""
-    spans = pairwise(starts)
-    scores = iter(logprobs)
-    for segment in segments:
-        for _ in segment.opening:
-            next(scores)
-        for word in segment.words:
-            timed = []
-            for token, logprob in zip(word.tokens, scores, strict=False):
-                if token < vocabulary.end_of_text:
-                    start, end = next(spans)
-                    timed.append(_TimedToken(token, logprob, start, end))
-            if timed:
-                word.timing = _word_timing(timed, stretches, vocabulary)
-        for _ in segment.closing:
-            next(scores)
-
-
-def _word_timing(tokens: list[_TimedToken], stretches: Sequence[tuple[float, float]], vocabulary: Vocabulary) -> Timing:
-    # Punctuation takes up the pause after a word, and says nothing of how sure the word is.
-    voiced = [timed for timed in tokens if _is_voiced(vocabulary.decode([timed.token]))]
-    voiced = voiced or tokens
-    start, end = _within_one_stretch(voiced[0].start, voiced[-1].end, stretches)
-    probabilities = np.exp([timed.logprob for timed in voiced])
-    return Timing(start, end, float(probabilities.mean()))
+def _voiced(tokens: list[int], vocabulary: Vocabulary) -> list[int]:
+    """Their places in a word. Punctuation takes up the pause after it, and says nothing of how sure the word is."""
+    places = [place for place, token in enumerate(tokens) if _is_voiced(vocabulary.decode([token]))]
+    return places or list(range(len(tokens)))
 
 
 def _is_voiced(text: str) -> bool:

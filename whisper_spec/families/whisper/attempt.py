@@ -1,17 +1,27 @@
-"""A finished attempt at a window, judged by Whisper's own three thresholds."""
+"""A finished attempt at a window, with Whisper's own three thresholds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from whisper_spec.families.whisper.row import WhisperRow
+from whisper_spec.families.whisper.words import Words, words_of
 from whisper_spec.options import DecodeOptions
-from whisper_spec.transcript.decoded import Scores
+from whisper_spec.transcript.decoded import DecodedSegment, Scores
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Attempt:
     row: WhisperRow
     scores: Scores
     options: DecodeOptions
+    segments: list[DecodedSegment]
+    has_times: bool  # the model's own, for its segments
+    is_aligned: bool = False  # if not, each segment's words are spread evenly over its speech
+    is_examined: bool = False
+    left_out: list[Words] = field(default_factory=list)  # what the judge then did not pass
+
+    @property
+    def words(self) -> Words:
+        return words_of(self.segments)
 
     @property
     def is_improbable(self) -> bool:
@@ -21,24 +31,11 @@ class Attempt:
     @property
     def is_repetitive(self) -> bool:
         limit = self.options.compression_ratio_threshold
-        return self.row.looped or (limit is not None and self.scores.compression_ratio > limit)
-
-    @property
-    def suspects_silence(self) -> bool:
-        limit = self.options.no_speech_threshold
-        return limit is not None and self.scores.no_speech_prob > limit
+        return limit is not None and self.scores.compression_ratio > limit
 
     @property
     def is_silence(self) -> bool:
         """Probable text overrules the no-speech probability."""
-        return self.suspects_silence and (self.options.logprob_threshold is None or self.is_improbable)
-
-    @property
-    def needs_fallback(self) -> bool:
-        return self.is_repetitive or self.is_improbable
-
-    @property
-    def rank(self) -> tuple[bool, bool, float]:
-        """Higher is better. A loop is very probable, so it must not win on its score alone. But if every attempt
-        that does not repeat is improbable, the speech itself repeats, and the most probable one wins."""
-        return not self.needs_fallback, not self.row.looped, self.scores.avg_logprob
+        limit = self.options.no_speech_threshold
+        suspects_silence = limit is not None and self.scores.no_speech_prob > limit
+        return suspects_silence and (self.options.logprob_threshold is None or self.is_improbable)

@@ -1,22 +1,43 @@
-"""Decoding one window: its attempts at rising temperatures, its safeguards, and its segments."""
+"""Decoding one window: a first attempt, others while the judge has doubts, and the repairs of the best."""
 
 import math
 from collections.abc import Generator
+from typing import NamedTuple
 
 from whisper_spec.backends.runner import Runner
-from whisper_spec.families.family import Decoding, scores_of
-from whisper_spec.families.whisper.alignment import add_word_times
+from whisper_spec.families.family import Decoding, overflow_result, scores_of
+from whisper_spec.families.whisper import repairs
+from whisper_spec.families.whisper.alignment import align_words, spread_words
 from whisper_spec.families.whisper.attempt import Attempt
-from whisper_spec.families.whisper.prompt import as_segments, max_context_tokens, prefix_tokens
+from whisper_spec.families.whisper.hallucination import leave_out_hallucinations
+from whisper_spec.families.whisper.judge import Judge
+from whisper_spec.families.whisper.prompt import first_primer, prefix_tokens, primer_from, window_prompt
 from whisper_spec.families.whisper.row import WhisperRow
-from whisper_spec.families.whisper.safeguards import SAFEGUARDS
-from whisper_spec.families.whisper.safeguards.safeguard import Rejection
-from whisper_spec.families.whisper.segments import as_one_segment, split_segments
+from whisper_spec.families.whisper.segments import by_sentence, timed_segments, trim_to_speech
 from whisper_spec.families.whisper.traits import Traits
+from whisper_spec.families.whisper.words import n_unpunctuated, span, probability
+from whisper_spec.knob import K
 from whisper_spec.speculation.beam import merit
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import timed
 from whisper_spec.window import Purpose, Result, Window
+
+_SECOND_ATTEMPT_BEAMS = K("B", 3)  # five were no better
+_SPARE_TOKENS = 12  # that a second attempt may have beyond the first's
+_PROMPT_MARGIN = 1.5  # of worth, so that a glossary's spellings are not given up for nothing
+_MISLED_SECONDS = 0.5  # of speech without text, after a prompt
+_LOST_SECONDS = 1.0  # of speech without text, after a loop
+
+Attempting = Generator[Row, None, Attempt]
+
+
+class _Way(NamedTuple):
+    """What sets one attempt apart from another."""
+
+    context: list[int]
+    timestamps: bool
+    temperature: float
+    n_beams: int = 0  # see `Row`
 
 
 class WindowDecoding:
@@ -28,78 +49,138 @@ class WindowDecoding:
         self._runner = runner
         self._index = index
         self._no_speech_prob = window.detection.no_speech_prob
-        self._safeguards = [
-            safeguard(window, traits.vocabulary)
-            for safeguard in SAFEGUARDS
-            if safeguard.guards_single_pass or not window.is_single_pass
-        ]
+        self._judge = Judge(window.audio)
 
     def run(self) -> Decoding:
         """See `Family.decode`."""
-        window = self._window
-        first_temperature, *fallback_temperatures = window.options.temperatures
-        first = yield from self._best_sample(self._prompt(window.request.context), first_temperature)
-        for safeguard in self._safeguards:
-            first = yield from safeguard.confirm(first, self._new_row_without_context)
+        window, options = self._window, self._window.options
+        context = window.request.context
+        way = _Way(context or first_primer(window, self._traits), options.timestamps, options.temperatures[0])
+        best = yield from self._attempt(way)
+        if best.row.overflowed:
+            return overflow_result(window.audio)
+        if window.is_single_pass:
+            return self._result_of(best)
+        if best.is_silence:
+            return Result()
+        if best.row.hit_limit and not best.row.is_capped and repairs.may_split(window):
+            return repairs.in_parts(window, by_utterance=False)
 
-        attempts = [self._judged(first)]
-        rejection = self._rejection(attempts[-1])
-        for temperature in fallback_temperatures:
-            if rejection or not attempts[-1].needs_fallback:
+        # Whisper takes a prompt for what was just said: it skips speech that repeats it, and may finish its sentence.
+        if context and (best.left_out or self._judge.unheard_seconds(best.words) >= _MISLED_SECONDS):
+            best = yield from self._better_of(best, way._replace(context=[]), _PROMPT_MARGIN)
+        if self._deserves_second_attempt(best):
+            best = yield from self._better_of(best, self._second_way(way, best))
+        if self._repeats(best) and repairs.may_split(window):
+            return repairs.in_parts(window, by_utterance=True)
+        for temperature in options.temperatures[1:] if not window.depth else ():
+            if not (best.is_improbable or self._repeats(best)):
                 break
             window.stats.fallbacks += 1
-            row = yield from self._best_sample(first.tokens[: first.prompt_length], temperature)
-            attempts.append(self._judged(row))
-            rejection = self._rejection(attempts[-1])
+            best = yield from self._better_of(best, way._replace(temperature=temperature))
+        return self._result_of(best)
 
-        best = max(attempts, key=lambda attempt: attempt.rank)
-        if rejection and (rejection.overrules_earlier_attempts or best is attempts[-1]):
-            return rejection.result
-        result = self._result_of(best)
-        self._time_words(result)
-        for safeguard in self._safeguards:
-            safeguard.review(result)
-        return result
+    def _deserves_second_attempt(self, first: Attempt) -> bool:
+        options, judge = self._window.options, self._judge
+        if not options.fallback or first.row.temperature or first.row.is_capped or options.task == "translate":
+            return False
+        is_faulty = first.row.looped or first.left_out or any(map(judge.is_sparse, first.segments))
+        return bool(is_faulty) or judge.is_unsure(first.words) or self._lacks_punctuation(first)
 
-    def _judged(self, row: WhisperRow) -> Attempt:
-        text = self._vocabulary.decode(row.generated)
-        scores = scores_of(self._window, row, text, self._no_speech_prob or 0.0)
-        return Attempt(row, scores, self._window.options)
+    def _second_way(self, way: _Way, first: Attempt) -> _Way:
+        """Without timestamps, Whisper skips and invents less. The beams share the row's cache."""
+        context = way.context
+        if self._lacks_punctuation(first):
+            context = primer_from(first.words, context, self._traits)
+        n_fitting = self._room_after(context) // (len(first.row.generated) + _SPARE_TOKENS)
+        n_beams = 0 if self._window.options.n_beams > 1 else max(min(_SECOND_ATTEMPT_BEAMS, n_fitting), 1)
+        return _Way(context, False, 0.0, n_beams)
 
-    def _rejection(self, attempt: Attempt) -> Rejection | None:
-        for safeguard in self._safeguards:
-            if rejection := safeguard.reject(attempt):
-                return rejection
-        return None
+    def _lacks_punctuation(self, attempt: Attempt) -> bool:
+        return self._traits.punctuates(self._window.language) and n_unpunctuated(attempt.words) > 0
+
+    def _repeats(self, attempt: Attempt) -> bool:
+        """A loop that began only after all the speech had its text has done no harm."""
+        if attempt.row.looped:
+            return self._judge.unheard_seconds(attempt.words) >= _LOST_SECONDS
+        return self._window.options.fallback and attempt.is_repetitive
+
+    def _better_of(self, best: Attempt, way: _Way, margin: float = 0.0) -> Attempting:
+        other = yield from self._attempt(way)
+        if other.row.overflowed or other.row.hit_limit:
+            return best
+        for attempt in (best, other):
+            self._examine(attempt)
+        return other if self._judge.worth(other.words) > self._judge.worth(best.words) + margin else best
+
+    def _attempt(self, way: _Way) -> Attempting:
+        window, audio = self._window, self._window.audio
+        row = yield from self._best_sample(way)
+        scores = scores_of(window, row, self._vocabulary.decode(row.generated), self._no_speech_prob or 0.0)
+        segments, has_times = timed_segments(row, self._vocabulary, audio, scores)
+        if has_times and not window.is_single_pass:
+            trim_to_speech(segments, audio)
+        spread_words(segments, row.logprobs, audio, self._vocabulary)
+        attempt = Attempt(row, scores, window.options, segments, has_times)
+        if not (window.is_single_pass or row.overflowed or self._passes_at_a_glance(attempt)):
+            self._examine(attempt)
+        if K("DBG", 0):
+            print(f"  @{audio.start_seconds:.1f}+{audio.seconds:.1f} d{window.depth} {window.language} ctx{len(way.context)} {way[1:]} al{int(attempt.is_aligned)} p{probability(attempt.words):.2f} lp{scores.avg_logprob:.2f} w{self._judge.worth(attempt.words):.1f} loop{int(row.looped)}", "".join(f"<{s.start:.1f}-{s.end:.1f}>{s.text}" for s in attempt.segments), "OUT:", [("".join(w.text for w in x), round(probability(x), 2), round(float(self._judge._decibels_down[self._judge._frames(*span(x))].min())), *(round(t, 1) for t in span(x))) for x in attempt.left_out], flush=True)
+        return attempt
+
+    def _passes_at_a_glance(self, attempt: Attempt) -> bool:
+        """A child's text is weighed against its parent's, word by word, and so is always examined."""
+        window, judge = self._window, self._judge
+        if window.depth or window.request.context or any(repairs.skipped_parts(attempt, window.audio, judge)):
+            return False
+        return all(map(judge.passes_at_a_glance, attempt.segments))
+
+    def _examine(self, attempt: Attempt) -> None:
+        """Finds where its words are heard, and leaves out those that were not said."""
+        options = self._window.options
+        if attempt.is_examined:
+            return
+        attempt.is_examined = True
+        if options.task == "transcribe":  # a translation's words are in another order than the speech
+            self._align(attempt)
+        if attempt.segments and options.timestamps and not attempt.row.timestamps:
+            attempt.segments = by_sentence(attempt.segments[0])
+        attempt.left_out = self._judge.sift(attempt.segments, attempt.is_improbable)
+        for segment in attempt.segments:
+            start, end = span(segment.words)
+            segment.start, segment.end = min(segment.start, start), max(segment.end, end)
+
+    def _align(self, attempt: Attempt) -> None:
+        if attempt.segments and not attempt.is_aligned:
+            with timed(self._window.stats, "alignment_seconds"):
+                align_words(attempt.words, self._window, self._traits, self._runner.decoder, self._index)
+        attempt.is_aligned = True
 
     def _result_of(self, attempt: Attempt) -> Result:
-        row, audio = attempt.row, self._window.audio
-        segments = split_segments(row.transcript_tokens(), self._vocabulary, audio, attempt.scores)
-        if segments and not row.timestamps:
-            segments = [as_one_segment(segments, audio)]
-        result = Result(segments, kept=row, has_times=bool(segments) and row.timestamps)
+        window, audio, row = self._window, self._window.audio, attempt.row
+        result = Result(attempt.segments, kept=row)
+        result.left_out = [audio.between(*span(words)) for words in attempt.left_out]
         if row.hit_limit:
             place = f"{audio.recording_start_seconds:.0f} s"
             result.warnings.append(f"The window at {place} reached the token limit, and its text may be cut off.")
-        for safeguard in self._safeguards:
-            if result.has_times:
-                safeguard.repair(result, attempt)
+        elif row.timestamps and attempt.segments and not attempt.has_times:
+            result.warnings.append("The model gave no usable timestamps, so some segments have their window's bounds.")
+        if attempt.is_examined and not row.is_capped:
+            repairs.add_repairs(result, attempt, window, self._judge)
+        # A segment across a pause that was left out is later split there, which takes its words' times too.
+        crosses_seam = any(audio.seams_in_speech(segment.start, segment.end) for segment in result.segments)
+        if crosses_seam or window.options.word_timestamps:
+            self._align(attempt)
+        if (threshold := window.options.hallucination_silence_threshold) is not None:
+            leave_out_hallucinations(result, audio, threshold)
         return result
 
-    def _time_words(self, result: Result) -> None:
-        """A segment across a pause that was left out is later split there, which takes its words' times too."""
-        window = self._window
-        crosses_seam = any(window.audio.seams_in_speech(segment.start, segment.end) for segment in result.segments)
-        if crosses_seam or (window.options.word_timestamps and result.segments):
-            with timed(window.stats, "alignment_seconds"):
-                add_word_times(result, window, self._traits, self._runner.decoder, self._index)
-
-    def _best_sample(self, prompt: list[int], temperature: float) -> Generator[Row, None, WhisperRow]:
+    def _best_sample(self, way: _Way) -> Generator[Row, None, WhisperRow]:
         """One row, or above temperature 0 the best of `best_of`."""
         options = self._window.options
         samples = []
-        for number in range((options.best_of or 1) if temperature else 1):
-            row = self._new_row(prompt[:], temperature)
+        for number in range((options.best_of or 1) if way.temperature else 1):
+            row = self._new_row(way)
             row.noise_key += (number,) if number else ()
             if self._no_speech_prob is None:
                 row.probed_token = self._vocabulary.no_speech
@@ -109,33 +190,27 @@ class WindowDecoding:
             samples.append(row)
         return max(samples, key=lambda row: (not row.looped, merit(row, options.length_penalty)))
 
-    def _prompt(self, context: list[int]) -> list[int]:
-        window, options = self._window, self._window.options
-        room = max_context_tokens(self._max_length) - len(context)
-        previous = window.previous_tokens[max(len(window.previous_tokens) - room, 0) :]
-        if options.timestamps and not window.is_single_pass:
-            context = as_segments(context, self._vocabulary)
-        return self._vocabulary.prompt(str(window.language), options.task, options.timestamps, context + previous)
+    def _room_after(self, context: list[int]) -> int:
+        """In a row of the cache, after a prompt without timestamps. The last slot is never used."""
+        return self._max_length - 1 - len(window_prompt(self._window, context, False, self._traits))
 
-    def _new_row_without_context(self, temperature: float) -> WhisperRow:
-        return self._new_row(self._prompt([]), temperature)
-
-    def _new_row(self, prompt: list[int], temperature: float) -> WhisperRow:
+    def _new_row(self, way: _Way) -> WhisperRow:
         window, audio = self._window, self._window.audio
-        prefix = prefix_tokens(window.options, self._vocabulary)
+        prompt = window_prompt(window, way.context, way.timestamps, self._traits)
+        prefix = prefix_tokens(window.options, self._vocabulary, way.timestamps)
         wanted_length = len(prompt) + len(prefix) + (window.options.max_new_tokens or self._max_length)
+        max_length = len(prompt) + self._room_after(way.context) // way.n_beams if way.n_beams else self._max_length
         row = WhisperRow(
             self._index,
             prompt,
-            min(wanted_length, self._max_length),
+            min(wanted_length, max_length),
             frozenset([self._vocabulary.end_of_text]),
-            temperature=temperature,
+            temperature=way.temperature,
             noise_key=(window.options.seed, audio.first_sample, audio.channel or 0),
-            timestamps=window.options.timestamps,
+            n_beams=way.n_beams,
+            timestamps=way.timestamps,
             stop_loops=window.purpose is not Purpose.SINGLE_PASS,
             is_capped=wanted_length < self._max_length,
         )
-        for safeguard in self._safeguards:
-            safeguard.prepare(row)
         row.force(prefix)
         return row

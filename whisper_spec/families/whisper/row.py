@@ -1,11 +1,11 @@
 """One attempt at decoding one window."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from whisper_spec.speculation.row import Row
 
-_LOOP_MIN_TOKENS = 48
-_LOOP_MIN_REPEATS = 5
+_LOOP_MIN_TOKENS = 16
+_LOOP_MIN_REPEATS = 3
 _LOOP_MAX_PERIOD = 40
 
 
@@ -22,12 +22,9 @@ def loop_period(text_tokens: list[int]) -> int | None:
 @dataclass(eq=False)
 class WhisperRow(Row):
     timestamps: bool = True
-    speech_until: int = 0  # a timestamp: a segment that opens before it must get text; see `EarlyStop`
     stop_loops: bool = False
     is_capped: bool = False  # its limit is the user's max_new_tokens, and not the decoder's
     looped: bool = False
-    opening_to_confirm: list[int] = field(default_factory=list)  # it stops once its text has begun with these
-    confirmed: bool = False
 
     @property
     def hit_limit(self) -> bool:
@@ -49,6 +46,4 @@ class WhisperRow(Row):
         end_of_text = min(self.end_tokens)
         if self.stop_loops and self.tokens[-1] < end_of_text and len(self.logprobs) >= _LOOP_MIN_TOKENS:
             self.looped = loop_period([token for token in self.generated if token < end_of_text]) is not None
-        if self.opening_to_confirm and len(self.logprobs) < _LOOP_MIN_TOKENS:
-            self.confirmed = [token for token in self.generated if token < end_of_text] == self.opening_to_confirm
-        return self.looped or self.confirmed or self.overflowed or super().should_stop()
+        return self.looped or self.overflowed or super().should_stop()

@@ -48,15 +48,15 @@ class WhisperRules:
             latest_first = vocabulary.first_timestamp + vocabulary.max_first_timestamp
             self._first_time_end = min(latest_first + 1, vocabulary.size)
 
-    def settings(self, row: WhisperRow) -> tuple[int, int]:
-        return row.timestamps, row.speech_until
+    def settings(self, row: WhisperRow) -> tuple[int]:
+        return (row.timestamps,)
 
     def allowed(self, row: WhisperRow, generated: Sequence[int]) -> Allowed:
         first = self._vocabulary.first_timestamp
         *_, before_last, last = (0, 0, *generated[-2:])
         latest_timestamp = next((token for token in reversed(generated) if token >= first), first - 1)
         prefix = Prefix(len(generated), last, before_last, latest_timestamp)
-        return self._grammar(prefix, row.timestamps, row.speech_until, _choose)
+        return self._grammar(prefix, row.timestamps, _choose)
 
     def allowed_on_device(self, tokens: Tensor, prompt_length: Tensor, settings: Tensor, positions: Tensor) -> Tensor:
         """See `DeviceRules`."""
@@ -72,23 +72,19 @@ class WhisperRules:
             before_last=generated.gather(1, (last_place - 1).clamp(min=0)),
             latest_timestamp=highest.clamp(min=self._vocabulary.first_timestamp - 1),
         )
-        timestamps, speech_until = settings.split(1, dim=1)
-        return torch.stack(self._grammar(prefix, timestamps > 0, speech_until, torch.where), dim=2)  # type: ignore[arg-type]
+        return torch.stack(self._grammar(prefix, settings > 0, torch.where), dim=2)  # type: ignore[arg-type]
 
-    def _grammar(self, prefix: Prefix, timed: Value, speech_until: Value, where: Callable[..., Value]) -> Allowed:
-        """Text comes in segments, each between two timestamps. One after the first that opens before the timestamp
-        `speech_until` must get text."""
+    def _grammar(self, prefix: Prefix, timed: Value, where: Callable[..., Value]) -> Allowed:
+        """Text comes in segments, each between two timestamps."""
         vocabulary = self._vocabulary
         size, first = vocabulary.size, vocabulary.first_timestamp
         is_first = prefix.count == 0
         after_timestamp = prefix.last >= first
         just_opened = after_timestamp & ((prefix.count == 1) | (prefix.before_last >= first))
         just_closed = after_timestamp & (prefix.count > 1) & (prefix.before_last < first)
-        must_go_on = just_opened & (prefix.count > 1) & (prefix.last < speech_until)
 
         text_start = where(just_closed, vocabulary.end_of_text, 0)
-        text_end = where(must_go_on, vocabulary.end_of_text, vocabulary.no_timestamps)
-        text_end = where(is_first, 0, text_end)
+        text_end = where(is_first, 0, vocabulary.no_timestamps)
         # A segment ends after it began, and the next may begin where it ended.
         time_start = where(just_closed, prefix.latest_timestamp, prefix.latest_timestamp + 1)
         time_start = where(just_opened, size, time_start)

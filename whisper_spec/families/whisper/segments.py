@@ -4,13 +4,17 @@ import math
 from itertools import groupby
 
 from whisper_spec.audio.excerpt import Excerpt
+from whisper_spec.families.whisper.row import WhisperRow
+from whisper_spec.families.whisper.words import least_seconds, sentences, span, timings, words_of
 from whisper_spec.families.whisper.vocabulary import Vocabulary
 from whisper_spec.languages import UNSPACED_LETTER, is_spoken
 from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord, Scores
 
 _BROKEN = "\ufffd"  # what part of a character's bytes decodes to
 _MAX_TOKENS_A_CHARACTER = 4
-_MAX_CHARACTERS_A_SECOND = 45  # about twice the fastest speech
+MARGIN_SECONDS = 0.2  # kept on either side of the speech
+_MIN_OVERLAP_SECONDS = 0.1  # speech that reaches less far into a segment belongs to its neighbour
+_MAX_SEGMENT_SECONDS = 15.0
 _CLOSING_MARKS = ".,!?:;%»)]"
 _OPENING_BRACKETS = ("「", "『", "（", "《")
 
@@ -52,6 +56,16 @@ def _begins_a_word(before: str, text: str) -> bool:
     return bool(UNSPACED_LETTER.search(before[-1:] + text[0]))
 
 
+def timed_segments(
+    row: WhisperRow, vocabulary: Vocabulary, audio: Excerpt, scores: Scores
+) -> tuple[list[DecodedSegment], bool]:
+    """A row's segments, and whether they have the model's own times. If not, there is one, with the window's."""
+    segments = split_segments(row.transcript_tokens(), vocabulary, audio, scores)
+    if not segments or (row.timestamps and _has_usable_times(segments, audio)):
+        return segments, row.timestamps
+    return [_as_one_segment(segments, audio)], False
+
+
 def split_segments(tokens: list[int], vocabulary: Vocabulary, audio: Excerpt, scores: Scores) -> list[DecodedSegment]:
     """Every token lands in some segment, unless there is no text at all. All times lie inside the window."""
     origin = audio.heard_start_seconds
@@ -87,7 +101,7 @@ def split_segments(tokens: list[int], vocabulary: Vocabulary, audio: Excerpt, sc
     return segments
 
 
-def as_one_segment(segments: list[DecodedSegment], audio: Excerpt) -> DecodedSegment:
+def _as_one_segment(segments: list[DecodedSegment], audio: Excerpt) -> DecodedSegment:
     """Joins them, and gives the result the window's own bounds."""
     joined = segments[0]
     for segment in segments[1:]:
@@ -99,6 +113,35 @@ def as_one_segment(segments: list[DecodedSegment], audio: Excerpt) -> DecodedSeg
     return joined
 
 
-def least_seconds(segment: DecodedSegment) -> float:
-    """The shortest time in which its text could be said."""
-    return len(segment.text) / _MAX_CHARACTERS_A_SECOND
+def _has_usable_times(segments: list[DecodedSegment], audio: Excerpt) -> bool:
+    """A model that was fine-tuned without timestamps closes no segment, or gives times that its text cannot fit in."""
+    timed_seconds = sum(segment.end - segment.start for segment in segments)
+    needed_seconds = min(least_seconds(words_of(segments)), audio.seconds) / 2
+    return bool(segments[0].closing) and timed_seconds >= needed_seconds
+
+
+def trim_to_speech(segments: list[DecodedSegment], audio: Excerpt) -> None:
+    """Whisper often starts a segment where the last one ended. Ends that lie in a pause are moved in to the speech."""
+    speech_spans = audio.speech_spans
+    for segment in segments:
+        earliest = segment.start + _MIN_OVERLAP_SECONDS
+        latest = segment.end - _MIN_OVERLAP_SECONDS
+        spans = [(start, end) for start, end in speech_spans if end > earliest and start < latest]
+        if spans:
+            segment.start = max(segment.start, spans[0][0] - MARGIN_SECONDS)
+            segment.end = min(segment.end, spans[-1][1] + MARGIN_SECONDS)
+
+
+def by_sentence(segment: DecodedSegment) -> list[DecodedSegment]:
+    """For text without timestamps, whose words are timed. A long sentence is split in its longest pauses."""
+    parts = [part for sentence in sentences(segment.words) for part in _short_parts(sentence)]
+    return [DecodedSegment(*span(part), part, segment.scores) for part in parts]
+
+
+def _short_parts(words: list[DecodedWord]) -> list[list[DecodedWord]]:
+    spans = timings(words)
+    if len(words) < 2 or spans[-1].end - spans[0].start <= _MAX_SEGMENT_SECONDS:
+        return [words]
+    middle = len(words) / 2
+    cut = max(range(1, len(words)), key=lambda i: (spans[i].start - spans[i - 1].end, -abs(i - middle)))
+    return _short_parts(words[:cut]) + _short_parts(words[cut:])

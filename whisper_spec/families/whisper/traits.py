@@ -12,6 +12,7 @@ from whisper_spec.languages import language_code
 
 _MULTILINGUAL_VOCAB = 51_865
 _SUPPRESSION_LISTS = ("suppress_tokens", "begin_suppress_tokens")
+_WITHOUT_PUNCTUATION = ("th", "lo", "km", "my", "bo")  # of the kinds that we know
 _LANGUAGE_POSITION = 1  # in the prompt
 _TRAINER_FILES = ("training_args.bin", "trainer_state.json", "adapter_config.json")
 
@@ -60,6 +61,10 @@ class Traits:
         is_published_anew = self.checkpoint.name.hub_id is not None and self.checkpoint.name.stock_name is None
         was_trained = any((self.checkpoint.source / name).exists() for name in _TRAINER_FILES)
         return not is_published_anew and not was_trained and self._configured_language in (None, "en")
+
+    def punctuates(self, language: str | None) -> bool:
+        """A fine-tuned model may have been taught not to."""
+        return bool(self.checkpoint.name.stock_name) and language not in _WITHOUT_PUNCTUATION
 
     @property
     def is_turbo(self) -> bool:

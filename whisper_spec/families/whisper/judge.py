@@ -1,0 +1,137 @@
+"""Whether text was said. Every attempt's text is put to the judge, and so is every repair of it.
+
+The evidence is in the words' timings: how probable each is, and which sound lies under it. Where the timings come from
+cross-attention, text through which that does not move forward has no sound under it."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, frame_levels, to_frames
+from whisper_spec.families.whisper.words import (
+    REACH_SECONDS,
+    Words,
+    least_seconds,
+    n_unpunctuated,
+    probability,
+    sentences,
+    slow_seconds,
+    span,
+    timings,
+    words_of,
+)
+from whisper_spec.knob import K
+from whisper_spec.transcript.decoded import DecodedSegment
+
+# These are mean probabilities of words.
+_SURE = K("SURE", 0.87)
+_LIKELY = 0.7
+_GUESS = K("GUESS", 0.5)
+
+_DECIBELS_DOWN = (22, 28, 40, 50)  # under the talkers
+_NEEDED_PROBABILITIES = (0.0, 0.6, 0.75, 0.9)  # for text at those levels
+_SPEECH_WEIGHTS = (1.0, 0.6, 0.4, 0.2)  # for speech at those levels, which may be only noise on the line
+_LEVEL_FRAMES = 9  # a frame counts as loud as the loudest of so many around it
+
+_GUESS_WORDS = 4  # a right word alone is often improbable, since it could be spelt in several ways
+_UNSURE_WORDS = K("NW", 2.5)  # expected to be wrong; a rare name or two are not worth another attempt
+_SPARSE_SECONDS, _SPARSE_SHARE = 1.0, 0.3  # of a segment's speech, without words
+
+# In log-probability.
+_COST_OF_A_SECOND = 5.0  # of speech that has no words
+_COST_OF_A_WORD = 0.1  # that has no punctuation near it
+
+
+class Judge:
+    """For one window."""
+
+    def __init__(self, audio: Excerpt) -> None:
+        self._audio = audio
+        self._speech = np.ones(audio.n_frames, np.bool_) if audio.speech is None else audio.speech
+        levels = np.pad(frame_levels(audio.samples), _LEVEL_FRAMES // 2)
+        peaks = sliding_window_view(levels, _LEVEL_FRAMES).max(axis=1)
+        self._decibels_down = 20 * np.log10((audio.talker_level / peaks.clip(1e-9)).clip(1))
+        self._weights = self._speech * np.interp(self._decibels_down, _DECIBELS_DOWN, _SPEECH_WEIGHTS)
+
+    def passes_at_a_glance(self, segment: DecodedSegment) -> bool:
+        """By its words' rough times. Most text does, and then needs no pass for its cross-attention."""
+        words = segment.words
+        if probability(words) < _LIKELY or not all(map(self._was_said, sentences(words))):
+            return False
+        spoken_seconds = self.unheard_seconds([], segment.start, segment.end)
+        return self._audio.speech is None or spoken_seconds <= slow_seconds(words) + _SPARSE_SECONDS / 2
+
+    def sift(self, segments: list[DecodedSegment], is_guesswork: bool) -> list[Words]:
+        """Takes the text that was not said out of the segments, and returns it.
+        `is_guesswork`: the attempt as a whole is improbable."""
+        left_out: list[Words] = []
+        run_on = self._run_on(words_of(segments))
+        before: Words = []
+        for segment in segments:
+            said = []
+            for sentence in sentences([word for word in segment.words if id(word) not in run_on]):
+                if self._was_said(sentence, before, is_guesswork):
+                    said += sentence
+                else:
+                    left_out.append(sentence)
+                before = sentence
+            if late := [word for word in segment.words if id(word) in run_on]:
+                left_out.append(late)
+            if said and len(said) < len(segment.words):
+                segment.start, segment.end = span(said)
+            segment.words = said
+        segments[:] = [segment for segment in segments if segment.words]
+        return left_out
+
+    def is_unsure(self, words: Words) -> bool:
+        mean = probability(words)
+        return mean < _SURE and (1 - mean) * len(words) > _UNSURE_WORDS
+
+    def is_sparse(self, segment: DecodedSegment) -> bool:
+        """Whether it has too little text for its speech, as when Whisper writes several takes of a sentence once."""
+        least = max(_SPARSE_SECONDS, _SPARSE_SHARE * self.unheard_seconds([], segment.start, segment.end))
+        unheard_seconds = self.unheard_seconds(segment.words, segment.start, segment.end)
+        return self._audio.speech is not None and unheard_seconds >= least
+
+    def worth(self, words: Words) -> float:
+        """Of two hearings of the same sound, the one that is worth more is the better. Probability alone would favour
+        the one that leaves out whatever is hard to hear."""
+        logprob = sum(math.log(max(timing.probability, 1e-6)) for timing in timings(words))
+        return logprob - _COST_OF_A_SECOND * self.unheard_seconds(words) - _COST_OF_A_WORD * n_unpunctuated(words)
+
+    def unheard_seconds(self, words: Words, start: float = 0.0, end: float = math.inf) -> float:
+        """Of speech between those times that none of the words accounts for. Faint speech counts for less."""
+        weights = self._weights.copy()
+        for word in words:
+            first, last = span([word])
+            last = max(last, first + slow_seconds([word]))
+            weights[self._frames(first - REACH_SECONDS, last + REACH_SECONDS)] = 0
+        return FRAME_SECONDS * float(weights[self._frames(start, min(end, self._audio.end_seconds))].sum())
+
+    def _was_said(self, sentence: Words, before: Words = (), is_guesswork: bool = False) -> bool:
+        """The less that the sound speaks for it, the surer the model has to be."""
+        by_word = [self._decibels_down[self._frames(*span([word]))].min() for word in sentence]
+        needed = float(np.interp(np.median(by_word), _DECIBELS_DOWN, _NEEDED_PROBABILITIES))
+        if is_guesswork and len(sentence) >= _GUESS_WORDS:
+            needed = max(needed, _GUESS)
+        if self._has_too_little_sound(sentence):
+            is_echo = [word.spelling for word in sentence] == [word.spelling for word in before]
+            needed = math.inf if is_echo else max(needed, _SURE)
+        return probability(sentence) >= needed
+
+    def _has_too_little_sound(self, sentence: Words) -> bool:
+        start, end = span(sentence)
+        n_speech_frames = int(self._speech[self._frames(start - REACH_SECONDS, end + REACH_SECONDS)].sum())
+        return min(FRAME_SECONDS * n_speech_frames, end - start + REACH_SECONDS) < least_seconds(sentence)
+
+    def _run_on(self, words: Words) -> set[int]:
+        """The ids of the words that begin after the end of the speech."""
+        spans = self._audio.speech_spans
+        end = spans[-1][1] - 0.02 if spans else math.inf
+        return {id(word) for word in words[1:] if span([word])[0] >= end}
+
+    def _frames(self, start: float, end: float) -> slice:
+        """At least one."""
+        first = min(max(to_frames(start - self._audio.start_seconds), 0), len(self._speech) - 1)
+        return slice(first, max(to_frames(end - self._audio.start_seconds), first + 1))

@@ -1,0 +1,71 @@
+"""Measures of a run of words that have their timings."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
+
+from whisper_spec.transcript.boundaries import ends_clause, ends_sentence
+from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord, Timing
+
+Words = Sequence[DecodedWord]
+
+REACH_SECONDS = 0.2  # a word's sound may lie this far outside its timing
+_MAX_LETTERS_A_SECOND = 28
+_SLOW_LETTERS_A_SECOND = 11
+_LETTERS_A_WIDE_CHARACTER = 3  # which is a whole syllable
+_LETTERS_A_DIGIT = 4
+_MAX_CLAUSE_WORDS = 30
+
+
+def words_of(segments: Iterable[DecodedSegment]) -> list[DecodedWord]:
+    return [word for segment in segments for word in segment.words]
+
+
+def timings(words: Words) -> list[Timing]:
+    return [word.timing for word in words if word.timing]
+
+
+def probability(words: Words) -> float:
+    return fmean([timing.probability for timing in timings(words)] or [1.0])
+
+
+def span(words: Words) -> tuple[float, float]:
+    """Where they are heard. The last word's timing may run on through whatever was skipped after it."""
+    first, *_, last = 2 * timings(words)
+    if words[-1].is_number:
+        return first.start, last.end
+    return first.start, min(last.end, last.start + slow_seconds(words[-1:]) + REACH_SECONDS)
+
+
+def least_seconds(words: Words) -> float:
+    """The shortest time in which they could be said."""
+    return _n_letters(words) / _MAX_LETTERS_A_SECOND
+
+
+def slow_seconds(words: Words) -> float:
+    """The time that they take in slow speech."""
+    n_digits = sum(character.isdigit() for word in words for character in word.text)
+    return (_n_letters(words) + (_LETTERS_A_DIGIT - 1) * n_digits) / _SLOW_LETTERS_A_SECOND
+
+
+def sentences(words: Words) -> Iterator[list[DecodedWord]]:
+    start = 0
+    for end, word in enumerate(words, 1):
+        if ends_sentence(word.text) or end == len(words):
+            yield list(words[start:end])
+            start = end
+
+
+def n_unpunctuated(words: Words) -> int:
+    """How many are in runs without a mark that are too long for a clause."""
+    lengths = [0]
+    for word in words:
+        lengths[-1] += 1
+        if ends_sentence(word.text) or ends_clause(word.text):
+            lengths.append(0)
+    return sum(length for length in lengths if length > _MAX_CLAUSE_WORDS)
+
+
+def _n_letters(words: Words) -> int:
+    widths = [unicodedata.east_asian_width(character) for word in words for character in word.spelling]
+    return len(widths) + (_LETTERS_A_WIDE_CHARACTER - 1) * widths.count("W")
