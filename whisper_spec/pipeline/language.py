@@ -13,11 +13,11 @@ from whisper_spec.pipeline.recording import Recording
 from whisper_spec.window import Detection, Purpose, Window
 
 _CONFIDENT = 0.5
-_CLEAR = 0.8  # the share that it takes to leave the recording's language
+_CLEAR = 0.85  # the share that it takes to leave the recording's language
 _TRACE = 0.02  # a few seconds of a language give it at least this share of their window
 _MAX_NO_SPEECH_PROB = 0.5
 _MIN_UTTERANCE_SECONDS = 2.0  # Whisper cannot tell the language of much less
-_MIXED_SECONDS = CLEAR_SECONDS + _MIN_UTTERANCE_SECONDS  # of speech, for a window to be split
+_MIXED_SECONDS = 2 * _MIN_UTTERANCE_SECONDS  # of speech, for a window to be split
 
 Stretch = tuple[Excerpt, str]
 
@@ -83,7 +83,7 @@ def _split_by_language(window: Window, batch: Batch, usual: str | None) -> list[
     nearest = [sure[min(sure, key=lambda other: abs(other - index))] for index in range(len(detections))]
     languages = []
     for part, language, n_utterances in stretches(nearest):
-        languages += [usual if usual and part.speech_seconds() < CLEAR_SECONDS else language] * n_utterances
+        languages += [usual if usual and part.speech_seconds() < _MIN_UTTERANCE_SECONDS else language] * n_utterances
     return [(part, language) for part, language, _ in stretches(languages)]
 
 

@@ -24,6 +24,11 @@ class Attempt:
         return words_of(self.segments)
 
     @property
+    def is_unfinished(self) -> bool:
+        """The model asks for the rest to be decoded again by opening one more segment, and stopping."""
+        return bool(self.segments) and len(self.segments[-1].closing) > 1
+
+    @property
     def is_improbable(self) -> bool:
         limit = self.options.logprob_threshold
         return limit is not None and self.scores.avg_logprob < limit
@@ -34,8 +39,11 @@ class Attempt:
         return limit is not None and self.scores.compression_ratio > limit
 
     @property
+    def suspects_silence(self) -> bool:
+        limit = self.options.no_speech_threshold
+        return limit is not None and self.scores.no_speech_prob > limit
+
+    @property
     def is_silence(self) -> bool:
         """Probable text overrules the no-speech probability."""
-        limit = self.options.no_speech_threshold
-        suspects_silence = limit is not None and self.scores.no_speech_prob > limit
-        return suspects_silence and (self.options.logprob_threshold is None or self.is_improbable)
+        return self.suspects_silence and (self.options.logprob_threshold is None or self.is_improbable)

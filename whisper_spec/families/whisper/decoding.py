@@ -13,7 +13,7 @@ from whisper_spec.families.whisper.hallucination import leave_out_hallucinations
 from whisper_spec.families.whisper.judge import Judge
 from whisper_spec.families.whisper.prompt import first_primer, prefix_tokens, primer_from, window_prompt
 from whisper_spec.families.whisper.row import WhisperRow
-from whisper_spec.families.whisper.segments import by_sentence, timed_segments, trim_to_speech
+from whisper_spec.families.whisper.segments import by_sentence, timed_segments, trim_to_speech, widen_to_words
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.words import n_unpunctuated, span, probability
 from whisper_spec.knob import K
@@ -26,6 +26,7 @@ _SECOND_ATTEMPT_BEAMS = K("B", 3)  # five were no better
 _SPARE_TOKENS = 12  # that a second attempt may have beyond the first's
 _PROMPT_MARGIN = 1.5  # of worth, so that a glossary's spellings are not given up for nothing
 _MISLED_SECONDS = 0.5  # of speech without text, after a prompt
+_LATE_SECONDS = 0.5  # timestamps are often rounded up by as much
 _LOST_SECONDS = 1.0  # of speech without text, after a loop
 
 Attempting = Generator[Row, None, Attempt]
@@ -84,14 +85,14 @@ class WindowDecoding:
         options, judge = self._window.options, self._judge
         if not options.fallback or first.row.temperature or first.row.is_capped or options.task == "translate":
             return False
-        is_faulty = first.row.looped or first.left_out or any(map(judge.is_sparse, first.segments))
-        return bool(is_faulty) or judge.is_unsure(first.words) or self._lacks_punctuation(first)
+        is_faulty = first.row.looped or bool(first.left_out)
+        return is_faulty or judge.is_unsure(first.words) or self._lacks_punctuation(first)
 
     def _second_way(self, way: _Way, first: Attempt) -> _Way:
         """Without timestamps, Whisper skips and invents less. The beams share the row's cache."""
         context = way.context
         if self._lacks_punctuation(first):
-            context = primer_from(first.words, context, self._traits)
+            context = primer_from(first.words, self._window, self._traits)
         n_fitting = self._room_after(context) // (len(first.row.generated) + _SPARE_TOKENS)
         n_beams = 0 if self._window.options.n_beams > 1 else max(min(_SECOND_ATTEMPT_BEAMS, n_fitting), 1)
         return _Way(context, False, 0.0, n_beams)
@@ -129,11 +130,19 @@ class WindowDecoding:
         return attempt
 
     def _passes_at_a_glance(self, attempt: Attempt) -> bool:
-        """A child's text is weighed against its parent's, word by word, and so is always examined."""
+        """Speech outside its segments may be in their text all the same, unless the model itself asks for it."""
         window, judge = self._window, self._judge
-        if window.depth or window.request.context or any(repairs.skipped_parts(attempt, window.audio, judge)):
+        n_skipped = len(list(repairs.skipped_parts(attempt, window.audio, judge)))
+        if window.request.context or n_skipped > attempt.is_unfinished or self._runs_past_the_sound(attempt):
             return False
         return all(map(judge.passes_at_a_glance, attempt.segments))
+
+    def _runs_past_the_sound(self, attempt: Attempt) -> bool:
+        """As the model may with the padding's table, which it takes for more of the recording."""
+        if not attempt.has_times or not attempt.segments:
+            return False
+        closing = attempt.segments[-1].closing
+        return not closing or self._vocabulary.seconds(closing[0]) > self._window.audio.heard_seconds + _LATE_SECONDS
 
     def _examine(self, attempt: Attempt) -> None:
         """Finds where its words are heard, and leaves out those that were not said."""
@@ -145,10 +154,8 @@ class WindowDecoding:
             self._align(attempt)
         if attempt.segments and options.timestamps and not attempt.row.timestamps:
             attempt.segments = by_sentence(attempt.segments[0])
-        attempt.left_out = self._judge.sift(attempt.segments, attempt.is_improbable)
-        for segment in attempt.segments:
-            start, end = span(segment.words)
-            segment.start, segment.end = min(segment.start, start), max(segment.end, end)
+        self._judge.sift(attempt)
+        widen_to_words(attempt.segments)
 
     def _align(self, attempt: Attempt) -> None:
         if attempt.segments and not attempt.is_aligned:
@@ -165,7 +172,7 @@ class WindowDecoding:
             result.warnings.append(f"The window at {place} reached the token limit, and its text may be cut off.")
         elif row.timestamps and attempt.segments and not attempt.has_times:
             result.warnings.append("The model gave no usable timestamps, so some segments have their window's bounds.")
-        if attempt.is_examined and not row.is_capped:
+        if not window.is_single_pass and not row.is_capped:
             repairs.add_repairs(result, attempt, window, self._judge)
         # A segment across a pause that was left out is later split there, which takes its words' times too.
         crosses_seam = any(audio.seams_in_speech(segment.start, segment.end) for segment in result.segments)

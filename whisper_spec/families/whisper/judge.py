@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, frame_levels, to_frames
+from whisper_spec.families.whisper.attempt import Attempt
 from whisper_spec.families.whisper.words import (
     REACH_SECONDS,
     Words,
@@ -19,18 +20,17 @@ from whisper_spec.families.whisper.words import (
     slow_seconds,
     span,
     timings,
-    words_of,
 )
 from whisper_spec.knob import K
 from whisper_spec.transcript.decoded import DecodedSegment
 
 # These are mean probabilities of words.
 _SURE = K("SURE", 0.87)
-_LIKELY = 0.7
+_LIKELY = 0.65
 _GUESS = K("GUESS", 0.5)
 
 _DECIBELS_DOWN = (22, 28, 40, 50)  # under the talkers
-_NEEDED_PROBABILITIES = (0.0, 0.6, 0.75, 0.9)  # for text at those levels
+_NEEDED_PROBABILITIES = (0.1, 0.6, 0.75, 0.9)  # for text at those levels
 _SPEECH_WEIGHTS = (1.0, 0.6, 0.4, 0.2)  # for speech at those levels, which may be only noise on the line
 _LEVEL_FRAMES = 9  # a frame counts as loud as the loudest of so many around it
 
@@ -60,29 +60,27 @@ class Judge:
         if probability(words) < _LIKELY or not all(map(self._was_said, sentences(words))):
             return False
         spoken_seconds = self.unheard_seconds([], segment.start, segment.end)
-        return self._audio.speech is None or spoken_seconds <= slow_seconds(words) + _SPARSE_SECONDS / 2
+        return self._audio.speech is None or spoken_seconds <= slow_seconds(words) + _SPARSE_SECONDS
 
-    def sift(self, segments: list[DecodedSegment], is_guesswork: bool) -> list[Words]:
-        """Takes the text that was not said out of the segments, and returns it.
-        `is_guesswork`: the attempt as a whole is improbable."""
-        left_out: list[Words] = []
-        run_on = self._run_on(words_of(segments))
+    def sift(self, attempt: Attempt) -> None:
+        """Moves the text that was not said from its segments to its `left_out`."""
+        run_on = self._run_on(attempt.words)
         before: Words = []
-        for segment in segments:
+        for segment in attempt.segments:
             said = []
             for sentence in sentences([word for word in segment.words if id(word) not in run_on]):
-                if self._was_said(sentence, before, is_guesswork):
+                is_suspect = attempt.suspects_silence or (attempt.is_improbable and len(sentence) >= _GUESS_WORDS)
+                if self._was_said(sentence, before, is_suspect):
                     said += sentence
                 else:
-                    left_out.append(sentence)
+                    attempt.left_out.append(sentence)
                 before = sentence
             if late := [word for word in segment.words if id(word) in run_on]:
-                left_out.append(late)
+                attempt.left_out.append(late)
             if said and len(said) < len(segment.words):
                 segment.start, segment.end = span(said)
             segment.words = said
-        segments[:] = [segment for segment in segments if segment.words]
-        return left_out
+        attempt.segments = [segment for segment in attempt.segments if segment.words]
 
     def is_unsure(self, words: Words) -> bool:
         mean = probability(words)
@@ -109,11 +107,11 @@ class Judge:
             weights[self._frames(first - REACH_SECONDS, last + REACH_SECONDS)] = 0
         return FRAME_SECONDS * float(weights[self._frames(start, min(end, self._audio.end_seconds))].sum())
 
-    def _was_said(self, sentence: Words, before: Words = (), is_guesswork: bool = False) -> bool:
+    def _was_said(self, sentence: Words, before: Words = (), is_suspect: bool = False) -> bool:
         """The less that the sound speaks for it, the surer the model has to be."""
         by_word = [self._decibels_down[self._frames(*span([word]))].min() for word in sentence]
         needed = float(np.interp(np.median(by_word), _DECIBELS_DOWN, _NEEDED_PROBABILITIES))
-        if is_guesswork and len(sentence) >= _GUESS_WORDS:
+        if is_suspect:
             needed = max(needed, _GUESS)
         if self._has_too_little_sound(sentence):
             is_echo = [word.spelling for word in sentence] == [word.spelling for word in before]

@@ -9,15 +9,13 @@ from whisper_spec.families.whisper.segments import split_words
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.vocabulary import Vocabulary
 from whisper_spec.families.whisper.words import Words
-from whisper_spec.knob import K
-from whisper_spec.languages import is_unspaced
 from whisper_spec.options import DecodeOptions
 from whisper_spec.window import Window
 
 MAX_ADDED_TOKENS = 10  # to the context: its timestamps, the token before it, and the four that start a transcript
-PRIMERS = {"zh": K("ZH", "好的，我们明白了。"), "zh-Hant": "好的，我們明白了。", "ja": K("JA", "はい、わかりました。")}
+ALWAYS_PRIMED = "zh"
+_PRIMERS = {"zh": "好的，我们明白了。", "zh-Hant": "好的，我們明白了。", "yue": "好，我明白。", "ja": "はい、わかりました。"}
 _PRIMER_FORM = " {}, {} {}. {} {}? {}."
-_WIDE_PRIMER_FORM = "{}{}，{}{}。{}{}。"
 _PRIMER_WORDS = 6
 _SEGMENT_WORDS = 10
 _SEGMENT_BOUNDS = (0, 2.36, 4.84)  # seconds; shown round timestamps, the model rounds its own too
@@ -55,28 +53,31 @@ def window_prompt(window: Window, context: list[int], timestamps: bool, traits: 
     previous = window.previous_tokens
     if timestamps != window.options.timestamps:
         previous = vocabulary.text_tokens(previous)
-    if timestamps and not window.is_single_pass:
+    if timestamps and not window.is_single_pass and window.request.context:
         context = as_segments(context, vocabulary)
     context = context + previous[max(len(previous) - room, 0) :]
     return vocabulary.prompt(str(window.language), window.options.task, timestamps, context)
 
 
 def first_primer(window: Window, traits: Traits) -> list[int]:
-    """Whisper punctuates as the text before it does. With none, it seldom punctuates these languages."""
-    is_wanted = traits.punctuates(window.language) and window.options.task == "transcribe"
-    if not is_wanted or window.is_single_pass or window.previous_tokens:
+    """Whisper punctuates as the text before it does. With none, it seldom punctuates Chinese."""
+    is_wanted = window.language == ALWAYS_PRIMED and traits.punctuates(window.language)
+    if not is_wanted or window.options.task != "transcribe" or window.is_single_pass or window.previous_tokens:
         return []
-    primer = PRIMERS.get(f"{window.language}-{window.options.script}") or PRIMERS.get(str(window.language), "")
-    return traits.vocabulary.encode(primer)
+    return traits.vocabulary.encode(_fixed_primer(window))
 
 
-def primer_from(words: Words, context: list[int], traits: Traits) -> list[int]:
-    """The context, and then punctuated text in the words' own language. They are taken backwards and far apart, since
-    the model would skip speech that repeats them."""
-    picked = [word.spelling for word in words[::-1][:: len(words) // _PRIMER_WORDS]]
-    form = _WIDE_PRIMER_FORM if is_unspaced("".join(picked)) else _PRIMER_FORM
-    tokens = context + traits.vocabulary.encode(form.format(*picked, *map(str.capitalize, picked)[:0] if 0 else ()).title() if K("PR", 0) == 1 else " A, B. C? D." if K("PR", 0) == 2 else re.sub(r"(?:^ |[.?] )\w", lambda start: start[0].upper(), form.format(*picked)))
+def primer_from(words: Words, window: Window, traits: Traits) -> list[int]:
+    """The user's context, and then punctuated text in the words' own language. They are taken backwards and far apart,
+    since the model would skip speech that repeats them."""
+    picked = [word.spelling for word in words[:: -(len(words) // _PRIMER_WORDS)]]
+    made_up = re.sub(r"(?:^|[.?]) \w", lambda opening: opening[0].upper(), _PRIMER_FORM.format(*picked))
+    tokens = window.request.context + traits.vocabulary.encode(_fixed_primer(window) or made_up)
     return tokens[-max_context_tokens(traits.shape.max_target_positions) :]
+
+
+def _fixed_primer(window: Window) -> str:
+    return _PRIMERS.get(f"{window.language}-{window.options.script}") or _PRIMERS.get(str(window.language), "")
 
 
 def prefix_tokens(options: DecodeOptions, vocabulary: Vocabulary, timestamps: bool) -> list[int]:

@@ -36,11 +36,13 @@ def in_parts(window: Window, by_utterance: bool) -> Result:
 
 
 def add_repairs(result: Result, kept: Attempt, window: Window, judge: Judge) -> None:
-    if window.depth >= _MAX_DEPTH:
+    if window.depth >= _MAX_DEPTH or not window.options.timestamps:
         return
     for part in skipped_parts(kept, window.audio, judge):
         _add_repair(result, window, judge, [part], None)
-    for segment in filter(judge.is_sparse, kept.segments) if window.options.fallback and window.options.timestamps else ():
+    if not (kept.is_examined and window.options.fallback):
+        return
+    for segment in filter(judge.is_sparse, kept.segments):
         take_seconds = max(least_seconds(segment.words), _MIN_UTTERANCE_SECONDS)
         audio = window.audio.between(segment.start - MARGIN_SECONDS, segment.end + MARGIN_SECONDS)
         if len(takes := audio.utterances(take_seconds)) > 1:
@@ -49,13 +51,10 @@ def add_repairs(result: Result, kept: Attempt, window: Window, judge: Judge) -> 
 
 def skipped_parts(attempt: Attempt, audio: Excerpt, judge: Judge) -> Iterator[Excerpt]:
     """Those that hold speech and lie outside the segments."""
-    segments = attempt.segments
-    spans = [(segment.start, segment.end) for segment in segments] + list(map(span, attempt.left_out))
+    spans = [(segment.start, segment.end) for segment in attempt.segments] + list(map(span, attempt.left_out))
     bounds = [(0.0, audio.start_seconds), *sorted(spans), (audio.end_seconds, 0.0)]
-    # The model asks for the rest to be decoded again by opening one more segment, and stopping.
-    is_unfinished = bool(segments) and len(segments[-1].closing) > 1
     for (_, start), (end, _) in pairwise(bounds):
-        is_asked_for = is_unfinished and end == audio.end_seconds
+        is_asked_for = attempt.is_unfinished and end == audio.end_seconds
         if audio.speech is None:
             holds_words = is_asked_for and _may_hold_words(audio, start)
         else:

@@ -1,7 +1,7 @@
 """A window's tokens as timed segments of words."""
 
 import math
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.families.whisper.row import WhisperRow
@@ -130,6 +130,16 @@ def trim_to_speech(segments: list[DecodedSegment], audio: Excerpt) -> None:
         if spans:
             segment.start = max(segment.start, spans[0][0] - MARGIN_SECONDS)
             segment.end = min(segment.end, spans[-1][1] + MARGIN_SECONDS)
+
+
+def widen_to_words(segments: list[DecodedSegment]) -> None:
+    """Whisper's timestamps may end before a segment's last words, or begin after its first."""
+    for segment in segments:
+        start, end = span(segment.words)
+        segment.start, segment.end = min(segment.start, start), max(segment.end, end)
+    for earlier, later in pairwise(segments):
+        if later.start < earlier.end:
+            earlier.end = later.start = min(max(span(later.words)[0], later.start, earlier.start), earlier.end)
 
 
 def by_sentence(segment: DecodedSegment) -> list[DecodedSegment]:

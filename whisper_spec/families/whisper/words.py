@@ -10,9 +10,9 @@ from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord, Timing
 Words = Sequence[DecodedWord]
 
 REACH_SECONDS = 0.2  # a word's sound may lie this far outside its timing
-_MAX_LETTERS_A_SECOND = 28
+_MAX_LETTERS_A_SECOND = 32
 _SLOW_LETTERS_A_SECOND = 11
-_LETTERS_A_WIDE_CHARACTER = 3  # which is a whole syllable
+_LETTERS_A_WIDE_CHARACTER = 2, 3  # at least and at most; it is a whole syllable
 _LETTERS_A_DIGIT = 4
 _MAX_CLAUSE_WORDS = 30
 
@@ -39,13 +39,14 @@ def span(words: Words) -> tuple[float, float]:
 
 def least_seconds(words: Words) -> float:
     """The shortest time in which they could be said."""
-    return _n_letters(words) / _MAX_LETTERS_A_SECOND
+    return _n_letters(words, min(_LETTERS_A_WIDE_CHARACTER)) / _MAX_LETTERS_A_SECOND
 
 
 def slow_seconds(words: Words) -> float:
     """The time that they take in slow speech."""
     n_digits = sum(character.isdigit() for word in words for character in word.text)
-    return (_n_letters(words) + (_LETTERS_A_DIGIT - 1) * n_digits) / _SLOW_LETTERS_A_SECOND
+    n_letters = _n_letters(words, max(_LETTERS_A_WIDE_CHARACTER)) + (_LETTERS_A_DIGIT - 1) * n_digits
+    return n_letters / _SLOW_LETTERS_A_SECOND
 
 
 def sentences(words: Words) -> Iterator[list[DecodedWord]]:
@@ -66,6 +67,6 @@ def n_unpunctuated(words: Words) -> int:
     return sum(length for length in lengths if length > _MAX_CLAUSE_WORDS)
 
 
-def _n_letters(words: Words) -> int:
+def _n_letters(words: Words, a_wide_character: int) -> int:
     widths = [unicodedata.east_asian_width(character) for word in words for character in word.spelling]
-    return len(widths) + (_LETTERS_A_WIDE_CHARACTER - 1) * widths.count("W")
+    return len(widths) + (a_wide_character - 1) * widths.count("W")
