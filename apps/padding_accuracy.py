@@ -54,15 +54,15 @@ def _degraded(speech: Samples, condition: str) -> Samples:
 
 
 def _recordings(manifest: Path, limit: int | None, max_seconds: float, degraded_every: int) -> Iterator[Recording]:
-    rows = [row for row in map(json.loads, manifest.read_bytes().splitlines()) if row["duration"] <= max_seconds]
-    is_english = all(row["language"] == "en" for row in rows)
-    n_rows = min(limit, len(rows)) if limit and is_english else len(rows)
+    rows = [row for row in map(json.loads, manifest.read_bytes().splitlines()) if "text" in row]
+    rows = [row for row in rows if row["duration"] <= max_seconds]
+    n_rows = min(limit or len(rows), len(rows))
     for index in range(n_rows):
         row = rows[index * len(rows) // n_rows]
         with open_audio(manifest.parent / row["audio"]) as reader:
             speech = read_mono(reader.blocks())
         name = f"{manifest.parent.name}/{row['audio']}"
-        groups = [manifest.parent.name, f"language {row['language']}"]
+        groups = [manifest.parent.name]
         if 1 < row["duration"] < _SHORT_SECONDS:
             groups.append(f"sentences under {_SHORT_SECONDS} s")
         yield Recording(name, groups, row, _degraded(speech, "clean"))
@@ -118,7 +118,7 @@ def _table_row(name: str, triples: list[tuple[Recording, Result, Result]], score
 @click.option("--model", default="small", show_default=True)
 @click.option("--paddings", default="table,sampled", show_default=True, help="Each is compared with full.")
 @click.option("--threads", type=int)
-@click.option("--limit", type=int, help="Files of each English set, evenly spread. By default, all.")
+@click.option("--limit", type=int, help="Files of each set, evenly spread. By default, all.")
 @click.option("--max-seconds", default=np.inf, help="Only shorter files.")
 @click.option("--degraded-every", default=4, show_default=True, help="Of so many short clips, one is noisy, one faint.")
 @click.option("--keep", type=Path, metavar="FOLDER", help="Keep the transcripts here, and reuse those that are there.")
@@ -134,7 +134,7 @@ def padding_accuracy(
 ) -> None:
     """MANIFESTS are JSON Lines with audio, text, language and duration. The language is detected, as by default."""
     warnings.simplefilter("ignore", whisper_spec.WhisperSpecWarning)
-    scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings)
+    scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings, by_digit=True)
     transcriber = whisper_spec.Transcriber(model, None, device="cpu", threads=threads)
     recordings = [each for path in manifests for each in _recordings(path, limit, max_seconds, degraded_every)]
     runs = {}

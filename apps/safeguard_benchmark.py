@@ -21,9 +21,21 @@ from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.compat.samples import read_samples
 from whisper_spec.evaluation.scoring import Scorer
-from whisper_spec.families.whisper.safeguards import SAFEGUARDS
+from whisper_spec.families.whisper import repairs
+from whisper_spec.families.whisper.attempt import Attempt
+from whisper_spec.families.whisper.decoding import WindowDecoding
+from whisper_spec.families.whisper.judge import Judge
 
 _N_RARE_CLIPS = 14
+_SAFEGUARDS = {  # each with what decides whether it acts
+    "Leaving out": (Judge, "sift"),
+    "Silence": (Attempt, "is_silence"),
+    "Second attempt": (WindowDecoding, "_deserves_second_attempt"),
+    "Without the prompt": (WindowDecoding, "_may_be_misled"),
+    "Repetition": (WindowDecoding, "_repeats"),
+    "Skipped speech": (repairs, "skipped_parts"),
+    "Takes": (Judge, "is_sparse"),
+}
 
 
 class Case(NamedTuple):
@@ -36,12 +48,11 @@ class Case(NamedTuple):
 class Outcome(NamedTuple):
     errors: int
     seconds: float
-    times: list[tuple[float, float]]
     acted: set[str]  # the safeguards that may have changed it
 
 
 def _cases(manifest: Path, hard_every: int) -> Iterator[Case]:
-    rows = [row for row in map(json.loads, manifest.read_bytes().splitlines()) if row.get("text")]
+    rows = [row for row in map(json.loads, manifest.read_bytes().splitlines()) if row.get("text") and "language" in row]
     for index, row in enumerate(rows):
         case = Case(f"{manifest.parent.name}/{row['audio']}", manifest.parent / row["audio"], row["text"], {})
         case.options["language"] = row["language"]
@@ -116,51 +127,40 @@ def _silence(seconds: float) -> np.ndarray:
 
 
 @contextmanager
-def _noting_actions(acted: set[str]) -> Iterator[None]:
-    """Adds to `acted` each safeguard that returns a rejection, asks for an attempt or changes its argument."""
+def _watching(acted: set[str], off: str | None) -> Iterator[None]:
+    """Adds to `acted` each safeguard that finds something to do. The one that is `off` finds nothing."""
 
-    def watched(method: Any) -> Any:
-        def call(self: Any, subject: Any, *more: Any) -> Any:
-            before = repr(subject)
-            returned = method(self, subject, *more)
-            has_asked = method.__name__ == "confirm" and self.window.request.context
-            if has_asked or (method.__name__ == "reject" and returned) or repr(subject) != before:
-                acted.add(type(self).__name__)
-            return returned
+    def watched(name: str, find: Any) -> Any:
+        def call(*arguments: Any) -> Any:
+            if found := [] if name == off else find(*arguments):
+                acted.add(name)
+            return found
 
         return call
 
     with ExitStack() as stack:
-        for safeguard in SAFEGUARDS:
-            for name in {"prepare", "confirm", "reject", "repair", "review"} & vars(safeguard).keys():
-                stack.enter_context(patch.object(safeguard, name, watched(getattr(safeguard, name))))
+        for name, (owner, attribute) in _SAFEGUARDS.items():
+            find = getattr(owner, attribute)
+            in_place = property(watched(name, find.fget)) if isinstance(find, property) else watched(name, find)
+            stack.enter_context(patch.object(owner, attribute, in_place))
         yield
 
 
-def _run(transcriber: Any, scorer: Scorer, case: Case, **changes: Any) -> Outcome:
+def _run(transcriber: Any, scorer: Scorer, case: Case, off: str | None = None) -> Outcome:
     acted: set[str] = set()
-    with _noting_actions(acted):
+    changes = {"temperature": [0.0]} if off == "Fallback" else {}
+    with _watching(acted, off):
         transcript = transcriber.transcribe(case.audio, **case.options, **changes)
     if transcript.stats.fallbacks:
         acted.add("Fallback")
-    errors = scorer(case.text, transcript.text, case.options["language"]).errors
-    return Outcome(errors, transcript.stats.seconds, [(each.start, each.end) for each in transcript.segments], acted)
-
-
-def _run_without(name: str, transcriber: Any, scorer: Scorer, case: Case) -> Outcome:
-    if name == "Fallback":
-        return _run(transcriber, scorer, case, temperature=[0.0])
-    others = [safeguard for safeguard in SAFEGUARDS if safeguard.__name__ != name]
-    with patch("whisper_spec.families.whisper.decoding.SAFEGUARDS", others):
-        return _run(transcriber, scorer, case)
+    return Outcome(scorer(case.text, transcript.text, case.options["language"]).errors, transcript.stats.seconds, acted)
 
 
 def _table_row(name: str, pairs: list[tuple[Outcome, Outcome]]) -> str:
     saved = sum(max(off.errors - on.errors, 0) for on, off in pairs)
     caused = sum(max(on.errors - off.errors, 0) for on, off in pairs)
-    n_retimed = sum(on.times != off.times for on, off in pairs)
     seconds = sum(on.seconds - off.seconds for on, off in pairs)
-    return f"| {name} | {len(pairs)} | {saved} | {caused} | {n_retimed} | {seconds:+.1f} |"
+    return f"| {name} | {len(pairs)} | {saved} | {caused} | {seconds:+.1f} |"
 
 
 @click.command()
@@ -168,12 +168,13 @@ def _table_row(name: str, pairs: list[tuple[Outcome, Outcome]]) -> str:
 @click.option("--model", default="base", show_default=True)
 @click.option("--hard-every", default=10, show_default=True, help="Make hard inputs of every Nth short clip. 0: none.")
 @click.option("--rare", is_flag=True, help="In place of the files, inputs for the rarest safeguards, made from them.")
-def main(manifests: tuple[Path, ...], model: str, hard_every: int, rare: bool) -> None:
+@click.option("--threads", type=int)
+def main(manifests: tuple[Path, ...], model: str, hard_every: int, rare: bool, threads: int | None) -> None:
     """Transcribes every file, and then again without each safeguard that acted on it. MANIFESTS are JSON Lines with
     audio, text, language and duration. Each file whose errors changed is named on standard error."""
     warnings.simplefilter("ignore", whisper_spec.WhisperSpecWarning)
-    transcriber = whisper_spec.Transcriber(model)
-    scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings)
+    transcriber = whisper_spec.Transcriber(model, threads=threads)
+    scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings, by_digit=True)
     if rare:
         cases = list(_rare_cases(*manifests))
     else:
@@ -187,16 +188,16 @@ def main(manifests: tuple[Path, ...], model: str, hard_every: int, rare: bool) -
         on = _run(transcriber, scorer, case)
         baseline.append(on)
         for name in sorted(on.acted):
-            off = _run_without(name, transcriber, scorer, case)
+            off = _run(transcriber, scorer, case, name)
             pairs[name].append((on, off))
             if off.errors != on.errors:
                 click.echo(f"{name}: {case.name}: {on.errors} errors, and {off.errors} without it", err=True)
 
     n_errors, seconds = sum(on.errors for on in baseline), sum(on.seconds for on in baseline)
     print(f"{model}: {len(cases)} inputs, {n_errors} errors, {seconds:.0f} s\n")
-    print("| Safeguard | Inputs acted on | Errors saved | Errors caused | Inputs with other times | Seconds added |")
-    print("|---" * 6 + "|")
-    for name in ["Fallback", *(safeguard.__name__ for safeguard in SAFEGUARDS)]:
+    print("| Safeguard | Inputs acted on | Errors saved | Errors caused | Seconds added |")
+    print("|---" * 5 + "|")
+    for name in [*_SAFEGUARDS, "Fallback"]:
         print(_table_row(name, pairs[name]))
 
 

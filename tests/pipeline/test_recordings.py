@@ -29,7 +29,6 @@ from whisper_spec.audio.source import open_audio
 from whisper_spec.audio.speech import FRAME
 from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.families.whisper.row import WhisperRow
-from whisper_spec.families.whisper.safeguards.early_stop import EarlyStop
 from whisper_spec.options import DecodeOptions
 
 pytestmark = pytest.mark.slow
@@ -228,15 +227,6 @@ def test_quiet_speech_before_loud_speech_is_kept_with_true_times(base):
 
 def test_digital_silence_gives_no_text_without_the_vad_either(tiny):
     assert tiny.transcribe(silence(5), vad=False).segments == []
-
-
-def test_a_segment_that_the_model_leaves_open_is_finished_without_another_encoder_pass(base, monkeypatch):
-    audio = read(next(row["audio"] for row in corpus("librispeech-chapters") if "4992" in row["audio"].name))[0]
-    in_place = base.transcribe(audio)
-    monkeypatch.delattr(EarlyStop, "prepare")
-    as_child = base.transcribe(audio)
-    assert in_place.stats.windows == 6 < as_child.stats.windows  # it is cut into six
-    assert wer(as_child.text, in_place.text) < 0.02
 
 
 AWKWARD = [

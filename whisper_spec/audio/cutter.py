@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, choose_cut, frame_levels, to_frames
+from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, choose_cut, to_frames
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.speech import FRAME, Detection, SpeechDetector, runs
 
 _LOOKAHEAD = to_frames(1)
 _STEP_SAMPLES = 3 * FRAME  # about 0.1 s
-_ONSET_FRAMES = 3  # of a word, which Silero misses before it is sure
-_TALKER_FRAMES = to_frames(45)  # of speech
+_ONSET_FRAMES = 4  # of a word, which Silero misses before it is sure
 _EARLIEST_CUT_SHARE = 0.6  # of the longest excerpt; later cuts save 1 window in 74, and fall in shorter pauses
 
 
@@ -42,7 +41,6 @@ class Cutter:
         self._speech = np.zeros(0, np.bool_)
         self._certain = np.zeros(0, np.bool_)
         self._part_step = np.zeros(0, np.float32)
-        self._speech_levels = np.zeros(0, np.float32)  # of the latest frames of speech
 
     def configure(self, cutting: Cutting) -> None:
         """Live input may change these between two utterances, but cannot turn the VAD on or off."""
@@ -126,20 +124,14 @@ class Cutter:
             end, resume = choose_cut(held.samples, held.speech, earliest, self._max_frames)
         has_speech = self._detector is None or self._has_speech(end)
         certain_seconds = tuple(held.start_seconds + frame * FRAME_SECONDS for frame, _ in runs(self._certain[:end]))
-        excerpt = replace(held.part(0, end), certain_seconds=certain_seconds)
+        talker_level = self._detector.talker_level if self._detector else 0.0
+        excerpt = replace(held.part(0, end), certain_seconds=certain_seconds, talker_level=talker_level)
         self._drop(resume)
         if has_speech:
-            yield self._with_talker_level(excerpt)
-
-    def _with_talker_level(self, excerpt: Excerpt) -> Excerpt:
-        if excerpt.speech is None:
-            return excerpt
-        levels = frame_levels(excerpt.samples)[excerpt.speech]
-        self._speech_levels = np.concatenate([self._speech_levels, levels])[-_TALKER_FRAMES:]
-        return replace(excerpt, talker_level=float(np.percentile(self._speech_levels, 95)))
+            yield excerpt
 
     def _has_speech(self, end: int) -> bool:
-        """Whether the frames before `end` hold enough. Of a word such as "no", Silero may flag only two."""
+        """Whether the frames before `end` hold enough. Of a word such as "no", Silero may flag only one."""
         n_missed = _ONSET_FRAMES if self._certain[:end].any() else 0
         return bool(self._speech[:end].sum() + n_missed >= self._min_speech)
 

@@ -16,8 +16,7 @@ _UTTERANCE_PAUSE = 6
 _AMPLE_PAUSE = 16
 _LATENESS_PER_FRAME = 0.04  # a cut one second later is worth a pause 40 ms shorter
 _QUIET_PEAK, _RAISED_PEAK = 0.03, 0.3
-import os
-_FAINT_SHARE = float(os.environ.get("FAINT", 0.04))  # of the window's peak: 28 dB down
+_FAINT_SHARE = 0.04  # of the window's peak: 28 dB down
 _LEVEL_PAUSE_SECONDS, _MIN_RAISED_SECONDS = 0.15, 0.4
 _STRAY_SECONDS = 0.2  # an inexact timestamp may take this much speech from the next segment
 _SURE_SPEECH_SECONDS = 0.5  # shorter sound is taken for a cough or a drum, unless the VAD is certain
@@ -70,7 +69,7 @@ class Excerpt:
     channel: int | None = None  # None for the downmix
     seams: tuple[Seam, ...] = ()  # where it was joined across a pause
     certain_seconds: tuple[float, ...] = ()  # where the VAD becomes sure of a word
-    talker_level: float = 0.0  # of the louder speech in it and shortly before it; 0 if that is not known
+    talker_level: float = 0.0  # of the louder speech in it and around it; 0 if that is not known
 
     @property
     def is_certain(self) -> bool:
@@ -135,7 +134,7 @@ class Excerpt:
     def n_frames(self) -> int:
         return -(-len(self.samples) // FRAME)
 
-    @property
+    @cached_property
     def speech_spans(self) -> list[tuple[float, float]]:
         """In the recording's seconds. Without the VAD, the whole window."""
         spans = [(0, self.n_frames)] if self.speech is None else runs(self.speech)

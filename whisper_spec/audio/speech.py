@@ -19,9 +19,13 @@ FRAME = 512  # samples; 32 ms
 _CONTEXT = 64  # samples before each frame, which Silero takes with it
 _GAIN_REACH = 12  # frames either side whose peak sets a frame's gain
 _TARGET_PEAK = 0.3
-_MAX_GAIN = float(os.environ.get("GAIN", 1000))
+_MAX_GAIN = 1000.0
+_TALKER_FRAMES = 1400  # the latest 45 s of speech give the talkers' level
+_FAINT_SHARE = 0.03  # of that level: 30 dB down. Silero does not listen again to fainter sound.
+_INAUDIBLE_SHARE = 0.003  # 50 dB down: noise on the line, whatever it sounds like when amplified
 _HOLD_SHARE = 0.7  # of the threshold: speech that has begun goes on above this
 _CERTAIN = 0.9
+_CERTAIN_IN_STEPS = 0.7  # a word's gain cannot wait for its peak, and Silero is then less sure of a short one
 _COLD_FRAMES = 2  # ignored for certainty at a stream's start, where Silero is sure even of a drum beat
 _HIDDEN_HOLD_SHARE = 0.3  # Silero is seldom sure of a covered voice, and seldom this unsure of music
 _RECALLED_FRAMES = 24  # as far back as a frame's gain and background reach
@@ -55,6 +59,10 @@ def _silero_session() -> Any:
     return onnx_session(package.locate_file("silero_vad/data/silero_vad_16k_sequence.onnx"))
 
 
+def _nearby_peaks(by_frame: Samples) -> Samples:
+    return sliding_window_view(np.pad(by_frame, _GAIN_REACH, mode="edge"), 2 * _GAIN_REACH + 1).max(axis=1)
+
+
 class _Silero:
     """Silero VAD on one signal. Quiet stretches are amplified for it, or it would miss them."""
 
@@ -66,8 +74,7 @@ class _Silero:
         """heard: (n, FRAME), of which the last `n_new` frames are new. Returns (n_new,)."""
         frames = heard[-n_new:]
         centred = heard - heard.mean(axis=1, keepdims=True)
-        peaks = np.pad(np.abs(centred).max(axis=1), _GAIN_REACH, mode="edge")
-        nearby_peaks = sliding_window_view(peaks, 2 * _GAIN_REACH + 1).max(axis=1)
+        nearby_peaks = _nearby_peaks(np.abs(centred).max(axis=1))
         gains = _TARGET_PEAK / nearby_peaks[-n_new:].clip(_TARGET_PEAK / _MAX_GAIN)
 
         samples = np.concatenate([self._context, frames.ravel()])
@@ -131,6 +138,7 @@ class SpeechDetector:
     def __init__(self, threshold: float, in_steps: bool = False) -> None:
         """`in_steps`: it gets a few frames at a time, and so judges them beside those that came before."""
         self._threshold = threshold
+        self._certain = _CERTAIN_IN_STEPS if in_steps else _CERTAIN
         self._n_recalled = _RECALLED_FRAMES if in_steps else 0
         self._recalled = np.zeros((0, FRAME), np.float32)
         self._cleaning_lag = _CLEANING_LAG if in_steps else 0
@@ -142,6 +150,8 @@ class SpeechDetector:
         self._recent_voicing = np.zeros(_VOICELESS_FRAMES, np.bool_)
         self._is_new = True
         self._speaking = False
+        self._speech_levels = np.zeros(0, np.float32)
+        self.talker_level = 0.0  # of the louder frames of speech; 0 until there is some
 
     def set_threshold(self, threshold: float) -> None:
         self._threshold = self._covered.threshold = self._whispered.threshold = threshold
@@ -167,13 +177,23 @@ class SpeechDetector:
             self._plain.probabilities(heard, n_new)  # from a cold start it takes a second of music for speech
         probabilities = self._plain.probabilities(heard, n_new)
         clear = self._clear_speech(probabilities)
-        certain = clear & (probabilities >= _CERTAIN)
+        levels = heard.std(axis=1)
+        self._follow_talkers(levels[-n_new:][clear])
+        nearby_levels = _nearby_peaks(levels)[-n_new:]
+        clear &= nearby_levels >= _INAUDIBLE_SHARE * self.talker_level
+        is_loud = nearby_levels >= _FAINT_SHARE * self.talker_level
+        certain = clear & (probabilities >= self._certain)
         if self._is_new:
             certain[:_COLD_FRAMES] = False
-        covered = self._covered_speech(heard, probabilities, clear, background)
-        whispered = self._whispered_speech(heard, probabilities)
+        covered = self._covered_speech(heard, probabilities, clear, background & is_loud)
+        whispered = self._whispered_speech(heard, probabilities, is_loud)
         self._is_new = False
         return Detection(clear | covered | whispered, certain)
+
+    def _follow_talkers(self, levels: Samples) -> None:
+        if len(levels):
+            self._speech_levels = np.concatenate([self._speech_levels, levels])[-_TALKER_FRAMES:]
+            self.talker_level = float(np.percentile(self._speech_levels, 95))
 
     def _clear_speech(self, probabilities: Samples) -> Flags:
         speech = np.empty(len(probabilities), np.bool_)
@@ -196,14 +216,14 @@ class SpeechDetector:
         cleaned = self._cleaned.probabilities(cleaned_frames, n_new)
         return in_doubt & self._covered(np.maximum(probabilities, cleaned))
 
-    def _whispered_speech(self, heard: Samples, probabilities: Samples) -> Flags:
+    def _whispered_speech(self, heard: Samples, probabilities: Samples, is_loud: Flags) -> Flags:
         n_new = len(probabilities)
         voicing = np.concatenate([self._recent_voicing, is_voiced(heard[-n_new:])])
         self._recent_voicing = voicing[-_VOICELESS_FRAMES:]
         voiced_twice = voicing[1:] & voicing[:-1]  # one frame alone may be chance
         voiceless: Any = ~sliding_window_view(voiced_twice, _VOICELESS_FRAMES).any(axis=1)
         either = np.zeros(n_new, np.float32)
-        for start, end in runs(voiceless):
+        for start, end in runs(voiceless & is_loud):
             may_go_on = end == n_new or (start == 0 and not self._is_new)
             if end - start < _MIN_WHISPERED_FRAMES and not may_go_on:
                 continue

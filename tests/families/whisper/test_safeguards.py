@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from whisper_spec.families.whisper.safeguards.retakes import keep_segment_or_takes
 
 from whisper_spec.audio.excerpt import Excerpt
-from whisper_spec.families.whisper.safeguards.retakes import keep_segment_or_takes
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Choice
 from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord

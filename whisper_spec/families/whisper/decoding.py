@@ -15,14 +15,13 @@ from whisper_spec.families.whisper.prompt import first_primer, prefix_tokens, pr
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.families.whisper.segments import by_sentence, timed_segments, trim_to_speech, widen_to_words
 from whisper_spec.families.whisper.traits import Traits
-from whisper_spec.families.whisper.words import n_unpunctuated, span, probability
-from whisper_spec.knob import K
+from whisper_spec.families.whisper.words import n_unpunctuated, span
 from whisper_spec.speculation.beam import merit
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import timed
 from whisper_spec.window import Purpose, Result, Window
 
-_SECOND_ATTEMPT_BEAMS = K("B", 3)  # five were no better
+_SECOND_ATTEMPT_BEAMS = 3  # five were no better
 _SPARE_TOKENS = 12  # that a second attempt may have beyond the first's
 _PROMPT_MARGIN = 1.5  # of worth, so that a glossary's spellings are not given up for nothing
 _MISLED_SECONDS = 0.5  # of speech without text, after a prompt
@@ -55,8 +54,8 @@ class WindowDecoding:
     def run(self) -> Decoding:
         """See `Family.decode`."""
         window, options = self._window, self._window.options
-        context = window.request.context
-        way = _Way(context or first_primer(window, self._traits), options.timestamps, options.temperatures[0])
+        context = window.request.context or first_primer(window, self._traits)
+        way = _Way(context, options.timestamps, options.temperatures[0])
         best = yield from self._attempt(way)
         if best.row.overflowed:
             return overflow_result(window.audio)
@@ -67,8 +66,7 @@ class WindowDecoding:
         if best.row.hit_limit and not best.row.is_capped and repairs.may_split(window):
             return repairs.in_parts(window, by_utterance=False)
 
-        # Whisper takes a prompt for what was just said: it skips speech that repeats it, and may finish its sentence.
-        if context and (best.left_out or self._judge.unheard_seconds(best.words) >= _MISLED_SECONDS):
+        if self._may_be_misled(best):
             best = yield from self._better_of(best, way._replace(context=[]), _PROMPT_MARGIN)
         if self._deserves_second_attempt(best):
             best = yield from self._better_of(best, self._second_way(way, best))
@@ -80,6 +78,12 @@ class WindowDecoding:
             window.stats.fallbacks += 1
             best = yield from self._better_of(best, way._replace(temperature=temperature))
         return self._result_of(best)
+
+    def _may_be_misled(self, attempt: Attempt) -> bool:
+        """Whisper takes a prompt for what was just said: it skips speech that repeats it, or finishes its sentence."""
+        if not self._window.request.context:
+            return False
+        return bool(attempt.left_out) or self._judge.unheard_seconds(attempt.words) >= _MISLED_SECONDS
 
     def _deserves_second_attempt(self, first: Attempt) -> bool:
         options, judge = self._window.options, self._judge
@@ -125,14 +129,12 @@ class WindowDecoding:
         attempt = Attempt(row, scores, window.options, segments, has_times)
         if not (window.is_single_pass or row.overflowed or self._passes_at_a_glance(attempt)):
             self._examine(attempt)
-        if K("DBG", 0):
-            print(f"  @{audio.start_seconds:.1f}+{audio.seconds:.1f} d{window.depth} {window.language} ctx{len(way.context)} {way[1:]} al{int(attempt.is_aligned)} p{probability(attempt.words):.2f} lp{scores.avg_logprob:.2f} w{self._judge.worth(attempt.words):.1f} loop{int(row.looped)}", "".join(f"<{s.start:.1f}-{s.end:.1f}>{s.text}" for s in attempt.segments), "OUT:", [("".join(w.text for w in x), round(probability(x), 2), round(float(self._judge._decibels_down[self._judge._frames(*span(x))].min())), *(round(t, 1) for t in span(x))) for x in attempt.left_out], flush=True)
         return attempt
 
     def _passes_at_a_glance(self, attempt: Attempt) -> bool:
         """Speech outside its segments may be in their text all the same, unless the model itself asks for it."""
         window, judge = self._window, self._judge
-        n_skipped = len(list(repairs.skipped_parts(attempt, window.audio, judge)))
+        n_skipped = len(repairs.skipped_parts(attempt, window.audio, judge))
         if window.request.context or n_skipped > attempt.is_unfinished or self._runs_past_the_sound(attempt):
             return False
         return all(map(judge.passes_at_a_glance, attempt.segments))
@@ -154,7 +156,7 @@ class WindowDecoding:
             self._align(attempt)
         if attempt.segments and options.timestamps and not attempt.row.timestamps:
             attempt.segments = by_sentence(attempt.segments[0])
-        self._judge.sift(attempt)
+        attempt.left_out = self._judge.sift(attempt)
         widen_to_words(attempt.segments)
 
     def _align(self, attempt: Attempt) -> None:

@@ -17,7 +17,13 @@ from whisper_spec.families.family import Context, Decoding, Family, Pairing
 from whisper_spec.families.whisper.decoding import WindowDecoding
 from whisper_spec.families.whisper.features import spectrogram_of
 from whisper_spec.families.whisper.pairing import pair
-from whisper_spec.families.whisper.prompt import ALWAYS_PRIMED, MAX_ADDED_TOKENS, fixed_context, max_context_tokens, prefix_tokens
+from whisper_spec.families.whisper.prompt import (
+    ALWAYS_PRIMED,
+    MAX_ADDED_TOKENS,
+    fixed_context,
+    max_context_tokens,
+    prefix_tokens,
+)
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.families.whisper.rules import WhisperRules
 from whisper_spec.families.whisper.traits import Traits
@@ -108,7 +114,9 @@ class Whisper(Family):
 
     def detect(self, window: Window, runner: Runner, index: int) -> Detection:
         codes = self.candidate_languages(window.options)
-        is_prompted = window.request.context or window.previous_tokens or window.options.prefix or ALWAYS_PRIMED in codes
+        is_prompted = (
+            window.request.context or window.previous_tokens or window.options.prefix or ALWAYS_PRIMED in codes
+        )
         if len(codes) == 1 and not is_prompted:
             # Its prompt opens with the start of transcript, so its first attempt gives the no-speech probability.
             return Detection({codes[0]: 1.0})

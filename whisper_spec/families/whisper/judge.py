@@ -4,6 +4,7 @@ The evidence is in the words' timings: how probable each is, and which sound lie
 cross-attention, text through which that does not move forward has no sound under it."""
 
 import math
+from statistics import median
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -21,13 +22,12 @@ from whisper_spec.families.whisper.words import (
     span,
     timings,
 )
-from whisper_spec.knob import K
 from whisper_spec.transcript.decoded import DecodedSegment
 
 # These are mean probabilities of words.
-_SURE = K("SURE", 0.87)
+_SURE = 0.88
 _LIKELY = 0.65
-_GUESS = K("GUESS", 0.5)
+_GUESS = 0.5
 
 _DECIBELS_DOWN = (22, 28, 40, 50)  # under the talkers
 _NEEDED_PROBABILITIES = (0.1, 0.6, 0.75, 0.9)  # for text at those levels
@@ -35,7 +35,8 @@ _SPEECH_WEIGHTS = (1.0, 0.6, 0.4, 0.2)  # for speech at those levels, which may 
 _LEVEL_FRAMES = 9  # a frame counts as loud as the loudest of so many around it
 
 _GUESS_WORDS = 4  # a right word alone is often improbable, since it could be spelt in several ways
-_UNSURE_WORDS = K("NW", 2.5)  # expected to be wrong; a rare name or two are not worth another attempt
+_UNSURE_WORDS = 1.25  # expected to be wrong, beyond those in sure text; one rare name is not worth another attempt
+_TIMING_STEP_SECONDS = 0.02
 _SPARSE_SECONDS, _SPARSE_SHARE = 1.0, 0.3  # of a segment's speech, without words
 
 # In log-probability.
@@ -49,6 +50,7 @@ class Judge:
     def __init__(self, audio: Excerpt) -> None:
         self._audio = audio
         self._speech = np.ones(audio.n_frames, np.bool_) if audio.speech is None else audio.speech
+        self._speech_end = max((end for _, end in audio.speech_spans), default=math.inf) - _TIMING_STEP_SECONDS
         levels = np.pad(frame_levels(audio.samples), _LEVEL_FRAMES // 2)
         peaks = sliding_window_view(levels, _LEVEL_FRAMES).max(axis=1)
         self._decibels_down = 20 * np.log10((audio.talker_level / peaks.clip(1e-9)).clip(1))
@@ -57,34 +59,43 @@ class Judge:
     def passes_at_a_glance(self, segment: DecodedSegment) -> bool:
         """By its words' rough times. Most text does, and then needs no pass for its cross-attention."""
         words = segment.words
-        if probability(words) < _LIKELY or not all(map(self._was_said, sentences(words))):
+        is_said = (probability(sentence) >= self._needed_probability(sentence) for sentence in sentences(words))
+        if probability(words) < _LIKELY or not all(is_said):
             return False
         spoken_seconds = self.unheard_seconds([], segment.start, segment.end)
         return self._audio.speech is None or spoken_seconds <= slow_seconds(words) + _SPARSE_SECONDS
 
-    def sift(self, attempt: Attempt) -> None:
-        """Moves the text that was not said from its segments to its `left_out`."""
-        run_on = self._run_on(attempt.words)
+    def sift(self, attempt: Attempt) -> list[Words]:
+        """Takes the text that was not said out of its segments, and returns that."""
+        left_out: list[Words] = []
+        words = attempt.words
         before: Words = []
         for segment in attempt.segments:
+            # Cross-attention sometimes misplaces a word. Its sound is then left over in its segment.
+            spare_seconds = self.unheard_seconds(words, segment.start, segment.end)
+            n_in_time = len(segment.words) - self._n_run_on(segment.words, spare_seconds)
             said = []
-            for sentence in sentences([word for word in segment.words if id(word) not in run_on]):
+            for sentence in sentences(segment.words[:n_in_time]):
                 is_suspect = attempt.suspects_silence or (attempt.is_improbable and len(sentence) >= _GUESS_WORDS)
-                if self._was_said(sentence, before, is_suspect):
+                needed = self._needed_probability(sentence, before, spare_seconds)
+                if probability(sentence) >= max(needed, _GUESS if is_suspect else 0.0):
                     said += sentence
                 else:
-                    attempt.left_out.append(sentence)
+                    left_out.append(sentence)
                 before = sentence
-            if late := [word for word in segment.words if id(word) in run_on]:
-                attempt.left_out.append(late)
+            if run_on := segment.words[n_in_time:]:
+                left_out.append(run_on)
             if said and len(said) < len(segment.words):
                 segment.start, segment.end = span(said)
             segment.words = said
         attempt.segments = [segment for segment in attempt.segments if segment.words]
+        return left_out
 
     def is_unsure(self, words: Words) -> bool:
-        mean = probability(words)
-        return mean < _SURE and (1 - mean) * len(words) > _UNSURE_WORDS
+        """Any doubt of a number counts, since a reader cannot tell from the context that one is wrong."""
+        n_numbers = sum(word.is_number for word in words)
+        expected = n_numbers + _SURE * (len(words) - n_numbers)
+        return expected - probability(words) * len(words) > _UNSURE_WORDS
 
     def is_sparse(self, segment: DecodedSegment) -> bool:
         """Whether it has too little text for its speech, as when Whisper writes several takes of a sentence once."""
@@ -107,27 +118,22 @@ class Judge:
             weights[self._frames(first - REACH_SECONDS, last + REACH_SECONDS)] = 0
         return FRAME_SECONDS * float(weights[self._frames(start, min(end, self._audio.end_seconds))].sum())
 
-    def _was_said(self, sentence: Words, before: Words = (), is_suspect: bool = False) -> bool:
-        """The less that the sound speaks for it, the surer the model has to be."""
+    def _needed_probability(self, sentence: Words, before: Words = (), spare_seconds: float = 0.0) -> float:
+        """The less that the sound speaks for a sentence, the surer the model has to be of it."""
         by_word = [self._decibels_down[self._frames(*span([word]))].min() for word in sentence]
-        needed = float(np.interp(np.median(by_word), _DECIBELS_DOWN, _NEEDED_PROBABILITIES))
-        if is_suspect:
-            needed = max(needed, _GUESS)
-        if self._has_too_little_sound(sentence):
-            is_echo = [word.spelling for word in sentence] == [word.spelling for word in before]
-            needed = math.inf if is_echo else max(needed, _SURE)
-        return probability(sentence) >= needed
-
-    def _has_too_little_sound(self, sentence: Words) -> bool:
+        needed = float(np.interp(median(by_word), _DECIBELS_DOWN, _NEEDED_PROBABILITIES))
         start, end = span(sentence)
         n_speech_frames = int(self._speech[self._frames(start - REACH_SECONDS, end + REACH_SECONDS)].sum())
-        return min(FRAME_SECONDS * n_speech_frames, end - start + REACH_SECONDS) < least_seconds(sentence)
+        sound_seconds = min(FRAME_SECONDS * n_speech_frames, end - start + REACH_SECONDS)
+        if sound_seconds + spare_seconds >= least_seconds(sentence):
+            return needed
+        is_echo = [word.spelling for word in sentence] == [word.spelling for word in before]
+        return math.inf if is_echo else max(needed, _SURE)
 
-    def _run_on(self, words: Words) -> set[int]:
-        """The ids of the words that begin after the end of the speech."""
-        spans = self._audio.speech_spans
-        end = spans[-1][1] - 0.02 if spans else math.inf
-        return {id(word) for word in words[1:] if span([word])[0] >= end}
+    def _n_run_on(self, words: Words, spare_seconds: float) -> int:
+        """How many of them begin after the window's speech has ended."""
+        late = [word for word in words if span([word])[0] >= self._speech_end]
+        return len(late) if least_seconds(late) > spare_seconds else 0
 
     def _frames(self, start: float, end: float) -> slice:
         """At least one."""

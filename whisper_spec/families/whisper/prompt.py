@@ -14,7 +14,12 @@ from whisper_spec.window import Window
 
 MAX_ADDED_TOKENS = 10  # to the context: its timestamps, the token before it, and the four that start a transcript
 ALWAYS_PRIMED = "zh"
-_PRIMERS = {"zh": "好的，我们明白了。", "zh-Hant": "好的，我們明白了。", "yue": "好，我明白。", "ja": "はい、わかりました。"}
+_PRIMERS = {
+    "zh": "好的，我们明白了。",
+    "zh-Hant": "好的，我們明白了。",
+    "yue": "好，我明白。",
+    "ja": "はい、わかりました。",
+}
 _PRIMER_FORM = " {}, {} {}. {} {}? {}."
 _PRIMER_WORDS = 6
 _SEGMENT_WORDS = 10

@@ -1,6 +1,5 @@
 """Speech that a window's text does not account for is decoded again, in child windows."""
 
-from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
@@ -49,10 +48,11 @@ def add_repairs(result: Result, kept: Attempt, window: Window, judge: Judge) -> 
             _add_repair(result, window, judge, takes, segment)
 
 
-def skipped_parts(attempt: Attempt, audio: Excerpt, judge: Judge) -> Iterator[Excerpt]:
+def skipped_parts(attempt: Attempt, audio: Excerpt, judge: Judge) -> list[Excerpt]:
     """Those that hold speech and lie outside the segments."""
     spans = [(segment.start, segment.end) for segment in attempt.segments] + list(map(span, attempt.left_out))
     bounds = [(0.0, audio.start_seconds), *sorted(spans), (audio.end_seconds, 0.0)]
+    parts = []
     for (_, start), (end, _) in pairwise(bounds):
         is_asked_for = attempt.is_unfinished and end == audio.end_seconds
         if audio.speech is None:
@@ -61,7 +61,8 @@ def skipped_parts(attempt: Attempt, audio: Excerpt, judge: Judge) -> Iterator[Ex
             least = _UNFINISHED_SECONDS if is_asked_for else _SKIPPED_SECONDS
             holds_words = start < end and judge.unheard_seconds([], start, end) >= least
         if holds_words and (part := audio.between(*_whole_words(audio, start, end))).seconds < audio.seconds - 0.5:
-            yield part
+            parts.append(part)
+    return parts
 
 
 def _add_repair(

@@ -10,7 +10,7 @@ _LOOP_MAX_PERIOD = 40
 
 
 def loop_period(text_tokens: list[int]) -> int | None:
-    """The length of the phrase that the tokens end by repeating, if they do so too often to be speech."""
+    """The length of the phrase that the tokens end by repeating, if they do so more often than speech mostly does."""
     for period in range(1, min(_LOOP_MAX_PERIOD, len(text_tokens) // _LOOP_MIN_REPEATS) + 1):
         if text_tokens[-1] == text_tokens[-1 - period]:
             span = max(_LOOP_MIN_TOKENS, period * _LOOP_MIN_REPEATS)

@@ -5,8 +5,8 @@ from itertools import groupby, pairwise
 
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.families.whisper.row import WhisperRow
-from whisper_spec.families.whisper.words import least_seconds, sentences, span, timings, words_of
 from whisper_spec.families.whisper.vocabulary import Vocabulary
+from whisper_spec.families.whisper.words import least_seconds, sentences, span, timings, words_of
 from whisper_spec.languages import UNSPACED_LETTER, is_spoken
 from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord, Scores
 

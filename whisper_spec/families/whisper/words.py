@@ -14,7 +14,7 @@ _MAX_LETTERS_A_SECOND = 32
 _SLOW_LETTERS_A_SECOND = 11
 _LETTERS_A_WIDE_CHARACTER = 2, 3  # at least and at most; it is a whole syllable
 _LETTERS_A_DIGIT = 4
-_MAX_CLAUSE_WORDS = 30
+_MAX_CLAUSE_WORDS = 35
 
 
 def words_of(segments: Iterable[DecodedSegment]) -> list[DecodedWord]:
