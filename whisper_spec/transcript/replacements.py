@@ -34,7 +34,7 @@ def folded(text: str) -> str:
 
 
 def _foldings(text: str) -> tuple[str, str]:
-    """In Turkish, I is the capital of ı, which is another letter than i."""
+    """In Turkish, I is the capital of a dotless i, which is another letter than i."""
     return folded(text), folded(unicodedata.normalize("NFKC", text).replace("I", "ı"))
 
 

@@ -40,9 +40,9 @@ def test_the_rules_choose_as_transformers_processors_do(whisper, seed):
 
 
 def test_a_loop_is_told_from_speech_that_repeats():
-    assert loop_period([*range(20), *[1, 2, 3] * 16]) == 3
-    assert loop_period([*range(60), *[1, 2, 3] * 6]) is None
-    assert loop_period(list(range(30)) * 4) is None
+    assert loop_period([*range(20), *[1, 2, 3, 4] * 4]) == 4  # as long as "I hope so."
+    assert loop_period([*range(60), *[1, 2] * 6]) is None  # six zeros
+    assert loop_period(list(range(30)) * 2) is None
 
 
 def test_the_devices_rules_are_the_hosts(whisper):
@@ -50,8 +50,7 @@ def test_the_devices_rules_are_the_hosts(whisper):
     rows = []
     for index in range(32):
         prompt = [first + 900] * generator.randint(0, 3) + [whisper.vocabulary.start_of_transcript]
-        until = first + generator.choice([0, 40, 1500])
-        row = WhisperRow(index, prompt, 448, frozenset(), speech_until=until)
+        row = WhisperRow(index, prompt, 448, frozenset())
         for _ in range(20):
             _, text_start, text_end, time_start, time_end = rules.allowed(row, row.generated)
             text = [5] if text_start < 5 < text_end else []

@@ -68,7 +68,8 @@ def align_words(words: Words, window: Window, traits: Traits, decoder: CachedDec
         first, *_, last = (own[place] for place in 2 * _voiced(tokens, vocabulary))
         start, end = _within_one_stretch(first[0], last[1], stretches)
         if word.is_number:  # which may be dictated with pauses
-            start, end = _within_one_stretch(*first, stretches)[0], _within_one_stretch(*last, stretches)[1]
+            start, _ = _within_one_stretch(first[0], first[1], stretches)
+            _, end = _within_one_stretch(last[0], last[1], stretches)
         word.timing = Timing(start, end, word.timing.probability)
 
 
