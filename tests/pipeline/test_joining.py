@@ -21,7 +21,7 @@ def sparse_talk(pause_seconds):
 
 
 @pytest.mark.parametrize("word_timestamps", [False, True])
-@pytest.mark.parametrize("options", [{"padding": "full"}, {"padding": "table", "language": "en"}])
+@pytest.mark.parametrize("options", [{"padding": "full"}, {"padding": "table"}])
 def test_utterances_share_a_window_and_keep_their_times(tiny, word_timestamps, options):
     audio, spans = sparse_talk(7)
     transcript = tiny.transcribe(audio, word_timestamps=word_timestamps, **options)
@@ -33,9 +33,8 @@ def test_utterances_share_a_window_and_keep_their_times(tiny, word_timestamps, o
         assert wer(sample_text(name), "".join(segment.text for segment in inside)) < 0.25
 
 
-@pytest.mark.parametrize("options", [{"padding": "table"}, {"padding": "full", "pause": 3}])
-def test_utterances_stay_apart_for_cheap_language_detection_and_at_a_given_pause(tiny, options):
-    assert tiny.transcribe(sparse_talk(7)[0], **options).stats.windows == 3
+def test_utterances_stay_apart_at_a_given_pause(tiny):
+    assert tiny.transcribe(sparse_talk(7)[0], pause=3).stats.windows == 3
 
 
 def test_a_segment_across_a_seam_is_split_there(tiny):

@@ -36,6 +36,10 @@ pytestmark = pytest.mark.slow
 HELLO, WEATHER, LIGHTHOUSE = "hello.wav", "weather.flac", "lighthouse.mp3"
 
 
+def languages(transcript):
+    return [language for language, _ in groupby(segment.language for segment in transcript.segments)]
+
+
 NOT_SPEECH = {
     "silence": silence(35),
     "hiss": np.random.default_rng(0).normal(0, 0.03, 35 * RATE),
@@ -161,7 +165,7 @@ def test_multilingual_follows_the_language_from_clip_to_clip(base):
     audios = [read(row["audio"])[0] for row in clips]
     ends = np.cumsum([len(audio) / RATE for audio in audios])
     transcript = base.transcribe(np.concatenate(audios), multilingual=True)
-    assert [language for language, _ in groupby(s.language for s in transcript.segments)] == ["de", "en", "fr", "es"]
+    assert languages(transcript) == ["de", "en", "fr", "es"]
     for segment in transcript.segments:
         assert segment.language == clips[np.searchsorted(ends, (segment.start + segment.end) / 2)]["language"]
 
@@ -170,12 +174,13 @@ def test_multilingual_cuts_a_window_where_the_language_changes(base):
     transcript = base.transcribe(
         np.concatenate([sample(HELLO), sample("german.flac"), sample(WEATHER)]), multilingual=True
     )
-    assert [language for language, _ in groupby(s.language for s in transcript.segments)] == ["en", "de", "en"]
+    assert languages(transcript) == ["en", "de", "en"]
 
 
 def test_a_list_of_languages_limits_detection(tiny):
     assert tiny.transcribe(sample("german.flac"), language="de,en").language == "de"
-    assert tiny.transcribe(sample("german.flac"), language="nl,ja", fallback=False).language in ("nl", "ja")
+    guesswork = tiny.transcribe(sample("german.flac"), language="nl,ja", logprob_threshold=None)
+    assert guesswork.language in ("nl", "ja")
 
 
 def test_japanese_has_no_broken_character_and_no_added_space(base):
@@ -264,20 +269,24 @@ def test_a_voice_under_music_is_as_good_as_without_the_vad(base):
 def test_an_introduction_in_english_does_not_decide_a_german_talk(base, options):
     german = [sample("german.flac"), silence(4)]
     audio = np.concatenate([sample(HELLO), silence(4), *german, *german])
-    with pytest.warns(WhisperSpecWarning, match=r"in English, first at 0:00:00.*--multilingual"):
-        transcript = base.transcribe(audio, **options)
-        assert list(base.stream(audio, **options)) == transcript.segments
-    assert {segment.language for segment in transcript.segments} == {"de"}
-    assert transcript.stats.encoder_passes == 2 * transcript.stats.windows  # the target's and the draft's, once each
+    transcript = base.transcribe(audio, **options)
+    assert list(base.stream(audio, **options)) == transcript.segments
+    assert transcript.language == "de" and languages(transcript) == ["en", "de"]
+    assert wer(sample_text(HELLO) + 2 * sample_text("german.flac"), transcript.text) < 0.2
 
 
-def test_a_later_part_in_another_language_gets_one_warning(base):
-    """Not with tiny, whose share for this German clip is too near the least that counts as plain."""
-    german = [silence(4), sample("german.flac")]
-    with pytest.warns(WhisperSpecWarning):
-        transcript = base.transcribe(np.concatenate([sample(LIGHTHOUSE), *german, *german]))
-    (warning,) = (warning for warning in transcript.warnings if "--multilingual" in warning)
-    assert transcript.language == "en" and "German, first at 0:00:4" in warning
+@pytest.mark.parametrize("pause_seconds", [0.3, 4])
+def test_a_change_of_language_is_followed_unless_one_is_given(base, pause_seconds):
+    audio = np.concatenate([sample(LIGHTHOUSE), silence(pause_seconds), sample("german.flac")])
+    transcript = base.transcribe(audio)
+    assert transcript.language == "en" and languages(transcript) == ["en", "de"]
+    assert wer(sample_text(LIGHTHOUSE) + sample_text("german.flac"), transcript.text) < 0.1
+    assert languages(base.transcribe(audio, language="en")) == ["en"]
+
+
+def test_a_very_short_stretch_stays_with_the_recordings_language(base):
+    audio = np.concatenate([sample(WEATHER), silence(1), sample("german.flac")[: RATE + RATE // 2], silence(1)])
+    assert languages(base.transcribe(np.concatenate([audio, sample(HELLO)]))) == ["en"]
 
 
 def test_a_prompt_that_repeats_the_speech_loses_none_of_it(base):

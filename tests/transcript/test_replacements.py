@@ -195,3 +195,17 @@ def test_pairs_that_never_matched_get_one_warning_for_a_whole_file(tiny):
         with pytest.warns(WhisperSpecWarning, match=r"never matched: 'Xyzzy', 'Plugh'\.") as raised:
             assert "little" in run().text
         assert len(raised) == 1
+
+
+@pytest.mark.parametrize(
+    ("wrong", "text", "expected"),
+    [
+        ("istanbul", "İstanbul ve İSTANBUL", "X ve X"),
+        ("İZMİR", "izmir", "X"),
+        ("ışık", "Işık ve IŞIK", "X ve X"),
+        ("IŞIK", "ışık", "X"),
+        ("kır", "kir ve kır", "kir ve X"),
+    ],
+)
+def test_turkish_letters_match_across_case(wrong, text, expected):
+    assert transcript_of(spoken(text)).replaced({wrong: "X"}).text == expected

@@ -182,6 +182,11 @@ class Excerpt:
     def utterances(self, min_speech_seconds: float) -> list["Excerpt"]:
         return [self.part(start, end) for start, end in pairwise(self.utterance_bounds(min_speech_seconds))]
 
+    def joined_parts(self) -> list["Excerpt"]:
+        """Those between its seams. None if it has no seam."""
+        inner = [seam.seconds for seam in self.seams if self.start_seconds < seam.seconds < self.end_seconds]
+        return [self.between(*part) for part in pairwise([self.start_seconds, *inner, self.end_seconds]) if inner]
+
     def halves(self) -> list["Excerpt"]:
         middle, reach = self.n_frames // 2, self.n_frames // 5
         end, start = choose_cut(self.samples, self.speech, middle - reach, middle + reach)

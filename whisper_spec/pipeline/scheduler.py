@@ -85,7 +85,8 @@ class Scheduler:
     def _finish(self, window: Window) -> None:
         recording = self._leave(window)
         self._queue.put_last((child, recording) for child in window.result.children)
-        self._n_rows = min(2 * self._n_rows, self._batch.size)
+        if not window.result.children:  # their text comes first
+            self._n_rows = min(2 * self._n_rows, self._batch.size)
         recording.take_back(window)
 
     def _leave(self, window: Window) -> Recording:

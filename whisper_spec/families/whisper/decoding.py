@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator
+from dataclasses import replace
 from typing import NamedTuple
 
 from whisper_spec.backends.runner import Runner
@@ -62,7 +63,7 @@ class WindowDecoding:
         if window.is_single_pass:
             return self._result_of(best)
         if best.is_silence:
-            return Result()
+            return self._result_of(replace(best, segments=[], left_out=[]))
         if best.row.hit_limit and not best.row.is_capped and repairs.may_split(window):
             return repairs.in_parts(window, by_utterance=False)
 
@@ -83,7 +84,8 @@ class WindowDecoding:
         """Whisper takes a prompt for what was just said: it skips speech that repeats it, or finishes its sentence."""
         if not self._window.request.context:
             return False
-        return bool(attempt.left_out) or self._judge.unheard_seconds(attempt.words) >= _MISLED_SECONDS
+        end = attempt.segments[-1].end if attempt.is_unfinished else math.inf
+        return bool(attempt.left_out) or self._judge.unheard_seconds(attempt.words, end=end) >= _MISLED_SECONDS
 
     def _deserves_second_attempt(self, first: Attempt) -> bool:
         options, judge = self._window.options, self._judge
@@ -137,7 +139,11 @@ class WindowDecoding:
         n_skipped = len(repairs.skipped_parts(attempt, window.audio, judge))
         if window.request.context or n_skipped > attempt.is_unfinished or self._runs_past_the_sound(attempt):
             return False
-        return all(map(judge.passes_at_a_glance, attempt.segments))
+        return not self._crosses_seam(attempt) and all(map(judge.passes_at_a_glance, attempt.segments))
+
+    def _crosses_seam(self, attempt: Attempt) -> bool:
+        """A segment across a pause that was left out is later split there, which takes its words' times."""
+        return any(self._window.audio.seams_in_speech(segment.start, segment.end) for segment in attempt.segments)
 
     def _runs_past_the_sound(self, attempt: Attempt) -> bool:
         """As the model may with the padding's table, which it takes for more of the recording."""
@@ -167,7 +173,7 @@ class WindowDecoding:
 
     def _result_of(self, attempt: Attempt) -> Result:
         window, audio, row = self._window, self._window.audio, attempt.row
-        result = Result(attempt.segments, kept=row)
+        result = Result(attempt.segments, kept=row if attempt.segments else None)
         result.left_out = [audio.between(*span(words)) for words in attempt.left_out]
         if row.hit_limit:
             place = f"{audio.recording_start_seconds:.0f} s"
@@ -176,9 +182,7 @@ class WindowDecoding:
             result.warnings.append("The model gave no usable timestamps, so some segments have their window's bounds.")
         if not window.is_single_pass and not row.is_capped:
             repairs.add_repairs(result, attempt, window, self._judge)
-        # A segment across a pause that was left out is later split there, which takes its words' times too.
-        crosses_seam = any(audio.seams_in_speech(segment.start, segment.end) for segment in result.segments)
-        if crosses_seam or window.options.word_timestamps:
+        if window.options.word_timestamps or self._crosses_seam(attempt):
             self._align(attempt)
         if (threshold := window.options.hallucination_silence_threshold) is not None:
             leave_out_hallucinations(result, audio, threshold)

@@ -114,10 +114,8 @@ class Whisper(Family):
 
     def detect(self, window: Window, runner: Runner, index: int) -> Detection:
         codes = self.candidate_languages(window.options)
-        is_prompted = (
-            window.request.context or window.previous_tokens or window.options.prefix or ALWAYS_PRIMED in codes
-        )
-        if len(codes) == 1 and not is_prompted:
+        is_prompted = window.request.context or window.previous_tokens or window.options.prefix
+        if len(codes) == 1 and not is_prompted and codes[0] != ALWAYS_PRIMED:
             # Its prompt opens with the start of transcript, so its first attempt gives the no-speech probability.
             return Detection({codes[0]: 1.0})
 

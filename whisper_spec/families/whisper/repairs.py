@@ -20,7 +20,8 @@ _SKIPPED_SECONDS = 1.0  # of speech; less than this without text is the imprecis
 _UNFINISHED_SECONDS = 0.25
 _LOUD_SHARE = 0.2  # of the level of a window's loud frames
 _REWIND_SECONDS = 0.6
-_CLEARLY_BETTER = 1.0  # in worth
+_MIN_SHORTENING_SECONDS = 0.5  # or a child would only repeat its parent
+_MARGIN = 1.0  # of worth, for text that is there. New text only has to come this near to being worth its cost.
 
 
 def may_split(window: Window) -> bool:
@@ -35,21 +36,25 @@ def in_parts(window: Window, by_utterance: bool) -> Result:
 
 
 def add_repairs(result: Result, kept: Attempt, window: Window, judge: Judge) -> None:
+    audio = window.audio
     if window.depth >= _MAX_DEPTH or not window.options.timestamps:
         return
-    for part in skipped_parts(kept, window.audio, judge):
-        _add_repair(result, window, judge, [part], None)
+    for part in skipped_parts(kept, audio, judge):
+        if part.seconds < audio.seconds - _MIN_SHORTENING_SECONDS:
+            _add_repair(result, window, judge, [part], None)
+        elif window.options.fallback and len(utterances := part.utterances(_MIN_UTTERANCE_SECONDS)) > 1:
+            _add_repair(result, window, judge, utterances, None)
     if not (kept.is_examined and window.options.fallback):
         return
     for segment in filter(judge.is_sparse, kept.segments):
         take_seconds = max(least_seconds(segment.words), _MIN_UTTERANCE_SECONDS)
-        audio = window.audio.between(segment.start - MARGIN_SECONDS, segment.end + MARGIN_SECONDS)
-        if len(takes := audio.utterances(take_seconds)) > 1:
+        part = audio.between(segment.start - MARGIN_SECONDS, segment.end + MARGIN_SECONDS)
+        if len(takes := part.utterances(take_seconds)) > 1:
             _add_repair(result, window, judge, takes, segment)
 
 
 def skipped_parts(attempt: Attempt, audio: Excerpt, judge: Judge) -> list[Excerpt]:
-    """Those that hold speech and lie outside the segments."""
+    """Those that hold speech, and for which the model wrote nothing."""
     spans = [(segment.start, segment.end) for segment in attempt.segments] + list(map(span, attempt.left_out))
     bounds = [(0.0, audio.start_seconds), *sorted(spans), (audio.end_seconds, 0.0)]
     parts = []
@@ -60,8 +65,16 @@ def skipped_parts(attempt: Attempt, audio: Excerpt, judge: Judge) -> list[Excerp
         else:
             least = _UNFINISHED_SECONDS if is_asked_for else _SKIPPED_SECONDS
             holds_words = start < end and judge.unheard_seconds([], start, end) >= least
-        if holds_words and (part := audio.between(*_whole_words(audio, start, end))).seconds < audio.seconds - 0.5:
-            parts.append(part)
+        if holds_words:
+            parts.append(audio.between(*_whole_words(audio, start, end)))
+
+    # However short, an utterance that stood alone until it was joined to this window is due its text.
+    taken = [*map(span, attempt.left_out), *((part.start_seconds, part.end_seconds) for part in parts)]
+    taken += [span([word]) for word in attempt.words]
+    for utterance in audio.joined_parts():
+        is_skipped = not any(utterance.speech_seconds(start - MARGIN_SECONDS, end) for start, end in taken)
+        if is_skipped and utterance.surely_has_speech:
+            parts.append(utterance)
     return parts
 
 
@@ -77,7 +90,8 @@ def _add_repair(
 def _keep_the_better(result: Result, judge: Judge, children: list[Window], replaced: DecodedSegment | None) -> None:
     repaired = [segment for segment in result.segments if segment is not replaced]
     heard_again = [segment for child in children for segment in child.all_segments()]
-    if judge.worth(words_of(repaired + heard_again)) > judge.worth(words_of(result.segments)) + _CLEARLY_BETTER:
+    gain = judge.worth(words_of(repaired + heard_again)) - judge.worth(words_of(result.segments))
+    if gain > (_MARGIN if replaced else -_MARGIN):
         result.segments = repaired
         return
     result.children = [child for child in result.children if child not in children]
