@@ -110,9 +110,7 @@ def _check_peers(names: list[str], workload: str) -> None:
 @click.option("--draft", default="tiny", show_default=True)
 @click.option("--language", default="en", show_default=True, help="Only the manifest's files in this language.")
 @click.option("--threads", type=int, help="For every tool. Our own default unless given.")
-@click.option(
-    "--limit", default=8, show_default=True, help="A seeded sample of files, or made-up recordings."
-)
+@click.option("--limit", default=8, show_default=True, help="A seeded sample of files, or made-up recordings.")
 @click.option("--min-seconds", default=0.0, help="Only files at least this long.")
 @click.option("--max-seconds", type=float, help="Only shorter files. Unless given, 10 for `short` and 4 for `sparse`.")
 @click.option("--openings", type=Path, metavar="MANIFEST", help="For `conversation`: the read sentences.")

@@ -254,7 +254,7 @@ class DecodeOptions(_Options):
     )
     seed: int = _option(0, int, "Makes sampling repeatable.", low=0)
     fallback: bool = _option(
-        True, bool, "If a window fails one of the next two thresholds, decode it again at higher temperatures."
+        True, bool, "Decode a doubtful window again, and at higher temperatures if it fails one of the next two."
     )
     compression_ratio_threshold: float | None = _option(
         2.4, float, "A window whose text compresses better than this is decoded again.", low=0, nullable=True

@@ -20,6 +20,7 @@ def manifest(tmp_path: Path) -> Path:
     lines = []
     for index, seconds in enumerate(DURATIONS):
         row = {"audio": f"{seconds}s.wav", "text": str(index), "language": "en", "duration": seconds}
+        row["speaker"] = index % 2
         lines.append(json.dumps(row))
     path = tmp_path / "manifest.jsonl"
     path.write_text("\n".join(lines))
@@ -46,6 +47,27 @@ def test_short_clips_lie_between_the_bounds(manifest: Path, tmp_path: Path) -> N
     workload = Workload("short", manifest, "en", limit=99, min_seconds=2, max_seconds=6)
     clips = make_clips(workload, tmp_path)
     assert {clip.seconds for clip in clips} == {3, 4, 5}
+
+
+def test_a_string_of_digits_is_ten_of_one_speakers(manifest: Path, tmp_path: Path) -> None:
+    for clip in make_clips(Workload("digits", manifest, "en", limit=3), tmp_path):
+        indices = [int(word) for word in clip.text.split()]
+        assert len(indices) == 10 and len({index % 2 for index in indices}) == 1
+        assert clip.seconds == pytest.approx(sum(DURATIONS[index] + 0.9 for index in indices))
+
+
+def test_a_conversation_is_heard_three_ways_with_its_openings_at_its_own_level(tmp_path: Path) -> None:
+    noise = np.random.default_rng(0).normal(0, 0.1, 11 * RATE)
+    sets = {"talk": [("hello", 2, 0.1)], "read": [("short", 4, 1), ("middling", 7, 1), ("long", 11, 1)]}
+    for name, files in sets.items():
+        for text, seconds, gain in files:
+            soundfile.write(tmp_path / f"{text}.wav", gain * noise[: seconds * RATE], RATE)
+        rows = [{"audio": f"{text}.wav", "text": text, "language": "en", "duration": n} for text, n, _ in files]
+        (tmp_path / name).write_text("\n".join(map(json.dumps, rows)))
+
+    clips = make_clips(Workload("conversation", tmp_path / "talk", "en", 9, openings=tmp_path / "read"), tmp_path)
+    assert [(clip.text, clip.seconds) for clip in clips] == [("hello", 2), ("short hello", 6), ("long hello", 13)]
+    assert [soundfile.read(clip.path)[0].std() for clip in clips] == pytest.approx([0.01] * 3, rel=0.05)
 
 
 def test_a_manifest_without_short_utterances_makes_no_sparse_recording(manifest: Path, tmp_path: Path) -> None:

@@ -155,6 +155,16 @@ def test_a_job_from_when_the_hallucination_flag_had_no_effect_stays_done(job, tm
     assert job("--hallucination-silence-threshold", "2")[1].startswith("0 transcribed")
 
 
+def test_a_new_script_is_written_again_but_not_for_a_job_from_before_scripts(job, tmp_path):
+    job("--language", "zh-CN")
+    assert not job("--language", "zh-TW")[1].startswith("0 transcribed")
+    for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
+        stored = json.loads(path.read_bytes())
+        del stored["outputs"]["txt"]["settings"]["script"]
+        path.write_text(json.dumps(stored))
+    assert job("--language", "zh-TW")[1].startswith("0 transcribed")
+
+
 def test_job_state_from_a_later_release_is_left_alone(job, tmp_path):
     for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
         path.write_text(json.dumps({"format_version": 2}))

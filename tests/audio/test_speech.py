@@ -21,6 +21,14 @@ def test_a_voice_under_music_is_found_and_the_music_around_it_is_not(sound, deci
     assert window.speech_seconds() > 0.7 * len(voice) / RATE
 
 
+@pytest.mark.parametrize(("decibels_down", "n_windows"), [(35, 2), (60, 1)])
+def test_a_quiet_speaker_is_found_but_not_what_is_too_faint_to_be_part_of_the_talk(decibels_down, n_windows):
+    voice = sample("hello.wav")
+    found = windows(np.concatenate([voice, silence(5), voice * 10 ** (-decibels_down / 20)]))
+    assert len(found) == n_windows
+    assert found[-1].talker_level == pytest.approx(found[0].talker_level, rel=0.3)
+
+
 @pytest.mark.parametrize(("sound", "decibels"), [(hiss, 0), (music, 10), (chords, 10), (chords, 13)])
 def test_cutting_at_short_pauses_keeps_a_covered_voice(sound, decibels):
     voice = sample("lighthouse.mp3")

@@ -26,6 +26,20 @@ def test_errors_are_those_found_by_counting(reference, hypothesis, language, cou
     assert score.deletions - score.insertions == counts[2] - counts[3]
 
 
+@pytest.mark.parametrize(
+    ("reference", "hypothesis", "inserted", "dropped"),
+    [
+        ("we met at noon", "we met thank you so much at noon", 4, 0),
+        ("we met at noon", "we met thank you all at noon", 0, 0),
+        ("so we met there at noon today", "so today", 0, 5),
+        ("the code is seven zero", "the code is 7023456", 5, 0),
+    ],
+)
+def test_runs_are_of_four_words_or_digits(reference, hypothesis, inserted, dropped):
+    figures = accuracy([Scorer()(reference, hypothesis, "en")])
+    assert (figures["inserted_in_runs"], figures["dropped_in_runs"]) == (inserted, dropped)
+
+
 def test_no_normalizer_counts_case_and_punctuation():
     assert Scorer("none")("Yes, it is", "yes it is", "en").substitutions == 1
 
