@@ -102,7 +102,7 @@ def test_the_prompt_and_the_glossary_reach_every_window(tiny, tmp_path, prompts)
     (tmp_path / "terms.txt").write_bytes("\ufeffkeeper\r\n\r\n Fresnel lens \r\nkeeper\r\n".encode())
     tiny.transcribe(LIGHTHOUSE, initial_prompt="A story. <|endoftext|>", glossary=tmp_path / "terms.txt")
     assert prompts.count(" A story. <|endoftext|> keeper, Fresnel lens.") >= 2
-    assert len(set(prompts)) == 2 and "" in prompts  # each window is checked without it
+    assert len(set(prompts) - {""}) == 1  # a window that it may have misled is checked without it
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from whisper_spec.backends.interface import Array
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
-from whisper_spec.transcript.decoded import DecodedSegment
+from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
 from whisper_spec.transcript.replacements import Replacements
 from whisper_spec.transcript.rttm import TurnsFile
 from whisper_spec.transcript.stats import Stats
@@ -81,6 +81,8 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     attempts: list[Row] = field(default_factory=list)
     kept: Row | None = None  # the attempt that gave the segments
+    # As the judge saw them. Word timestamps change their timings later, and must not change its verdicts.
+    judged_words: dict[DecodedSegment, list[DecodedWord]] = field(default_factory=dict)
     left_out: list[Excerpt] = field(default_factory=list)  # the sound under text that was not judged to be said
     after_children: list[Callable[[], None]] = field(default_factory=list)  # called once they are all decoded
 

@@ -12,7 +12,7 @@ from whisper_spec.archive.journal import FileJournal
 ALL = ("--model", "tiny", "-f", "all")
 
 
-@pytest.mark.parametrize(("channels", "flags"), [(1, ["--condition-on-previous-text"]), (2, ["--split-channels"])])
+@pytest.mark.parametrize(("channels", "flags"), [(1, ["--condition-on-previous-text", "--pause", 3]), (2, ["--split-channels"])])
 @pytest.mark.slow
 def test_a_recording_is_taken_up_at_its_last_finished_window(cli, tmp_path, monkeypatch, channels, flags):
     """The third clip is German, so the language that the first window fixed must come back too."""
@@ -63,6 +63,7 @@ def test_windows_left_unjoined_by_an_earlier_release_lose_and_double_no_text(cli
 @pytest.mark.slow
 def test_windows_made_with_other_settings_are_not_taken_up(cli, tmp_path, monkeypatch):
     arguments = ["transcribe", write_talk(tmp_path / "talk.wav", 2), "-o", tmp_path, "--model", "tiny", "-f", "json"]
+    arguments += ["--pause", 3]
     interrupt_after(monkeypatch, FileJournal, "add", 1)
     assert (cli(*arguments)[0], cli(*arguments, "--no-timestamps")[0]) == (130, 0)
     assert json.loads((tmp_path / "talk.wav.json").read_bytes())["stats"]["windows"] == 2

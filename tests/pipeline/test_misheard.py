@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.support.speech import assert_times_in_order, corpus, read, sample
+from tests.support.speech import assert_times_in_order, corpus, read, sample, silence
 from whisper_spec.evaluation.scoring import Scorer
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.transcript.cues import make_cues
@@ -85,6 +85,19 @@ def test_chinese_has_its_script_its_marks_and_no_character_before_its_pause(smal
         segment = next(segment for segment in transcript.segments if segment.end > seconds + 0.5)
         assert segment.start >= seconds
         assert any(word.start_ms == round(segment.start * 1000) for word in openings)
+
+
+def test_the_chinese_primer_leaves_a_small_model_its_timestamps(base):
+    rows = [row for row in corpus("commonvoice") if row["language"] == "zh"][:8]
+    transcripts = list(base.transcribe_many([row["audio"] for row in rows], language="zh"))
+    assert not [warning for each in transcripts for warning in each.warnings if "timestamps" in warning]
+    assert sum(each.text.endswith("。") for each in transcripts) >= 5
+
+
+def test_a_change_of_language_is_followed_without_the_vad_too(base):
+    audio = np.concatenate([sample("weather.flac"), silence(1), sample("german.flac"), sample("german.flac")])
+    segments = base.transcribe(audio, vad=False).segments
+    assert (segments[0].language, segments[-1].language) == ("en", "de")
 
 
 def test_one_word_at_one_moment_still_makes_a_segment_that_lasts(tiny, monkeypatch):

@@ -48,6 +48,17 @@ def test_nine_short_words_in_ten_give_text_or_a_warning(base):
     assert sum(any(heard_live(base, clip, language="en")) for clip in clips) >= 18
 
 
+def test_a_word_of_which_the_live_vad_flags_one_frame_gives_text_or_a_warning(base, monkeypatch):
+    word = in_quiet(sample("hello.wav")[RATE // 2 :][: RATE // 6])
+
+    def at_its_peak(_, heard, n_new):
+        return np.where(np.abs(heard[-n_new:]).max(axis=1) == np.abs(word).max(), 0.75, 0).astype(np.float32)
+
+    monkeypatch.setattr("whisper_spec.audio.speech._Silero.probabilities", at_its_peak)
+    updates, warnings = heard_live(base, word, language="en")
+    assert any(update.text for update in updates) or warnings
+
+
 def test_a_real_short_word_is_not_lost(base):
     samples = read(edge_case("short-word.flac"))[0]
     transcript = base.transcribe(samples)

@@ -22,7 +22,7 @@ def test_a_tag_chooses_simplified_characters(tag):
 
 @pytest.mark.parametrize("tag", ["zh-TW", "zh-Hant", "zh-HK", "cmn-Hant-CN"])
 def test_a_tag_chooses_traditional_characters_by_their_neighbours(tag):
-    assert converted(["头发", "出发"], tag) == ["頭髮", "出發"]
+    assert converted(["头发", "出发", "以后"], tag) == ["頭髮", "出發", "以後"]
 
 
 def test_with_no_tag_the_first_text_that_shows_a_script_decides():

@@ -144,12 +144,18 @@ class Excerpt:
     def speech_seconds(self, start: float = 0.0, end: float = np.inf) -> float:
         return sum(max(min(b, end) - max(a, start), 0.0) for a, b in self.speech_spans)
 
-    def stretches(self, min_pause_seconds: float) -> list[tuple[float, float]]:
-        """Speech with no pause as long as that inside, in the recording's seconds. Without the VAD, by loudness."""
+    @cached_property
+    def sounding(self) -> Flags:
+        """The frames of speech or, without the VAD, those within 40 dB of the loudest."""
+        if self.speech is not None:
+            return self.speech
         levels = frame_levels(self.samples)
-        sounding = self if self.speech is not None else replace(self, speech=levels > 0.01 * levels.max())
+        return levels > 0.01 * levels.max(initial=0)
+
+    def stretches(self, min_pause_seconds: float) -> list[tuple[float, float]]:
+        """Speech with no pause as long as that inside, in the recording's seconds."""
         merged: list[tuple[float, float]] = []
-        for start, end in sounding.speech_spans:
+        for start, end in replace(self, speech=self.sounding).speech_spans:
             merged.append((merged.pop()[0] if merged and start - merged[-1][1] < min_pause_seconds else start, end))
         return merged
 
@@ -168,12 +174,10 @@ class Excerpt:
         """Frames, from 0 to the end, in the longest pauses that leave that much speech between them.
         Half as much is enough beside a long pause."""
         bounds = [0, self.n_frames]
-        if self.speech is None:
-            return bounds
-        longest_first = sorted(runs(~self.speech), key=lambda pause: pause[0] - pause[1])
+        longest_first = sorted(runs(~self.sounding), key=lambda pause: pause[0] - pause[1])
         for start, end in longest_first:
             cut = (start + end) // 2
-            spoken = min(self.speech[min(cut, bound) : max(cut, bound)].sum() for bound in bounds)
+            spoken = min(self.sounding[min(cut, bound) : max(cut, bound)].sum() for bound in bounds)
             needed = to_frames(min_speech_seconds) * (0.5 if end - start > 4 * _UTTERANCE_PAUSE else 1)
             if end - start >= _UTTERANCE_PAUSE and spoken >= needed:
                 bounds.append(cut)

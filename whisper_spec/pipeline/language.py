@@ -17,7 +17,6 @@ _CLEAR = 0.85  # the share that it takes to leave the recording's language
 _TRACE = 0.02  # a few seconds of a language give it at least this share of their window
 _MAX_NO_SPEECH_PROB = 0.5
 _MIN_UTTERANCE_SECONDS = 2.0  # Whisper cannot tell the language of much less
-_MIXED_SECONDS = 2 * _MIN_UTTERANCE_SECONDS  # of speech, for a window to be split
 
 Stretch = tuple[Excerpt, str]
 
@@ -39,7 +38,8 @@ def follow_language(window: Window, batch: Batch) -> None:
     traces = [language for language, share in shares.items() if share >= _TRACE]
     if traces == [usual] or not traces:
         return
-    if len(traces) > 1 and window.purpose is Purpose.TRANSCRIPT and window.audio.speech_seconds() >= _MIXED_SECONDS:
+    may_split = window.purpose is Purpose.TRANSCRIPT and len(window.audio.utterance_bounds(_MIN_UTTERANCE_SECONDS)) > 2
+    if len(traces) > 1 and may_split:
         _divide(window, _split_by_language(window, batch, usual))
     else:
         window.language = _sure_language(window.detection, usual) or usual

@@ -3,9 +3,13 @@
 import warnings
 from collections.abc import Iterable, Iterator
 
+from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.errors import WhisperSpecWarning
 from whisper_spec.times import moment
 from whisper_spec.window import Window
+
+_MIN_WORD_SECONDS = 0.2
+_MIN_UNSURE_SECONDS = 1.0  # without the VAD
 
 
 class WarningLog:
@@ -44,7 +48,13 @@ class WarningLog:
 def _missing_text(window: Window) -> Iterator[str]:
     audio, result = window.audio, window.result
     has_text = result.segments or result.children or any(attempt.overflowed for attempt in result.attempts)
-    for part in result.left_out if has_text else [audio]:
-        if part.surely_has_speech and (spans := part.speech_spans):
-            start, end = audio.recording_seconds(spans[0][0]), audio.recording_seconds(spans[-1][1])
-            yield f"What sounds like speech from {moment(start)} to {moment(end)} gave no text."
+    parts = [audio] if audio.surely_has_speech and not has_text else filter(_is_worth_a_warning, result.left_out)
+    for part in parts:
+        start, end = audio.recording_seconds(part.speech_spans[0][0]), audio.recording_seconds(part.speech_spans[-1][1])
+        yield f"What sounds like speech from {moment(start)} to {moment(end)} gave no text."
+
+
+def _is_worth_a_warning(left_out: Excerpt) -> bool:
+    if left_out.speech is None:
+        return left_out.seconds >= _MIN_UNSURE_SECONDS
+    return left_out.surely_has_speech and left_out.speech_seconds() >= _MIN_WORD_SECONDS

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 _SENTENCE_END = re.compile(r"[.!?…。！？।؟]\W*$")
-_CLAUSE_END = re.compile(r"[,;:—–、，；：،]\W*$")
+_CLAUSE_END = re.compile(r"[,;:—–、，；：﹐،]\W*$")
 _ABBREVIATION = re.compile(
     r"""(?:^|\s)\W*
     (?: Mr|Mrs|Ms|Messrs|Dr|St|Prof|Rev|Hon|Gen|Col|Capt|Lt|Sgt|Sen|Gov|Mt|Mme|Mlle|Sra?|Srta|Hr|Fr|Nr|vs|cf|bzw|ca

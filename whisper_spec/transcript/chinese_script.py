@@ -36,7 +36,7 @@ class ChineseScript:
         if language not in _LANGUAGES or not script:
             return text
         converted = str(_converter(script).convert(text))
-        if _script_of(text) not in (script, None):
+        if (_script_of(text) or "Hans") != script:
             return converted
         # Many characters belong to both scripts, and converting them in text that is right would spoil it.
         pairs = zip(text, converted, strict=False)

@@ -17,7 +17,7 @@ class DecodedWord:
 
     tokens: list[int]
     text: str
-    timing: Timing | None = None  # with word timestamps
+    timing: Timing | None = None  # in a finished window, only with word timestamps
 
     @property
     def spelling(self) -> str:

@@ -76,9 +76,10 @@ def _text_by_origin(recording: Recording, family: Family) -> Iterator[Character]
     """The transcript's text. The windows' own tokens only show what was drafted, since overlaps repeat words."""
     decoded: dict[int, list[Character]] = defaultdict(list)
     for window in recording.trace or ():
-        if window.result.kept:
+        if kept := window.result.kept:
+            row = window.result.attempts[0] if kept.n_beams else kept  # beams take no draft, and mostly agree with it
             seek = round(window.audio.start_seconds * 100)
-            decoded[seek] += _characters(window.result.kept, family)
+            decoded[seek] += _characters(row, family)
 
     for seek, segments in groupby(recording.assembler.segments, lambda segment: segment.seek):
         text = "".join(segment.text for segment in segments)

@@ -65,7 +65,8 @@ def align_words(words: Words, window: Window, traits: Traits, decoder: CachedDec
     for word, tokens in zip(words, tokens_by_word, strict=True):
         assert word.timing
         own = list(islice(remaining, len(tokens)))
-        first, *_, last = (own[place] for place in 2 * _voiced(tokens, vocabulary))
+        voiced = _voiced(tokens, vocabulary)
+        first, last = own[voiced[0]], own[voiced[-1]]
         start, end = _within_one_stretch(first[0], last[1], stretches)
         if word.is_number:  # which may be dictated with pauses
             start, _ = _within_one_stretch(first[0], first[1], stretches)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from whisper_spec.families.whisper.alignment import align_words, spread_words
 from whisper_spec.families.whisper.attempt import Attempt
 from whisper_spec.families.whisper.hallucination import leave_out_hallucinations
 from whisper_spec.families.whisper.judge import Judge
-from whisper_spec.families.whisper.prompt import first_primer, prefix_tokens, primer_from, window_prompt
+from whisper_spec.families.whisper.prompt import prefix_tokens, primer_from, window_prompt
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.families.whisper.segments import by_sentence, timed_segments, trim_to_speech, widen_to_words
 from whisper_spec.families.whisper.traits import Traits
@@ -55,8 +56,7 @@ class WindowDecoding:
     def run(self) -> Decoding:
         """See `Family.decode`."""
         window, options = self._window, self._window.options
-        context = window.request.context or first_primer(window, self._traits)
-        way = _Way(context, options.timestamps, options.temperatures[0])
+        way = _Way(window.request.context, options.timestamps, options.temperatures[0])
         best = yield from self._attempt(way)
         if best.row.overflowed:
             return overflow_result(window.audio)
@@ -136,8 +136,9 @@ class WindowDecoding:
     def _passes_at_a_glance(self, attempt: Attempt) -> bool:
         """Speech outside its segments may be in their text all the same, unless the model itself asks for it."""
         window, judge = self._window, self._judge
-        n_skipped = len(repairs.skipped_parts(attempt, window.audio, judge))
-        if window.request.context or n_skipped > attempt.is_unfinished or self._runs_past_the_sound(attempt):
+        n_asked_for = 1 if attempt.is_unfinished else 0
+        has_skipped = len(repairs.skipped_parts(attempt, window.audio, judge)) > n_asked_for
+        if window.request.context or has_skipped or self._runs_past_the_sound(attempt):
             return False
         return not self._crosses_seam(attempt) and all(map(judge.passes_at_a_glance, attempt.segments))
 
@@ -174,6 +175,7 @@ class WindowDecoding:
     def _result_of(self, attempt: Attempt) -> Result:
         window, audio, row = self._window, self._window.audio, attempt.row
         result = Result(attempt.segments, kept=row if attempt.segments else None)
+        result.judged_words = {segment: list(map(copy, segment.words)) for segment in attempt.segments}
         result.left_out = [audio.between(*span(words)) for words in attempt.left_out]
         if row.hit_limit:
             place = f"{audio.recording_start_seconds:.0f} s"

@@ -54,7 +54,7 @@ class Judge:
         levels = np.pad(frame_levels(audio.samples), _LEVEL_FRAMES // 2)
         peaks = sliding_window_view(levels, _LEVEL_FRAMES).max(axis=1)
         self._decibels_down = 20 * np.log10((audio.talker_level / peaks.clip(1e-9)).clip(1))
-        self._weights = self._speech * np.interp(self._decibels_down, _DECIBELS_DOWN, _SPEECH_WEIGHTS)
+        self._weights = audio.sounding * np.interp(self._decibels_down, _DECIBELS_DOWN, _SPEECH_WEIGHTS)
 
     def passes_at_a_glance(self, segment: DecodedSegment) -> bool:
         """By its words' rough times. Most text does, and then needs no pass for its cross-attention."""
@@ -62,7 +62,7 @@ class Judge:
         is_said = (probability(sentence) >= self._needed_probability(sentence) for sentence in sentences(words))
         if probability(words) < _LIKELY or not all(is_said):
             return False
-        spoken_seconds = self.unheard_seconds([], segment.start, segment.end)
+        spoken_seconds = self.speech_seconds(segment.start, segment.end)
         return self._audio.speech is None or spoken_seconds <= slow_seconds(words) + _SPARSE_SECONDS
 
     def sift(self, attempt: Attempt) -> list[Words]:
@@ -99,7 +99,7 @@ class Judge:
 
     def is_sparse(self, segment: DecodedSegment) -> bool:
         """Whether it has too little text for its speech, as when Whisper writes several takes of a sentence once."""
-        least = max(_SPARSE_SECONDS, _SPARSE_SHARE * self.unheard_seconds([], segment.start, segment.end))
+        least = max(_SPARSE_SECONDS, _SPARSE_SHARE * self.speech_seconds(segment.start, segment.end))
         unheard_seconds = self.unheard_seconds(segment.words, segment.start, segment.end)
         return self._audio.speech is not None and unheard_seconds >= least
 
@@ -109,8 +109,12 @@ class Judge:
         logprob = sum(math.log(max(timing.probability, 1e-6)) for timing in timings(words))
         return logprob - _COST_OF_A_SECOND * self.unheard_seconds(words) - _COST_OF_A_WORD * n_unpunctuated(words)
 
+    def speech_seconds(self, start: float, end: float) -> float:
+        """Faint speech counts for less."""
+        return self.unheard_seconds([], start, end)
+
     def unheard_seconds(self, words: Words, start: float = 0.0, end: float = math.inf) -> float:
-        """Of speech between those times that none of the words accounts for. Faint speech counts for less."""
+        """Those of `speech_seconds` that none of the words accounts for."""
         weights = self._weights.copy()
         for word in words:
             first, last = span([word])

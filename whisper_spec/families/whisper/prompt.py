@@ -57,18 +57,21 @@ def window_prompt(window: Window, context: list[int], timestamps: bool, traits: 
     previous = window.previous_tokens
     if timestamps != window.options.timestamps:
         previous = vocabulary.text_tokens(previous)
-    if timestamps and not window.is_single_pass and window.request.context:
+    primer = [] if previous else _first_primer(window, timestamps, traits)
+    if timestamps and not window.is_single_pass:
         context = as_segments(context, vocabulary)
-    context = context + previous[max(len(previous) - room, 0) :]
+    context = (primer if len(primer) <= room else []) + context + previous[max(len(previous) - room, 0) :]
     return vocabulary.prompt(str(window.language), window.options.task, timestamps, context)
 
 
-def first_primer(window: Window, traits: Traits) -> list[int]:
+def _first_primer(window: Window, timestamps: bool, traits: Traits) -> list[int]:
     """Whisper punctuates as the text before it does. With none, it seldom punctuates Chinese."""
     is_wanted = window.language == ALWAYS_PRIMED and traits.punctuates(window.language)
-    if not is_wanted or window.options.task != "transcribe" or window.is_single_pass or window.previous_tokens:
+    if not is_wanted or window.options.task != "transcribe" or window.is_single_pass:
         return []
-    return traits.vocabulary.encode(_fixed_primer(window))
+    start, end, _ = map(traits.vocabulary.timestamp, _SEGMENT_BOUNDS)
+    tokens = traits.vocabulary.encode(_fixed_primer(window))
+    return [start, *tokens, end] if timestamps else tokens
 
 
 def primer_from(words: Words, window: Window, traits: Traits) -> list[int]:

@@ -9,8 +9,8 @@ from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, frame_levels, to_
 from whisper_spec.families.whisper.attempt import Attempt
 from whisper_spec.families.whisper.judge import Judge
 from whisper_spec.families.whisper.segments import MARGIN_SECONDS
-from whisper_spec.families.whisper.words import least_seconds, span, words_of
-from whisper_spec.transcript.decoded import DecodedSegment
+from whisper_spec.families.whisper.words import least_seconds, span
+from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
 from whisper_spec.window import Result, Window
 
 _MAX_DEPTH = 8
@@ -64,7 +64,7 @@ def skipped_parts(attempt: Attempt, audio: Excerpt, judge: Judge) -> list[Excerp
             holds_words = is_asked_for and _may_hold_words(audio, start)
         else:
             least = _UNFINISHED_SECONDS if is_asked_for else _SKIPPED_SECONDS
-            holds_words = start < end and judge.unheard_seconds([], start, end) >= least
+            holds_words = start < end and judge.speech_seconds(start, end) >= least
         if holds_words:
             parts.append(audio.between(*_whole_words(audio, start, end)))
 
@@ -89,14 +89,20 @@ def _add_repair(
 
 def _keep_the_better(result: Result, judge: Judge, children: list[Window], replaced: DecodedSegment | None) -> None:
     repaired = [segment for segment in result.segments if segment is not replaced]
-    heard_again = [segment for child in children for segment in child.all_segments()]
-    gain = judge.worth(words_of(repaired + heard_again)) - judge.worth(words_of(result.segments))
+    results = [each.result for child in children for each in child.with_descendants()]
+    heard_again = [word for own in results for word in _judged_words(own, own.segments)]
+    before = judge.worth(_judged_words(result, result.segments))
+    gain = judge.worth(_judged_words(result, repaired) + heard_again) - before
     if gain > (_MARGIN if replaced else -_MARGIN):
         result.segments = repaired
         return
     result.children = [child for child in result.children if child not in children]
     if not replaced:
         result.left_out += [child.audio for child in children]
+
+
+def _judged_words(result: Result, segments: list[DecodedSegment]) -> list[DecodedWord]:
+    return [word for segment in segments for word in result.judged_words[segment]]
 
 
 def _may_hold_words(audio: Excerpt, start: float) -> bool:

@@ -31,7 +31,8 @@ def probability(words: Words) -> float:
 
 def span(words: Words) -> tuple[float, float]:
     """Where they are heard. The last word's timing may run on through whatever was skipped after it."""
-    first, *_, last = 2 * timings(words)
+    spans = timings(words)
+    first, last = spans[0], spans[-1]
     if words[-1].is_number:
         return first.start, last.end
     return first.start, min(last.end, last.start + slow_seconds(words[-1:]) + REACH_SECONDS)
