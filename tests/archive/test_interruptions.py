@@ -12,7 +12,9 @@ from whisper_spec.archive.journal import FileJournal
 ALL = ("--model", "tiny", "-f", "all")
 
 
-@pytest.mark.parametrize(("channels", "flags"), [(1, ["--condition-on-previous-text", "--pause", 3]), (2, ["--split-channels"])])
+@pytest.mark.parametrize(
+    ("channels", "flags"), [(1, ["--condition-on-previous-text", "--pause", 3]), (2, ["--split-channels"])]
+)
 @pytest.mark.slow
 def test_a_recording_is_taken_up_at_its_last_finished_window(cli, tmp_path, monkeypatch, channels, flags):
     """The third clip is German, so the language that the first window fixed must come back too."""
@@ -83,7 +85,7 @@ def test_outputs_that_were_half_replaced_are_still_known_as_ours(cli, tmp_path, 
 @pytest.mark.slow
 def test_runs_that_are_killed_or_overlap_end_as_one_unbroken_run_does(cli, tmp_path):
     archive = copy_clips(tmp_path / "in", ["a.wav", "x/b.wav", "z/d.wav", "z/e.wav"])
-    write_talk(archive / "y/talk.wav", 5)
+    write_talk(archive / "y/talk.wav", 20)
     flags = [*ALL, "--no-fallback", "--threads", "1", "--batch-size", "1"]
     assert cli("transcribe", archive, "-o", tmp_path / "whole", *flags)[0] == 0
 

@@ -61,6 +61,11 @@ def test_a_meeting_keeps_its_sentences_and_its_punctuation_to_the_end(small, pro
     assert_times_in_order(transcript)
 
 
+def test_british_accents_are_not_followed_into_welsh(small):
+    transcript = small.transcribe(row_of("meeting-long", "meetings")["audio"])
+    assert {segment.language for segment in transcript.segments} == {"en"}
+
+
 def test_closing_music_gets_no_text(small):
     segments = small.transcribe(row_of("closing-music")["audio"]).segments
     assert 18 < segments[-1].end <= 21.8 and "字幕" not in segments[-1].text

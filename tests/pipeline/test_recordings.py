@@ -216,7 +216,7 @@ def test_int8_json_is_the_same_at_any_batch_size_with_any_draft_and_again(base, 
 @pytest.mark.parametrize("threads", [1, 2])  # a second one reads ahead
 def test_stream_yields_before_the_file_is_read(threads):
     file = io.BytesIO()
-    soundfile.write(file, np.tile(sample(LIGHTHOUSE), 10), RATE, format="WAV")
+    soundfile.write(file, np.tile(sample(LIGHTHOUSE), 12), RATE, format="WAV")
     file.seek(0)
     segments = Transcriber("tiny", None, device="cpu", threads=threads).stream(file)
     assert "lighthouse" in next(segments).text.lower().replace(" ", "")

@@ -14,7 +14,9 @@ from whisper_spec.window import Detection, Purpose, Window
 
 _CONFIDENT = 0.5
 _CLEAR = 0.85  # the share that it takes to leave the recording's language
-_TRACE = 0.02  # a few seconds of a language give it at least this share of their window
+_TRACE = 0.01  # a few seconds of a language give it at least this share of their window
+_TRACE_OF_THE_REST = 0.4  # and this much of what the likeliest leaves. An accent spreads that over many.
+_CATCH_ALLS = ("cy", "la", "nn")  # what Whisper makes of British English, and of speech that it cannot place
 _MAX_NO_SPEECH_PROB = 0.5
 _MIN_UTTERANCE_SECONDS = 2.0  # Whisper cannot tell the language of much less
 
@@ -32,17 +34,14 @@ def assign_language(window: Window, batch: Batch) -> None:
 
 def follow_language(window: Window, batch: Batch) -> None:
     """For an encoded window that has the recording's language: leaves that where the speech clearly does."""
-    shares, usual = window.detection.language_shares, str(window.language)
-    if window.depth or window.options.multilingual or window.audio.speech_seconds() < CLEAR_SECONDS:
+    detection, usual, audio = window.detection, str(window.language), window.audio
+    if window.depth or window.options.multilingual or audio.speech_seconds() < CLEAR_SECONDS:
         return
-    traces = [language for language, share in shares.items() if share >= _TRACE]
-    if traces == [usual] or not traces:
-        return
-    may_split = window.purpose is Purpose.TRANSCRIPT and len(window.audio.utterance_bounds(_MIN_UTTERANCE_SECONDS)) > 2
-    if len(traces) > 1 and may_split:
+    is_mixed = window.purpose is Purpose.TRANSCRIPT and _has_second_language(window, usual)
+    if is_mixed and len(audio.utterance_bounds(_MIN_UTTERANCE_SECONDS)) > 2:
         _divide(window, _split_by_language(window, batch, usual))
     else:
-        window.language = _sure_language(window.detection, usual) or usual
+        window.language = _sure_language(detection, window, usual) or usual
     if window.decoded:
         batch.evict({window})
         window.encoding = None
@@ -57,21 +56,32 @@ def _divide(window: Window, stretches: list[Stretch]) -> None:
         child.language = language
 
 
-def _sure_language(detection: Detection, usual: str | None) -> str | None:
+def _may_follow(language: str, window: Window, usual: str) -> bool:
+    return language not in _CATCH_ALLS or language == usual or language in window.options.languages
+
+
+def _has_second_language(window: Window, usual: str) -> bool:
+    shares = window.detection.language_shares
+    _, *others = sorted((shares[code] for code in shares if _may_follow(code, window, usual)), reverse=True)
+    return bool(others) and others[0] >= max(_TRACE, _TRACE_OF_THE_REST * sum(others))
+
+
+def _sure_language(detection: Detection, window: Window, usual: str | None) -> str | None:
     language = detection.likeliest_language
     share = detection.language_shares[language]
-    if usual in (None, language):
+    if usual is None or language == usual:
         return language if share >= _CONFIDENT else None
-    return language if share >= _CLEAR and (detection.no_speech_prob or 0.0) < _MAX_NO_SPEECH_PROB else None
+    is_speech = (detection.no_speech_prob or 0.0) < _MAX_NO_SPEECH_PROB
+    return language if share >= _CLEAR and is_speech and _may_follow(language, window, usual) else None
 
 
 def _split_by_language(window: Window, batch: Batch, usual: str | None) -> list[Stretch]:
-    """Stretches of one language each. An utterance in doubt goes with its nearest sure neighbour.
+    """Stretches of one language each. An utterance in doubt goes with the likelier of its sure neighbours.
     `usual`: the recording's language, if it has one, with which a very short stretch stays."""
     audio = window.audio
     bounds = audio.utterance_bounds(_MIN_UTTERANCE_SECONDS)
     detections = [_detect(audio.part(start, end), window, batch) for start, end in pairwise(bounds)]
-    sure = {index: code for index, own in enumerate(detections) if (code := _sure_language(own, usual))}
+    sure = {index: code for index, own in enumerate(detections) if (code := _sure_language(own, window, usual))}
     surest = max(detections, key=lambda own: max(own.language_shares.values()))
     sure = sure or {0: usual or surest.likeliest_language}
 
@@ -80,9 +90,13 @@ def _split_by_language(window: Window, batch: Batch, usual: str | None) -> list[
             indices = list(group)
             yield audio.part(bounds[indices[0]], bounds[indices[-1] + 1]), language, len(indices)
 
-    nearest = [sure[min(sure, key=lambda other: abs(other - index))] for index in range(len(detections))]
+    def neighbours_language(index: int) -> str:
+        before = [sure[other] for other in sure if other <= index][-1:]
+        after = [sure[other] for other in sure if other >= index][:1]
+        return max(before + after, key=lambda code: detections[index].language_shares.get(code, 0.0))
+
     languages = []
-    for part, language, n_utterances in stretches(nearest):
+    for part, language, n_utterances in stretches(list(map(neighbours_language, range(len(detections))))):
         languages += [usual if usual and part.speech_seconds() < _MIN_UTTERANCE_SECONDS else language] * n_utterances
     return [(part, language) for part, language, _ in stretches(languages)]
 

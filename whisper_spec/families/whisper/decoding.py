@@ -84,7 +84,7 @@ class WindowDecoding:
         """Whisper takes a prompt for what was just said: it skips speech that repeats it, or finishes its sentence."""
         if not self._window.request.context:
             return False
-        end = attempt.segments[-1].end if attempt.is_unfinished else math.inf
+        end = attempt.segments[-1].end if attempt.segments else math.inf  # what follows is left to a child
         return bool(attempt.left_out) or self._judge.unheard_seconds(attempt.words, end=end) >= _MISLED_SECONDS
 
     def _deserves_second_attempt(self, first: Attempt) -> bool:
