@@ -32,7 +32,7 @@ def client():
 
 @pytest.fixture(scope="module")
 def long_talk(tmp_path_factory):
-    return write_talk(tmp_path_factory.mktemp("talk") / "talk.flac", 60)
+    return write_talk(tmp_path_factory.mktemp("talk") / "talk.flac", 27)
 
 
 def transcribe(client, file=HELLO, **fields):

@@ -14,7 +14,7 @@ PROGRAM = [sys.executable, "-m", "whisper_spec"]
 
 
 def write_talk(path, n_windows, channels=1):
-    """Each clip is a window, since long pauses part them, unless the padding is full."""
+    """English and German clips, with long pauses between them."""
     clips = [sample(("hello.wav", "weather.flac", "german.flac")[i % 3]) for i in range(n_windows)]
     samples = np.concatenate([part for clip in clips for part in (clip, silence(4))])
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ _SPARE_TOKENS = 12  # that a second attempt may have beyond the first's
 _PROMPT_MARGIN = 1.5  # of worth, so that a glossary's spellings are not given up for nothing
 _MISLED_SECONDS = 0.5  # of speech without text, after a prompt
 _LATE_SECONDS = 0.5  # timestamps are often rounded up by as much
-_LOST_SECONDS = 1.0  # of speech without text, after a loop
+_LOST_SECONDS = 1.0  # of speech without text
 
 Attempting = Generator[Row, None, Attempt]
 
@@ -118,7 +118,12 @@ class WindowDecoding:
             return best
         for attempt in (best, other):
             self._examine(attempt)
-        return other if self._judge.worth(other.words) > self._judge.worth(best.words) + margin else best
+        # Speech at the end that the best has skipped gets a child anyway, and so is no reason to give its text up.
+        skipped = repairs.skipped_parts(best, self._window.audio, self._judge)
+        has_tail = best.segments and any(part.end_seconds > best.segments[-1].end + _LOST_SECONDS for part in skipped)
+        end = best.segments[-1].end if has_tail else math.inf
+        gain = self._judge.worth(other.words, end) - self._judge.worth(best.words, end)
+        return other if gain > margin else best
 
     def _attempt(self, way: _Way) -> Attempting:
         window, audio = self._window, self._window.audio

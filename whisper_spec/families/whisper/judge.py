@@ -103,11 +103,14 @@ class Judge:
         unheard_seconds = self.unheard_seconds(segment.words, segment.start, segment.end)
         return self._audio.speech is not None and unheard_seconds >= least
 
-    def worth(self, words: Words) -> float:
+    def worth(self, words: Words, end: float = math.inf) -> float:
         """Of two hearings of the same sound, the one that is worth more is the better. Probability alone would favour
-        the one that leaves out whatever is hard to hear."""
+        the one that leaves out whatever is hard to hear. Only what comes before `end` counts."""
+        words = [word for word in words if span([word])[0] < end]
         logprob = sum(math.log(max(timing.probability, 1e-6)) for timing in timings(words))
-        return logprob - _COST_OF_A_SECOND * self.unheard_seconds(words) - _COST_OF_A_WORD * n_unpunctuated(words)
+        return (
+            logprob - _COST_OF_A_SECOND * self.unheard_seconds(words, end=end) - _COST_OF_A_WORD * n_unpunctuated(words)
+        )
 
     def speech_seconds(self, start: float, end: float) -> float:
         """Faint speech counts for less."""

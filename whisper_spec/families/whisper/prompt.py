@@ -16,7 +16,6 @@ MAX_ADDED_TOKENS = 10  # to the context: its timestamps, the token before it, an
 ALWAYS_PRIMED = "zh"
 _PRIMERS = {
     "zh": ("好的，我们明白了。", "那么，就这样吧。"),
-    "zh-Hant": ("好的，我們明白了。", "那麼，就這樣吧。"),
     "ja": ("はい、わかりました。", "では、そうしましょう。"),
 }
 _PRIMER_BOUNDS = (2.36, 3.2, 5.4)  # seconds: the first sentence's end, and the second's start and end
@@ -70,7 +69,7 @@ def _first_primer(window: Window, timestamps: bool, traits: Traits) -> list[int]
     is_wanted = window.language == ALWAYS_PRIMED and traits.punctuates(window.language)
     if not is_wanted or window.options.task != "transcribe" or window.is_single_pass:
         return []
-    first, second = map(traits.vocabulary.encode, _fixed_primer(window))
+    first, second = map(traits.vocabulary.encode, _PRIMERS[ALWAYS_PRIMED])
     first_end, start, end = map(traits.vocabulary.timestamp, _PRIMER_BOUNDS)
     return [*first, first_end, start, *second, end] if timestamps else first + second
 
@@ -80,12 +79,8 @@ def primer_from(words: Words, window: Window, traits: Traits) -> list[int]:
     since the model would skip speech that repeats them."""
     picked = [word.spelling for word in words[:: -(len(words) // _PRIMER_WORDS)]]
     made_up = re.sub(r"(?:^|[.?]) \w", lambda opening: opening[0].upper(), _PRIMER_FORM.format(*picked))
-    tokens = window.request.context + traits.vocabulary.encode("".join(_fixed_primer(window)) or made_up)
+    tokens = window.request.context + traits.vocabulary.encode("".join(_PRIMERS.get(str(window.language), [made_up])))
     return tokens[-max_context_tokens(traits.shape.max_target_positions) :]
-
-
-def _fixed_primer(window: Window) -> tuple[str, ...]:
-    return _PRIMERS.get(f"{window.language}-{window.options.script}") or _PRIMERS.get(str(window.language), ())
 
 
 def prefix_tokens(options: DecodeOptions, vocabulary: Vocabulary, timestamps: bool) -> list[int]:

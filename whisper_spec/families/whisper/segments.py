@@ -14,7 +14,7 @@ _BROKEN = "\ufffd"  # what part of a character's bytes decodes to
 _MAX_TOKENS_A_CHARACTER = 4
 MARGIN_SECONDS = 0.2  # kept on either side of the speech
 _MIN_OVERLAP_SECONDS = 0.1  # speech that reaches less far into a segment belongs to its neighbour
-_MAX_SEGMENT_SECONDS = 15.0
+_MAX_SEGMENT_SECONDS = 12.0
 _CLOSING_MARKS = ".,!?:;%»)]"
 _OPENING_BRACKETS = ("「", "『", "（", "《")
 
