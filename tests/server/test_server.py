@@ -32,7 +32,9 @@ def client():
 
 @pytest.fixture(scope="module")
 def long_talk(tmp_path_factory):
-    return write_talk(tmp_path_factory.mktemp("talk") / "talk.flac", 27)
+    path = tmp_path_factory.mktemp("talk") / "talk.flac"
+    soundfile.write(path, np.tile(sample("lighthouse.mp3"), 8), RATE)
+    return path
 
 
 def transcribe(client, file=HELLO, **fields):
