@@ -91,7 +91,7 @@ class WindowDecoding:
         options, judge = self._window.options, self._judge
         if not options.fallback or first.row.temperature or first.row.is_capped or options.task == "translate":
             return False
-        is_faulty = first.row.looped or bool(first.left_out)
+        is_faulty = first.row.looped or sum(map(len, first.left_out)) > 1  # one stray word says little of the rest
         return is_faulty or judge.is_unsure(first.words) or self._lacks_punctuation(first)
 
     def _second_way(self, way: _Way, first: Attempt) -> _Way:

@@ -63,7 +63,8 @@ class Judge:
         if probability(words) < _LIKELY or not all(is_said):
             return False
         spoken_seconds = self.speech_seconds(segment.start, segment.end)
-        return self._audio.speech is None or spoken_seconds <= slow_seconds(words) + _SPARSE_SECONDS
+        spare_seconds = spoken_seconds - slow_seconds(words)
+        return self._audio.speech is None or spare_seconds <= max(_SPARSE_SECONDS, _SPARSE_SHARE / 2 * spoken_seconds)
 
     def sift(self, attempt: Attempt) -> list[Words]:
         """Takes the text that was not said out of its segments, and returns that."""
