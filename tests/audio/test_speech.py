@@ -7,7 +7,7 @@ import pytest
 
 from tests.audio.test_stream import windows
 from tests.support.sounds import chords, hiss, music, under
-from tests.support.speech import RATE, sample, silence
+from tests.support.speech import RATE, corpus, read, sample, silence
 
 
 @pytest.mark.parametrize("sound", [chords, music])
@@ -27,6 +27,15 @@ def test_a_quiet_speaker_is_found_but_not_what_is_too_faint_to_be_part_of_the_ta
     found = windows(np.concatenate([voice, silence(5), voice * 10 ** (-decibels_down / 20)]))
     assert len(found) == n_windows
     assert found[-1].talker_level == pytest.approx(found[0].talker_level, rel=0.3)
+
+
+def test_no_digit_is_lost_from_a_long_string_of_them():
+    rows = corpus("digits")
+    for speaker in sorted({row["speaker"] for row in rows}):
+        digits = [read(row["audio"])[0] for row in rows if row["speaker"] == speaker][::2]
+        ends = np.cumsum([len(digit) / RATE + 0.9 for digit in digits]) - 0.9
+        found = windows(np.concatenate([part for digit in digits for part in (digit, silence(0.9))]))
+        assert all(any(window.start_seconds < end - 0.2 < window.end_seconds for window in found) for end in ends)
 
 
 @pytest.mark.parametrize(("sound", "decibels"), [(hiss, 0), (music, 10), (chords, 10), (chords, 13)])

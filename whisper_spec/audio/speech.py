@@ -21,6 +21,8 @@ _GAIN_REACH = 12  # frames either side whose peak sets a frame's gain
 _TARGET_PEAK = 0.3
 _MAX_GAIN = 1000.0
 _TALKER_FRAMES = 1400  # the latest 45 s of speech give the talkers' level
+_TALK_SHARE = 0.25  # of that level: 12 dB down
+_TALK_THRESHOLD_SHARE = 0.4  # of the threshold, for sound that is as loud as that and rises out of quiet
 _FAINT_SHARE = 0.03  # of that level: 30 dB down. Silero does not listen again to fainter sound.
 _INAUDIBLE_SHARE = 0.003  # 50 dB down: noise on the line, whatever it sounds like when amplified
 _HOLD_SHARE = 0.7  # of the threshold: speech that has begun goes on above this
@@ -176,8 +178,10 @@ class SpeechDetector:
         if self._is_new and background[0] and background.mean() > 0.5:
             self._plain.probabilities(heard, n_new)  # from a cold start it takes a second of music for speech
         probabilities = self._plain.probabilities(heard, n_new)
-        clear = self._clear_speech(probabilities)
         levels = heard.std(axis=1)
+        is_beside_quiet = -_nearby_peaks(-levels) < _FAINT_SHARE * self.talker_level
+        is_like_talk = is_beside_quiet & (levels >= _TALK_SHARE * self.talker_level)
+        clear = self._clear_speech(probabilities, is_like_talk[-n_new:])
         self._follow_talkers(levels[-n_new:][clear])
         nearby_levels = _nearby_peaks(levels)[-n_new:]
         clear &= nearby_levels >= _INAUDIBLE_SHARE * self.talker_level
@@ -195,10 +199,12 @@ class SpeechDetector:
             self._speech_levels = np.concatenate([self._speech_levels, levels])[-_TALKER_FRAMES:]
             self.talker_level = float(np.percentile(self._speech_levels, 95))
 
-    def _clear_speech(self, probabilities: Samples) -> Flags:
+    def _clear_speech(self, probabilities: Samples, is_like_talk: Flags) -> Flags:
+        """Over a row of single words, as in dictation, Silero grows less sure of each. Their level makes up for it."""
         speech = np.empty(len(probabilities), np.bool_)
         for index, probability in enumerate(probabilities.tolist()):
-            needed = self._threshold * (_HOLD_SHARE if self._speaking else 1)
+            share = _HOLD_SHARE if self._speaking else 1
+            needed = self._threshold * (_TALK_THRESHOLD_SHARE if is_like_talk[index] else share)
             speech[index] = self._speaking = probability >= needed
         return speech
 
