@@ -62,7 +62,7 @@ def _recordings(manifest: Path, limit: int | None, max_seconds: float, degraded_
         with open_audio(manifest.parent / row["audio"]) as reader:
             speech = read_mono(reader.blocks())
         name = f"{manifest.parent.name}/{row['audio']}"
-        groups = [manifest.parent.name]
+        groups = [manifest.parent.name, row["language"]]
         if 1 < row["duration"] < _SHORT_SECONDS:
             groups.append(f"sentences under {_SHORT_SECONDS} s")
         yield Recording(name, groups, row, _degraded(speech, "clean"))

@@ -295,7 +295,7 @@ class DecodeOptions(_Options):
         "auto",
         str,
         "How much of Whisper's 30 s is encoded: all of it (full), only the sound (table), or the sound and a sample of "
-        "the rest (sampled). In int8, auto is table for tiny, base and small, and sampled for medium and turbo. "
+        "the rest (sampled). In int8, auto is table for base and small, and sampled for medium and turbo. "
         "Otherwise it is full.",
         choices=("auto", "table", "full", "sampled"),
     )

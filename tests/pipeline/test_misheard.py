@@ -34,6 +34,17 @@ def test_digits_that_the_model_cannot_hear_get_no_other_word(small, name):
     assert score.insertions == 0 and len(heard) >= 8 and all(map(str.isdigit, heard))
 
 
+@pytest.mark.parametrize("name", ["8-b-0", "6-c-1", "7-c-0", "4-c-0"])
+def test_a_word_alone_is_kept_though_the_model_is_unsure_of_it(small, name):
+    row = row_of(name, "digits")
+    assert SCORER(row["text"], small.transcribe(row["audio"], language="en").text, "en").errors == 0
+
+
+def test_a_skipped_utterance_inside_a_sparse_segment_is_written_once(small):
+    text = small.transcribe(row_of("english-intro-german-talk", "awkward")["audio"], language="de").text
+    assert text.count("Vermächtnis") == text.count("Schatzkarte") == 1
+
+
 def test_a_call_gets_no_invented_run_of_words_and_the_draft_changes_nothing(base, small):
     row = row_of("call-4", "calls")
     score = SCORER(row["text"], small.transcribe(row["audio"]).text, "en")

@@ -104,12 +104,12 @@ def test_a_draft_that_shares_the_encoder_takes_its_sample_too(base, tmp_path):
     assert drafted.stats.accepted > 0.9 * drafted.stats.drafted and drafted.stats.encoder_passes == 1
 
 
-def test_auto_is_the_table_only_in_int8_and_for_a_checked_model(tiny, tmp_path):
-    fine_tune = Transcriber(copy_checkpoint("tiny", tmp_path / "tuned"), None, device="cpu")
-    in_float = Transcriber("tiny", None, device="cpu", precision="float32")
-    paddings = [each.transcribe(silence(1)).stats.padding for each in (tiny, fine_tune, in_float)]
-    assert paddings == ["table", "full", "full"]
-    assert tiny.transcribe(silence(1), padding="full").stats.padding == "full"
+def test_auto_is_the_table_only_in_int8_and_for_a_checked_model(tiny, base, tmp_path):
+    fine_tune = Transcriber(copy_checkpoint("base", tmp_path / "tuned"), None, device="cpu")
+    in_float = Transcriber("base", None, device="cpu", precision="float32")
+    paddings = [each.transcribe(silence(1)).stats.padding for each in (base, tiny, fine_tune, in_float)]
+    assert paddings == ["table", "full", "full", "full"]
+    assert base.transcribe(silence(1), padding="full").stats.padding == "full"
 
 
 @pytest.mark.slow

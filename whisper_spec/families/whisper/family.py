@@ -36,7 +36,6 @@ from whisper_spec.window import Detection, Features, Window
 _ENCODED_PADDING_SECONDS = 0.5  # next to the sound, the padding does depend on it
 # See docs/performance.md.
 _CHECKED_PADDINGS = {
-    "tiny": "table",
     "base": "table",
     "small": "table",
     "medium": "sampled",

@@ -77,9 +77,8 @@ class Judge:
             n_in_time = len(segment.words) - self._n_run_on(segment.words, spare_seconds)
             said = []
             for sentence in sentences(segment.words[:n_in_time]):
-                is_suspect = attempt.suspects_silence or (attempt.is_improbable and len(sentence) >= _GUESS_WORDS)
                 needed = self._needed_probability(sentence, before, spare_seconds)
-                if probability(sentence) >= max(needed, _GUESS if is_suspect else 0.0):
+                if probability(sentence) >= max(needed, _GUESS if self._is_suspect(sentence, attempt) else 0.0):
                     said += sentence
                 else:
                     left_out.append(sentence)
@@ -125,6 +124,12 @@ class Judge:
             last = max(last, first + slow_seconds([word]))
             weights[self._frames(first - REACH_SECONDS, last + REACH_SECONDS)] = 0
         return FRAME_SECONDS * float(weights[self._frames(start, min(end, self._audio.end_seconds))].sum())
+
+    def _is_suspect(self, sentence: Words, attempt: Attempt) -> bool:
+        """A word alone in its window gets a high no-speech probability too, so there the VAD decides."""
+        if len(sentence) >= _GUESS_WORDS:
+            return attempt.suspects_silence or attempt.is_improbable
+        return attempt.suspects_silence and not self._audio.is_certain
 
     def _needed_probability(self, sentence: Words, before: Words = (), spare_seconds: float = 0.0) -> float:
         """The less that the sound speaks for a sentence, the surer the model has to be of it."""
