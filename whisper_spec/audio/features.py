@@ -11,6 +11,7 @@ SAMPLE_RATE = 16_000
 WINDOW_SAMPLES = 30 * SAMPLE_RATE
 HOP = 160
 N_FFT = 400
+_BLOCK_FRAMES = 64  # transformed at once; so few stay in the processor's cache
 _HANN = np.hanning(N_FFT + 1)[:-1].astype(np.float32)
 
 
@@ -32,8 +33,11 @@ def power_spectrum(samples: Samples) -> Samples:
     padded = np.pad(np.pad(samples, (0, n_zeros)), N_FFT // 2, mode="reflect")
     n_frames = min((len(samples) + N_FFT // 2) // HOP + 1, WINDOW_SAMPLES // HOP)
     frames = np.lib.stride_tricks.sliding_window_view(padded, N_FFT)[::HOP][:n_frames]
-    spectrum = np.fft.rfft(frames * _HANN)
-    return np.ascontiguousarray((spectrum.real**2 + spectrum.imag**2).T)
+    power = np.empty((N_FFT // 2 + 1, n_frames), np.float32)
+    for first in range(0, n_frames, _BLOCK_FRAMES):
+        spectrum = np.fft.rfft(frames[first : first + _BLOCK_FRAMES] * _HANN)
+        power[:, first : first + _BLOCK_FRAMES] = (spectrum.real**2 + spectrum.imag**2).T
+    return power
 
 
 def log_mel(power: Samples, n_mels: int, n_frames: int | None = None) -> Samples:
