@@ -124,12 +124,13 @@ def test_the_words_and_word_times_are_those_of_full_padding(precision, short):
     np.testing.assert_allclose(*starts, atol=0.1)
 
 
-def test_only_the_frames_with_sound_are_encoded(tiny, monkeypatch):
-    encoder, n_frames = tiny._engine.models.target.network.encoder, []
-    tiny.transcribe(sample("hello.wav"))
+def test_only_the_frames_with_sound_are_encoded(base, monkeypatch):
+    encoder, n_frames = base._engine.models.target.network.encoder, []
+    base.transcribe(sample("hello.wav"))
     attend = encoder.operations.attend_frames
     monkeypatch.setattr(encoder.operations, "attend_frames", lambda *given: n_frames.append(given[2]) or attend(*given))
-    assert wer(sample_text("hello.wav"), tiny.transcribe(sample("hello.wav"), vad=False).text) < 0.15
+    plain = base.transcribe(sample("hello.wav"), vad=False, speculate="never")
+    assert wer(sample_text("hello.wav"), plain.text) < 0.15
     assert set(n_frames) == {round((len(sample("hello.wav")) / RATE + 0.5) * 50)}
 
 

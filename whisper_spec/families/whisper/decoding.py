@@ -119,7 +119,7 @@ class WindowDecoding:
         for attempt in (best, other):
             self._examine(attempt)
         if best.segments and other.left_out and not other.segments:
-            return best  # a wrong guess is no evidence that nothing was said
+            return best  # the other's text was all left out, which is no evidence that nothing was said
         # Speech at the end that the best has skipped gets a child anyway, and so is no reason to give its text up.
         skipped = repairs.skipped_parts(best, self._window.audio, self._judge)
         has_tail = best.segments and any(part.end_seconds > best.segments[-1].end + _LOST_SECONDS for part in skipped)

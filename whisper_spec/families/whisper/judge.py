@@ -126,7 +126,7 @@ class Judge:
         return FRAME_SECONDS * float(weights[self._frames(start, min(end, self._audio.end_seconds))].sum())
 
     def _is_suspect(self, sentence: Words, attempt: Attempt) -> bool:
-        """A word alone in its window gets a high no-speech probability too, so there the VAD decides."""
+        """A window with only a word or two gets a high no-speech probability too, so of short text the VAD decides."""
         if len(sentence) >= _GUESS_WORDS:
             return attempt.suspects_silence or attempt.is_improbable
         return attempt.suspects_silence and not self._audio.is_certain

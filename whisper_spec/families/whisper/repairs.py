@@ -39,8 +39,7 @@ def add_repairs(result: Result, kept: Attempt, window: Window, judge: Judge) -> 
     audio = window.audio
     if window.depth >= _MAX_DEPTH or not window.options.timestamps:
         return
-    skipped = skipped_parts(kept, audio, judge)
-    for part in skipped:
+    for part in skipped_parts(kept, audio, judge):
         if part.seconds < audio.seconds - _MIN_SHORTENING_SECONDS:
             _add_repair(result, window, judge, [part], None)
         elif window.options.fallback and len(utterances := part.utterances(_MIN_UTTERANCE_SECONDS)) > 1:
@@ -48,8 +47,9 @@ def add_repairs(result: Result, kept: Attempt, window: Window, judge: Judge) -> 
     if not (kept.is_examined and window.options.fallback):
         return
     for segment in filter(judge.is_sparse, kept.segments):
-        if any(part.speech_seconds(segment.start + _REWIND_SECONDS, segment.end - _REWIND_SECONDS) for part in skipped):
-            continue  # that part has its child, and would be written twice
+        inside = segment.start + _REWIND_SECONDS, segment.end - _REWIND_SECONDS
+        if any(child.audio.speech_seconds(*inside) > FRAME_SECONDS for child in result.children):
+            continue  # an utterance in it already has a child, and would be written twice
         take_seconds = max(least_seconds(segment.words), _MIN_UTTERANCE_SECONDS)
         part = audio.between(segment.start - MARGIN_SECONDS, segment.end + MARGIN_SECONDS)
         if len(takes := part.utterances(take_seconds)) > 1:
