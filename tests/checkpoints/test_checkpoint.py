@@ -97,7 +97,7 @@ def test_packed_weights_are_reused_and_rebuilt_when_damaged(tmp_path, monkeypatc
     monkeypatch.setenv("WHISPER_SPEC_CACHE", str(tmp_path))
 
     def transcribe():
-        return without_stats(Transcriber("tiny", None, device="cpu").transcribe(sample("hello.wav")))
+        return without_stats(Transcriber("tiny", None, device="cpu", padding="table").transcribe(sample("hello.wav")))
 
     def inodes():
         return [path.stat().st_ino for path in sorted(tmp_path.rglob("*.bin"))]

@@ -123,7 +123,7 @@ def test_both_paddings_are_shown_with_their_error_rates(cli, folder, given, plai
 
 @pytest.mark.slow
 def test_paddings_are_not_compared_on_a_back_end_without_a_table(cli, folder):
-    flags = ["--model", "tiny", "--draft", "none", "--backend", "transformers", "--compare-padding"]
+    flags = ["--model", "base", "--draft", "none", "--backend", "transformers", "--compare-padding"]
     status, _, err = cli("eval", folder, *flags)
     assert status != 0 and len(err.splitlines()) == 1 and "table" in err
 

@@ -48,7 +48,7 @@ def test_the_batch_shrinks_when_memory_runs_out(monkeypatch):
     monkeypatch.setattr(Batch, "step", short_of_memory)
     with pytest.warns(WhisperSpecWarning, match="batch of [12]"):
         assert [transcript.segments for transcript in tiny.transcribe_many(clips)] == expected
-    monkeypatch.setattr(Encoder, "with_table", no_memory)
+    monkeypatch.setattr(Encoder, "whole", no_memory)
     with pytest.raises(WhisperSpecError, match="ran out on one window"):
         tiny.transcribe(clips[0], batch_size=1)
 
