@@ -36,22 +36,27 @@ class ReadAhead(Generic[Item]):
 
     def close(self, waits: bool = True) -> None:
         """Without `waits`, an item that is being made is left to finish, and its thread closes the source."""
-        pending, self._pending = self._pending, deque()
-        if pending and not waits:
-            pending[-1].add_done_callback(lambda _: self._source.close())
+        begun = [future for future in self._pending if not future.cancel()]
+        self._pending.clear()
+        if begun and not waits:
+            begun[-1].add_done_callback(lambda _: self._source.close())
             self._source_is_closing = True
         elif not self._source_is_closing:
-            wait(pending)
+            wait(begun)
             self._source.close()
 
     def _fill(self) -> None:
         while len(self._pending) < self._depth:
             future: Future[Item | None] = Future()
-            Thread(target=self._make, args=(list(self._pending)[-1:], future), name="whisper-spec-reader").start()
+            earlier = list(self._pending)[-1:]
+            # Ctrl-C can end `start` with the thread running or not, and `close` must know of the item either way.
             self._pending.append(future)
+            Thread(target=self._make, args=(earlier, future), name="whisper-spec-reader").start()
 
     def _make(self, earlier: list[Future[Item | None]], future: Future[Item | None]) -> None:
         wait(earlier)
+        if not future.set_running_or_notify_cancel():
+            return
         try:
             future.set_result(next(self._source, None))
         except BaseException as error:
