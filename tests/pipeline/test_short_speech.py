@@ -124,21 +124,26 @@ def test_whispering_loses_no_more_words_to_the_vad_than_without_it(base):
     assert wer_of(live_text) <= without_vad + 0.02
 
 
-def test_a_short_opening_takes_the_language_of_what_follows(base):
+@pytest.fixture
+def steady_client(monkeypatch):
+    """However long this machine takes over a window, the client does not count as having stopped."""
+    monkeypatch.setattr(LiveSource, "idle_seconds", 0.0)
+
+
+def test_a_short_opening_takes_the_language_of_what_follows(base, steady_client):
     updates, _ = heard_live(base, read(edge_case("short-german-opening.flac"))[0])
     assert [update.language for update in updates] == ["de", "de"]
 
 
 @pytest.fixture
-def doubtful(tiny):
+def doubtful(tiny, steady_client):
     """A session that has heard one short word, and the pause that ends it."""
     session = tiny.live(partials=False)
     assert feed(session, np.concatenate([trimmed(sample("yes.wav")), silence(1)])) == []
     return session
 
 
-def test_a_doubtful_opening_waits_two_seconds_for_more_speech(doubtful, monkeypatch):
-    monkeypatch.setattr(LiveSource, "idle_seconds", 0.0)
+def test_a_doubtful_opening_waits_two_seconds_for_more_speech(doubtful):
     assert feed(doubtful, silence(1.2)) == []
     assert [update.final for update in feed(doubtful, silence(0.6))] == [True]
 

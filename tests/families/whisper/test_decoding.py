@@ -21,8 +21,8 @@ def sound(*decibels_down):
     return Excerpt(0, samples, speech, talker_level=0.1)
 
 
-def new_window(audio, no_speech_prob=0.0, purpose=Purpose.TRANSCRIPT, **options):
-    request = Request(DecodeOptions(**options), "full", [], {}, [])
+def new_window(audio, no_speech_prob=0.0, purpose=Purpose.TRANSCRIPT, context=(), **options):
+    request = Request(DecodeOptions(**options), "full", list(context), {}, [])
     return Window(audio, request, Stats(), purpose, language="en", detection=Detection({}, no_speech_prob))
 
 
@@ -140,6 +140,25 @@ def test_skipped_speech_is_heard_in_a_child(decode):
     decode(child, said(OTHER, 0.2, 4.2))
     settle(window)
     assert text_of(window) == CLEAR + OTHER
+
+
+@pytest.mark.parametrize(("first_word", "is_kept"), [(" time", True), (" door", False)])
+def test_a_child_is_not_charged_for_the_word_that_it_repeats_from_its_parent(decode, first_word, is_kept):
+    window = new_window(Excerpt(0, sound(0, 0).samples[: 140 * 512], None), fallback=False)
+    (child,) = decode(window, [*said(CLEAR, 0, 4), (4, -0.05)]).children
+    decode(child, [(0, -0.05), (first_word, -4), (" is up.", -0.05), (1.0, -0.05)])
+    settle(window)
+    assert text_of(window).endswith(" is up.") == is_kept
+
+
+SKIPPING = said(" Hello there, Ida.", 0, 1.5) + said(" Goodbye for now.", 2.7, 4)
+
+
+@pytest.mark.parametrize(("unprompted", "is_taken"), [(SKIPPING, False), (said(OTHER, 0, 4), True)])
+def test_a_prompt_is_given_up_for_more_of_the_speech_and_not_for_probability(decode, whisper, unprompted, is_taken):
+    window = new_window(sound(0), context=whisper.vocabulary.encode(" Ada."), fallback=False)
+    decode(window, said(" Hello there, Ada.", 0, 1.5, -0.6) + said(" Goodbye for now.", 2.7, 4, -0.6), unprompted)
+    assert ("Ada" not in text_of(window)) == is_taken
 
 
 @pytest.mark.parametrize(("heard_again", "expected"), [(CLEAR, CLEAR * 2), (" This.", CLEAR)])

@@ -1,5 +1,6 @@
 """A finished attempt at a window, with Whisper's own three thresholds."""
 
+import math
 from dataclasses import dataclass, field
 
 from whisper_spec.families.whisper.row import WhisperRow
@@ -22,6 +23,11 @@ class Attempt:
     @property
     def words(self) -> Words:
         return words_of(self.segments)
+
+    @property
+    def end(self) -> float:
+        """What follows is left to a child. With no text, the attempt answers for its whole window."""
+        return self.segments[-1].end if self.segments else math.inf
 
     @property
     def is_unfinished(self) -> bool:

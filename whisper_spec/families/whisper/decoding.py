@@ -68,7 +68,7 @@ class WindowDecoding:
             return repairs.in_parts(window, by_utterance=False)
 
         if self._may_be_misled(best):
-            best = yield from self._better_of(best, way._replace(context=[]), _PROMPT_MARGIN)
+            best = yield from self._without_prompt(best, way)
         if self._deserves_second_attempt(best):
             best = yield from self._better_of(best, self._second_way(way, best))
         if self._repeats(best) and repairs.may_split(window):
@@ -84,8 +84,13 @@ class WindowDecoding:
         """Whisper takes a prompt for what was just said: it skips speech that repeats it, or finishes its sentence."""
         if not self._window.request.context:
             return False
-        end = attempt.segments[-1].end if attempt.segments else math.inf  # what follows is left to a child
-        return bool(attempt.left_out) or self._judge.unheard_seconds(attempt.words, end=end) >= _MISLED_SECONDS
+        return bool(attempt.left_out) or self._judge.unheard_seconds(attempt.words, end=attempt.end) >= _MISLED_SECONDS
+
+    def _without_prompt(self, prompted: Attempt, way: _Way) -> Attempting:
+        """The prompt's spellings are given up to mend what it did, and never for text that is only more probable."""
+        better = yield from self._better_of(prompted, way._replace(context=[]), _PROMPT_MARGIN)
+        before, after = (self._judge.unheard_seconds(each.words, end=prompted.end) for each in (prompted, better))
+        return better if prompted.left_out or before - after >= _MISLED_SECONDS else prompted
 
     def _deserves_second_attempt(self, first: Attempt) -> bool:
         options, judge = self._window.options, self._judge
@@ -122,8 +127,8 @@ class WindowDecoding:
             return best  # the other's text was all left out, which is no evidence that nothing was said
         # Speech at the end that the best has skipped gets a child anyway, and so is no reason to give its text up.
         skipped = repairs.skipped_parts(best, self._window.audio, self._judge)
-        has_tail = best.segments and any(part.end_seconds > best.segments[-1].end + _LOST_SECONDS for part in skipped)
-        end = best.segments[-1].end if has_tail else math.inf
+        has_tail = any(part.end_seconds > best.end + _LOST_SECONDS for part in skipped)
+        end = best.end if has_tail else math.inf
         gain = self._judge.worth(other.words, end) - self._judge.worth(best.words, end)
         return other if gain > margin else best
 

@@ -94,8 +94,10 @@ def _keep_the_better(result: Result, judge: Judge, children: list[Window], repla
     repaired = [segment for segment in result.segments if segment is not replaced]
     results = [each.result for child in children for each in child.with_descendants()]
     heard_again = [word for own in results for word in _judged_words(own, own.segments)]
-    before = judge.worth(_judged_words(result, result.segments))
-    gain = judge.worth(_judged_words(result, repaired) + heard_again) - before
+    standing = _judged_words(result, repaired)
+    # A child begins inside the text before it. Stitching removes the words that it repeats, so they cost nothing.
+    added = [word for word in heard_again if not any(_is_same_word(word, other) for other in standing)]
+    gain = judge.worth(standing + added) - judge.worth(_judged_words(result, result.segments))
     if gain > (_MARGIN if replaced else -_MARGIN):
         result.segments = repaired
         return
@@ -106,6 +108,13 @@ def _keep_the_better(result: Result, judge: Judge, children: list[Window], repla
 
 def _judged_words(result: Result, segments: list[DecodedSegment]) -> list[DecodedWord]:
     return [word for segment in segments for word in result.judged_words[segment]]
+
+
+def _is_same_word(word: DecodedWord, other: DecodedWord) -> bool:
+    if word.spelling != other.spelling:
+        return False
+    (start, end), (other_start, other_end) = span([word]), span([other])
+    return start < other_end and other_start < end
 
 
 def _may_hold_words(audio: Excerpt, start: float) -> bool:
