@@ -69,6 +69,17 @@ def test_ctrl_c_while_a_reading_thread_starts_still_closes_the_source(monkeypatc
     assert closed.wait(60)
 
 
+def test_reading_goes_on_after_a_thread_could_not_be_started(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    reader = ReadAhead((item for item in range(3)), 1)
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr(threading.Thread, "start", refuse)
+        reader.is_ready()
+    assert [reader.take() for _ in range(4)] == [0, 1, 2, None]
+
+
 def test_it_outlives_the_main_thread_and_does_not_hold_up_the_exit():
     program = """
 import threading

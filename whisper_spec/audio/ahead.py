@@ -37,13 +37,13 @@ class ReadAhead(Generic[Item]):
     def close(self, waits: bool = True) -> None:
         """Without `waits`, an item that is being made is left to finish, and its thread closes the source."""
         begun = [future for future in self._pending if not future.cancel()]
-        self._pending.clear()
         if begun and not waits:
             begun[-1].add_done_callback(lambda _: self._source.close())
             self._source_is_closing = True
         elif not self._source_is_closing:
             wait(begun)
             self._source.close()
+        self._pending.clear()
 
     def _fill(self) -> None:
         while len(self._pending) < self._depth:
@@ -51,7 +51,12 @@ class ReadAhead(Generic[Item]):
             earlier = list(self._pending)[-1:]
             # Ctrl-C can end `start` with the thread running or not, and `close` must know of the item either way.
             self._pending.append(future)
-            Thread(target=self._make, args=(earlier, future), name="whisper-spec-reader").start()
+            try:
+                Thread(target=self._make, args=(earlier, future), name="whisper-spec-reader").start()
+            except BaseException:
+                if future.cancel():
+                    self._pending.pop()
+                raise
 
     def _make(self, earlier: list[Future[Item | None]], future: Future[Item | None]) -> None:
         wait(earlier)
