@@ -26,7 +26,7 @@ class Attempt:
 
     @property
     def end(self) -> float:
-        """What follows is left to a child. With no text, the attempt answers for its whole window."""
+        """Of its last segment, after which a child may take over. Infinite if it has no text."""
         return self.segments[-1].end if self.segments else math.inf
 
     @property

@@ -87,10 +87,11 @@ class WindowDecoding:
         return bool(attempt.left_out) or self._judge.unheard_seconds(attempt.words, end=attempt.end) >= _MISLED_SECONDS
 
     def _without_prompt(self, prompted: Attempt, way: _Way) -> Attempting:
-        """The prompt's spellings are given up to mend what it did, and never for text that is only more probable."""
+        """The prompt's spellings are given up only where text was left out, or skipped speech comes back."""
         better = yield from self._better_of(prompted, way._replace(context=[]), _PROMPT_MARGIN)
         before, after = (self._judge.unheard_seconds(each.words, end=prompted.end) for each in (prompted, better))
-        return better if prompted.left_out or before - after >= _MISLED_SECONDS else prompted
+        is_mended = before - after >= min(_MISLED_SECONDS, before / 2)
+        return better if prompted.left_out or is_mended else prompted
 
     def _deserves_second_attempt(self, first: Attempt) -> bool:
         options, judge = self._window.options, self._judge
