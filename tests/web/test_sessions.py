@@ -21,6 +21,31 @@ def test_a_visit_outlives_its_connection_and_goes_with_its_files_when_idle(tmp_p
     assert not folder.exists() and "restarted" in sessions.open("key").visit.notice
 
 
+@pytest.mark.parametrize(
+    ("page_id", "seconds_later", "is_stopped"), [("page", 0.1, True), ("page", 8, False), ("reloaded", 0.1, False)]
+)
+def test_a_closed_pages_last_event_is_not_taken_for_its_return(
+    tmp_path, monkeypatch, page_id, seconds_later, is_stopped
+):
+    from whisper_spec.web.run import Run, State
+    from whisper_spec.web.run_queue import RunQueue
+    from whisper_spec.web.sessions import GRACE_SECONDS, Sessions
+
+    now = 100.0
+    monkeypatch.setattr("whisper_spec.web.sessions.monotonic", lambda: now)
+    monkeypatch.setattr(Sessions, "_sweep_forever", lambda _: None)
+    queue = RunQueue()
+    monkeypatch.setattr(queue, "has_others_waiting", lambda _: True)
+    sessions = Sessions(tmp_path, queue)
+    sessions.open("key").page("page")
+    run = sessions.open("key").visit.runs["transcribe"] = Run(lambda _: None)
+    sessions.disconnect("page")
+    now += seconds_later
+    sessions.open("key").page(page_id)
+    sessions.sweep(now + GRACE_SECONDS + 1)
+    assert (run.state is State.STOPPED) == is_stopped
+
+
 def test_an_upload_that_has_expired_is_no_longer_shown(tmp_path):
     from whisper_spec.web.run_queue import RunQueue
     from whisper_spec.web.sessions import Sessions

@@ -15,6 +15,7 @@ from whisper_spec.web.visit import Visit
 KEEP_SECONDS = 6 * 3600
 SWEEP_SECONDS = 600
 GRACE_SECONDS = 15  # for which others wait for the run of a visitor who has left
+_LATE_SECONDS = 5  # for which a closed page's last events may still be in Gradio's queue
 _MAX_PAGES = 4  # of one visit: a tab that is duplicated keeps its key
 
 
@@ -26,6 +27,8 @@ class Session:
     left_at: float | None = None
 
     def page(self, page_id: str | None) -> Shown:
+        if page_id not in self.pages:
+            self.left_at = None
         self.pages[page_id] = self.pages.pop(page_id, Shown())
         for old_id in list(self.pages)[:-_MAX_PAGES]:
             del self.pages[old_id]
@@ -47,7 +50,8 @@ class Sessions:
         """A key that is neither new nor known is of a visit that is gone."""
         session = self._sessions.get(key) or Session(Visit(self._served_folder, was_lost=not is_new))
         session.last_seen = monotonic()
-        session.left_at = None
+        if session.left_at is not None and session.last_seen - session.left_at > _LATE_SECONDS:
+            session.left_at = None
         session.visit.drop_expired_source()
         self._sessions[key] = session
         return session
