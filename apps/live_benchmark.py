@@ -42,15 +42,16 @@ def benchmark() -> None:
 @_model
 @_limit
 @click.option("--draft", default="auto", show_default=True)
+@click.option("--prune", default="auto", show_default=True)
 @click.option("--peer", is_flag=True, help="faster-whisper, run again on a growing buffer, in our place.")
-def lag(manifest: Path, model: str, limit: int, draft: str, peer: bool) -> None:
+def lag(manifest: Path, model: str, limit: int, draft: str, prune: str, peer: bool) -> None:
     """From an utterance's end to its final text, and partial updates a second of speech."""
     talk = Talk.of(manifest, limit)
     session: Any
     if peer:
         session = RerunSession(model, default_threads())
     else:
-        transcriber = Transcriber(model, draft, language="en")
+        transcriber = Transcriber(model, draft, language="en", prune=prune)
         transcriber.transcribe(talk.samples[: 3 * SAMPLE_RATE], speculate="always")
         session = transcriber.live()
 

@@ -202,6 +202,12 @@ class ModelOptions(_Options):
     speaker_model: StrPath | None = _option(
         None, str, "The voice model for --diarize: an ONNX file, or a hub id. By default CAM++.", metavar="NAME"
     )
+    prune: str = _option(
+        "auto",
+        str,
+        "Leave out the part of the encoder that does next to nothing. auto is on for turbo in int8, and otherwise off.",
+        choices=("auto", "on", "off"),
+    )
 
     @property
     def model_folder(self) -> Path | None:

@@ -165,6 +165,8 @@ LOADERS: dict[str, Callable[[Setup], Run]] = {
     "whisper-spec": _whisper_spec,
     "whisper-spec-plain": partial(_whisper_spec, draft=None),
     "whisper-spec-full": partial(_whisper_spec, padding="full"),
+    "whisper-spec-pruned": partial(_whisper_spec, prune="on"),
+    "whisper-spec-unpruned": partial(_whisper_spec, prune="off"),
     "whisper-spec-live": partial(_whisper_spec, pause=0.5),  # the text of live input's finals
     "whisper-spec-beam-5": partial(_whisper_spec, beam_size=5, best_of=5),
     "whisper-spec-always": partial(_whisper_spec, speculate="always"),

@@ -40,10 +40,11 @@ class Backend(ABC):
 
     @abstractmethod
     def load(
-        self, checkpoint: Checkpoint, token_ids: Sequence[int] | None = None, encoder_of: Network | None = None
+        self, checkpoint: Checkpoint, token_ids: Sequence[int] | None, encoder_of: Network | None, prune: bool
     ) -> Network:
         """With `token_ids`, token i of the result is the checkpoint's `token_ids[i]`: a draft then speaks its
-        target's vocabulary. With `encoder_of`, the checkpoint's own encoder, if any, is not loaded."""
+        target's vocabulary. With `encoder_of`, the checkpoint's own encoder, if any, is not loaded. With `prune`, that
+        encoder is pruned, or an OptionError says why it cannot be."""
 
     def new_runner(self, network: Network, rules: TokenRules, shape: BatchShape) -> Runner:
         return Runner(network.new_decoder(shape), rules, suppression=shape.suppression)

@@ -11,7 +11,7 @@ from whisper_spec.languages import language_code
 from whisper_spec.transcriber import Transcriber
 
 # Ours, which a model of either layer takes when it loads. No argument of a call overrides these.
-OWN_OPTIONS = ("draft", "speculate", "draft_length", "backend", "padding", "seed")
+OWN_OPTIONS = ("draft", "speculate", "draft_length", "backend", "padding", "prune", "seed")
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ def _settings(models: ModelPair, options: DecodeOptions) -> tuple[object, ...]:
     weights = [[file_stamp(path) for path in checkpoint.weight_files] for checkpoint in checkpoints]
     terms = tuple(read_glossary(options))  # the file's name does not say what is in it
     decoding = replace(options, glossary=terms or None, batch_size=None)
-    return release, weights, models.backend_name, models.backend.precision, decoding
+    return release, weights, models.backend_name, models.backend.precision, models.prune, decoding
 
 
 def _share_done(recording: Recording) -> float:

@@ -68,7 +68,11 @@ class ModelPair:
             raise ModelError(
                 f"{name.label} holds only a decoder. Use it as --draft for the model whose encoder it needs."
             )
-        self.target = self._load(self.checkpoint, Pairing())
+        prunes_by_default = self.family.checked_pruning and self.backend.precision == "int8"
+        self.prune = options.prune
+        if self.prune == "auto":
+            self.prune = "on" if prunes_by_default else "off"
+        self.target = self._load(self.checkpoint, Pairing(), prune=self.prune == "on")
         self.named_draft = self._load(*checked_draft) if checked_draft else None
         self._is_automatic = options.draft == "auto"
         self._automatic_drafts: dict[str, Model | None] = {}
@@ -119,10 +123,10 @@ class ModelPair:
         with reporting_out_of_memory(draft.label, self.backend.device):
             return draft, self.family.pair_with(draft)
 
-    def _load(self, checkpoint: Checkpoint, pairing: Pairing) -> Model:
+    def _load(self, checkpoint: Checkpoint, pairing: Pairing, prune: bool = False) -> Model:
         encoder_of = self.target.network if pairing.shares_encoder else None
         with computing(self.threads), reporting_out_of_memory(checkpoint.label, self.backend.device):
-            network = self.backend.load(checkpoint, pairing.token_ids, encoder_of)
+            network = self.backend.load(checkpoint, pairing.token_ids, encoder_of, prune)
         return Model(checkpoint, network, pairing.shares_encoder)
 
 

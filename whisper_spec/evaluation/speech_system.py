@@ -41,6 +41,7 @@ class SpeechSystem:
             "precision": self._models.backend.precision,
             "threads": self._models.threads,
             "padding": self._engine.prepare(options, warns=False).padding,
+            "prune": self._models.prune,
         }
 
     def with_draft(self, draft: Any, options: DecodeOptions) -> Self:

@@ -42,6 +42,8 @@ def heading(report: Report) -> str:
         parts.append(f"{backend} back end")
     if padding := settings.get("padding"):
         parts.append(f"padding {padding}")
+    if settings.get("prune") == "on":
+        parts.append("pruned")
     parts.append(counted(settings["threads"], "thread"))
     parts.append(counted(report["plain"]["files"], "file"))
     if settings.get("repeats", 1) > 1:

@@ -130,6 +130,8 @@ def _check_options(checkpoint: Checkpoint, model_options: ModelOptions, options:
     unusable = [name for name in unusable if name not in _TEXT_OPTIONS]
     if model_options.precision == "int8":
         unusable.append("precision int8")
+    if model_options.prune == "on":
+        unusable.append("prune")
     if model_options.backend not in ("auto", "transformers"):
         unusable.append("backend")
     if unusable:

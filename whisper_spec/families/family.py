@@ -61,6 +61,7 @@ class Family(ABC):
     max_batch_size: int | None = None
     joins_utterances = False  # short utterances may share a window, which needs word times to split its text again
     checked_padding = "full"  # what `auto` means in int8: the cheapest with which WER has been shown to be no worse
+    checked_pruning = False  # likewise, whether `auto` prunes the encoder
     tokens_a_second = 4.0  # of speech, in languages where a small draft is of any use
 
     def __init__(self, checkpoint: Checkpoint) -> None:

@@ -136,6 +136,7 @@ class Engine:
             precision=backend.precision,
             backend=self.models.backend_name,
             padding=self._padding(options),
+            prune=self.models.prune,
         )
 
     def new_batch(self, options: DecodeOptions) -> Batch:

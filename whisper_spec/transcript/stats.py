@@ -41,6 +41,7 @@ class Stats:
     accepted_text: int = 0
     judged_timestamps: int = 0
     accepted_timestamps: int = 0
+    prune: str = "off"  # or "on"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from an earlier release lacks the later fields."""

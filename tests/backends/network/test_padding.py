@@ -11,6 +11,7 @@ from tests.support.speech import RATE, SAMPLES, sample, sample_text, silence, we
 from whisper_spec import Transcriber, WhisperSpecError
 from whisper_spec.backends.kernels.binding import INSTRUCTION_SETS, TILE_BODIES, Kernels
 from whisper_spec.backends.kernels.operations import KernelOperations
+from whisper_spec.backends.network.operations import Heads
 from whisper_spec.backends.network.padding_sample import N_SAMPLED, PaddingSample, rank_frames
 from whisper_spec.backends.network.padding_table import FIRST_FRAME, N_MERGED, PaddingTable, merge
 from whisper_spec.backends.torch.operations import TorchOperations
@@ -18,6 +19,11 @@ from whisper_spec.backends.torch.operations import TorchOperations
 HEADS, WIDTH, FRAMES = 2, 64, 400
 OPERATIONS = {name: KernelOperations(Kernels(name, 2)) for name in INSTRUCTION_SETS}
 OPERATIONS["torch"] = TorchOperations("float32", torch.device("cpu"))
+
+
+def attend_frames(operations, qkv, padding=None):
+    heads = Heads([WIDTH // HEADS] * HEADS, WIDTH // HEADS, operations)
+    return operations.numpy(operations.attend_frames(operations.array(qkv), heads, len(qkv), padding))
 
 
 def tolerance_of(name):
@@ -33,11 +39,11 @@ def test_merged_keys_give_the_attention_of_the_frames_that_they_stand_for(name, 
     padding = kinds[np.arange(FRAMES) * len(kinds) // FRAMES]
     qkv = generator.normal(size=(FRAMES, 3 * WIDTH)).astype(np.float32)
     qkv[n_frames:, WIDTH:] = padding[n_frames:]
-    whole = OPERATIONS["torch"].attend_frames(torch.from_numpy(qkv), HEADS, FRAMES, None)[:n_frames]
+    whole = attend_frames(OPERATIONS["torch"], qkv)[:n_frames]
 
     (merged,) = PaddingTable(merge([padding], HEADS), operations).after(n_frames)
-    short = operations.attend_frames(operations.array(qkv[:n_frames]), HEADS, n_frames, merged)
-    np.testing.assert_allclose(operations.numpy(short), whole.numpy(), atol=tolerance_of(name))
+    short = attend_frames(operations, qkv[:n_frames], merged)
+    np.testing.assert_allclose(short, whole, atol=tolerance_of(name))
 
 
 def kinds_of_padding(generator):
@@ -56,12 +62,12 @@ def test_sampled_frames_give_the_attention_of_the_frames_that_they_stand_for(nam
     padding, stored = kinds_of_padding(generator)
     qkv = generator.normal(size=(FRAMES, 3 * WIDTH)).astype(np.float32)
     qkv[n_frames:, WIDTH:] = padding[n_frames:]
-    whole = OPERATIONS["torch"].attend_frames(torch.from_numpy(qkv), HEADS, FRAMES, None)[:n_frames]
+    whole = attend_frames(OPERATIONS["torch"], qkv)[:n_frames]
 
     sample = PaddingSample(stored, operations)
-    short = operations.array(qkv[np.concatenate([sample.after(n_frames).frames, np.arange(n_frames)])])
-    attended = operations.attend_frames(short, HEADS, len(short), sample.counts(len(short), HEADS))
-    np.testing.assert_allclose(operations.numpy(attended)[N_SAMPLED:], whole.numpy(), atol=tolerance_of(name))
+    short = qkv[np.concatenate([sample.after(n_frames).frames, np.arange(n_frames)])]
+    attended = attend_frames(operations, short, sample.counts(len(short), HEADS))
+    np.testing.assert_allclose(attended[N_SAMPLED:], whole, atol=tolerance_of(name))
 
 
 @pytest.mark.parametrize("n_frames", [FIRST_FRAME, 200, FRAMES - N_SAMPLED - 1])

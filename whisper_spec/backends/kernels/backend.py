@@ -40,7 +40,7 @@ class KernelBackend(NetworkBackend):
                 )
 
     def keep(self, sources: list[Checkpoint], part: str, prepare: Callable[[], Prepared]) -> Prepared:
-        if part.startswith("padding"):  # it is made by the kernels, whose bits go by the instruction set
+        if part.startswith(("padding", "pruned")):  # it is made by the kernels, whose bits go by the instruction set
             part += f" {chosen_instruction_set()}"
         return load_or_pack([path for checkpoint in sources for path in checkpoint.weight_files], part, prepare)
 

@@ -77,7 +77,13 @@ class PackedMemory:
         self.packed = _aligned((n_rows, heads, 2, capacity), np.int16)
         self.scales = np.zeros((n_rows, heads, 2), np.float32)
         self.log_counts = np.zeros((n_rows, heads, n_merged), np.float32)
+        self.head_dim = head_dim
+        self.key_starts: Ints = np.arange(heads + 1, dtype=np.int64) * head_dim  # see `Heads`
         self.is_encoders = False  # the tile unit packs and attends those as bfloat16
+
+    @property
+    def arguments(self) -> tuple[object, ...]:
+        return self.packed, self.scales, self.key_starts, self.head_dim, self.is_encoders
 
     def keys(self, row: int, head: int, n_keys: int, head_dim: int) -> tuple[np.ndarray, float]:
         """One head's integer keys, (n_keys, head_dim), and their scale."""
@@ -111,14 +117,14 @@ class Kernels:
         return out
 
     def pack(self, keys_values: Floats, memory: PackedMemory, row: int, merged: Floats | None = None) -> None:
-        """keys_values: (frames, 2 * heads * head_dim), and likewise the `merged`, which go before them."""
-        _native.pack(*self._setup, keys_values, memory.packed, memory.scales, row, merged, memory.is_encoders)
+        """keys_values: (frames, key width + width). The `merged` go before them, and are (n_merged, 2 * width), with
+        room to spare after a narrow head's keys."""
+        _native.pack(*self._setup, keys_values, *memory.arguments, row, merged)
 
     def attend(self, queries: Floats, memory: PackedMemory, spans: Ints) -> Floats:
-        """queries: (tokens, heads * head_dim); spans: (n, 4), each a row, its keys, its first token and count."""
-        out = _new_rows(*queries.shape)
-        arrays = (memory.packed, memory.scales, spans, out, memory.log_counts)
-        _native.attend(*self._setup, queries, *arrays, memory.is_encoders)
+        """queries: (tokens, key width); spans: (n, 4), each a row, its keys, its first token and count."""
+        out = _new_rows(len(queries), memory.packed.shape[1] * memory.head_dim)
+        _native.attend(*self._setup, queries, *memory.arguments, spans, out, memory.log_counts)
         return out
 
     def self_attend(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from whisper_spec.backends.interface import Array
 from whisper_spec.backends.kernels.binding import Floats, Kernels, Linear, PackedMemory
 from whisper_spec.backends.kernels.sketch import SketchedOutput, prepare_sketch
-from whisper_spec.backends.network.operations import Keeper, LinearWeights, Padding
+from whisper_spec.backends.network.operations import Heads, Keeper, LinearWeights, Padding
 from whisper_spec.cache.rows import RowCache, Slots
 from whisper_spec.cache.timeline import Placement
 
@@ -94,17 +94,17 @@ class KernelOperations:
     def clear_row(self, layers: Sequence[Slots], row: int) -> None:
         """The kernels never read a masked slot."""
 
-    def attend_frames(self, qkv: Floats, heads: int, frames: int, padding: Padding | None) -> Floats:
+    def attend_frames(self, qkv: Floats, heads: Heads, frames: int, padding: Padding | None) -> Floats:
         starts = range(0, len(qkv), frames)
-        width = qkv.shape[1] // 3
         n_counted = padding.log_counts.shape[1] if padding else 0
         n_keys = frames + n_counted if padding and padding.keys_values is not None else frames
-        memory = self.new_memory(len(starts), heads, width // heads, n_keys, n_counted)
+        memory = self.new_memory(len(starts), heads.count, heads.head_dim, n_keys, n_counted)
+        memory.key_starts = heads.key_starts
         memory.is_encoders = True
         for row, start in enumerate(starts):
-            self.write_memory(qkv[start : start + frames, width:], memory, row, padding)
+            self.write_memory(qkv[start : start + frames, heads.key_width :], memory, row, padding)
         spans = np.array([(row, n_keys, start, frames) for row, start in enumerate(starts)], np.int64)
-        return self._kernels.attend(qkv[:, :width], memory, spans)
+        return self._kernels.attend(qkv[:, : heads.key_width], memory, spans)
 
     def plan(self, placement: Placement, n_keys: Mapping[int, int]) -> _Plan:
         spans, first = [], 0

@@ -1,4 +1,4 @@
-"""Measuring the padding: the full encoder on a few seconds of synthetic speech that the package ships."""
+"""Measuring the padding and the neurons: the encoder, with full padding, on synthetic speech that the package ships."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,7 +10,7 @@ from whisper_spec.audio.channels import read_mono
 from whisper_spec.audio.features import HOP, SAMPLE_RATE, log_mel, power_spectrum
 from whisper_spec.audio.source import open_audio
 from whisper_spec.backends.interface import Array
-from whisper_spec.backends.network.layers import Encoder
+from whisper_spec.backends.network.layers import Encoder, Watcher
 from whisper_spec.backends.runner import softmax
 
 _CLIP_SECONDS = (0.4, 2.0, 5.6, 16.8)  # each clip gives data for the frames of padding after its end
@@ -28,6 +28,12 @@ def _clips(encoder: Encoder) -> Iterator[tuple[np.ndarray, int]]:
         samples = np.resize(speech, round(seconds * SAMPLE_RATE))
         mel = log_mel(power_spectrum(samples), encoder.shape.num_mel_bins)
         yield mel, len(samples) // _SAMPLES_A_FRAME + _SETTLING_FRAMES
+
+
+def watch_neurons(encoder: Encoder, on_neurons: Watcher) -> None:
+    """On the longest clip, which is about half sound and half padding."""
+    *_, (mel, _) = _clips(encoder)
+    encoder.whole([mel], on_neurons=on_neurons)
 
 
 def padding_states(encoder: Encoder) -> tuple[list[np.ndarray], np.ndarray]:

@@ -1,20 +1,21 @@
 """Whisper's encoder and decoder, over either set of operations."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from whisper_spec.backends.interface import Array
-from whisper_spec.backends.network.operations import Operations, Padding
+from whisper_spec.backends.network.operations import Heads, Operations, Padding
 from whisper_spec.backends.network.padding_sample import PaddingSample
 from whisper_spec.backends.network.padding_table import PaddingTable
 from whisper_spec.cache.rows import RowCache
 from whisper_spec.cache.timeline import Placement
 from whisper_spec.checkpoints.packed_store import Prepared
 from whisper_spec.checkpoints.shape import Shape
+
+Watcher = Callable[[int, Array], None]  # is shown an array of each layer, with the layer's index
 
 
 def _load_layers(operations: Operations, prepared: Prepared, count: int) -> list[Any]:
@@ -43,12 +44,20 @@ class Encoder:
         self._norm = operations.activations(prepared["tables"]["norm"])
         self._layers = _load_layers(operations, prepared, shape.encoder_layers)
 
-    def whole(self, mels: Sequence[Array], on_qkv: Callable[[int, Array], None] | None = None) -> list[Array]:
-        """mels: for each window, (2 * frames, mel bins). Returns (frames, width) for each. `on_qkv` is shown each
-        layer's queries, keys and values."""
+        self.is_pruned = "pruned" in prepared
+        head_dim = shape.d_model // shape.encoder_attention_heads
+        whole_heads = np.full((shape.encoder_layers, shape.encoder_attention_heads), head_dim)
+        key_dims = prepared["pruned"]["key_dims"] if self.is_pruned else whole_heads
+        self._heads = [Heads(dims, head_dim, operations) for dims in key_dims]
+
+    def whole(
+        self, mels: Sequence[Array], on_qkv: Watcher | None = None, on_neurons: Watcher | None = None
+    ) -> list[Array]:
+        """mels: for each window, (2 * frames, mel bins). Returns (frames, width) for each. `on_qkv` is shown the
+        queries, keys and values, (frames, 3 * width), and `on_neurons` what the feed-forward's GELU is given."""
         x = self.operations.concatenate([self._embed(mel) for mel in mels])
-        for index, layer in enumerate(self._layers):
-            x = self._layer(x, layer, len(mels), None, partial(on_qkv, index) if on_qkv else None)
+        for index in range(len(self._layers)):
+            x = self._layer(x, index, len(mels), None, on_qkv, on_neurons)
         return self._outputs(x, len(mels))
 
     def with_table(self, mels: Sequence[Array], table: PaddingTable, stride: int = 1) -> list[Array]:
@@ -56,11 +65,11 @@ class Encoder:
         n_frames = len(mels[0]) // 2
         paddings = table.after(n_frames)
         x = self.operations.concatenate([self._embed(mel) for mel in mels])
-        for index, layer in enumerate(self._layers):
+        for index in range(len(self._layers)):
             if index == 1 and stride > 1:
                 x = _pooled(x, n_frames, stride)
                 paddings = table.after(n_frames // stride, stride)
-            x = self._layer(x, layer, len(mels), paddings[index])
+            x = self._layer(x, index, len(mels), paddings[index])
         return self._outputs(x, len(mels))
 
     def with_sample(self, mels: Sequence[Array], sample: PaddingSample) -> list[Array]:
@@ -77,8 +86,8 @@ class Encoder:
         sources = np.where(positions == n_positions - 1, n_frames, positions.clip(max=n_frames - 1))
         x = self.operations.concatenate([self._convolve(mel)[sources] + self._positions[positions] for mel in mels])
         padding = sample.counts(len(positions), self.shape.encoder_attention_heads)
-        for layer in self._layers:
-            x = self._layer(x, layer, len(mels), padding)
+        for index in range(len(self._layers)):
+            x = self._layer(x, index, len(mels), padding)
         return self._outputs(x, len(mels))
 
     def _embed(self, mel: Array) -> Array:
@@ -92,18 +101,21 @@ class Encoder:
     def _layer(
         self,
         x: Array,
-        layer: Any,
+        index: int,
         n_windows: int,
         padding: Padding | None,
-        on_qkv: Callable[[Array], None] | None = None,
+        on_qkv: Watcher | None = None,
+        on_neurons: Watcher | None = None,
     ) -> Array:
         """x: (windows * frames, width)."""
-        operations = self.operations
+        operations, layer, heads = self.operations, self._layers[index], self._heads[index]
         qkv = operations.linear(x, layer.qkv)
         if on_qkv:
-            on_qkv(qkv)
-        attended = operations.attend_frames(qkv, self.shape.encoder_attention_heads, len(x) // n_windows, padding)
+            on_qkv(index, heads.widened(qkv))
+        attended = operations.attend_frames(qkv, heads, len(x) // n_windows, padding)
         x = operations.linear(attended, layer.out, residual=x)
+        if on_neurons:
+            on_neurons(index, operations.linear(x, layer.fc1))
         return operations.feed_forward(x, layer.fc1, layer.fc2)
 
     def _outputs(self, x: Array, n_windows: int) -> list[Array]:

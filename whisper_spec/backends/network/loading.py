@@ -34,6 +34,7 @@ class WhisperNetwork:
         self.sources = sources
         self._keep = keep
         self._encoder_of = encoder_of
+        self._padding_name = "pruned padding" if encoder.is_pruned else "padding"
 
     def encode(self, features: Sequence[Array], padding: str = "full", frame_stride: int = 1) -> Sequence[Array]:
         states: list[Array] = []
@@ -65,7 +66,8 @@ class WhisperNetwork:
     def sample(self) -> PaddingSample:
         if self._encoder_of:
             return self._encoder_of.sample
-        stored = self._keep("padding sample", lambda: {"sample": rank_frames(*padding_likeness(self.encoder))})
+        name = f"{self._padding_name} sample"
+        stored = self._keep(name, lambda: {"sample": rank_frames(*padding_likeness(self.encoder))})
         return PaddingSample(stored["sample"], self.encoder.operations)
 
     @cached_property
@@ -74,7 +76,7 @@ class WhisperNetwork:
 
     @cached_property
     def _tables(self) -> dict[str, PaddingTable]:
-        stored = self._keep(f"padding {self.decoder.shape}", self._calibrate)
+        stored = self._keep(f"{self._padding_name} {self.decoder.shape}", self._calibrate)
         return {half: PaddingTable(arrays, self.encoder.operations) for half, arrays in stored.items()}
 
     def _calibrate(self) -> Prepared:
@@ -103,10 +105,10 @@ class NetworkBackend(Backend):
             )
 
     def load(
-        self, checkpoint: Checkpoint, token_ids: Sequence[int] | None = None, encoder_of: Network | None = None
+        self, checkpoint: Checkpoint, token_ids: Sequence[int] | None, encoder_of: Network | None, prune: bool
     ) -> WhisperNetwork:
         target = cast(WhisperNetwork | None, encoder_of)
-        encoder = target.encoder if target else self._load_encoder(checkpoint)
+        encoder = target.encoder if target else self._load_encoder(checkpoint, prune)
         sources = [checkpoint, *target.sources] if target else [checkpoint]
         decoder = self._load_decoder(checkpoint, token_ids)
         return WhisperNetwork(encoder, decoder, sources, partial(self.keep, sources), target)
@@ -115,15 +117,16 @@ class NetworkBackend(Backend):
         """`part` names what `prepare` makes of those checkpoints."""
         return prepare()
 
-    def _load_encoder(self, checkpoint: Checkpoint) -> Encoder:
+    def _load_encoder(self, checkpoint: Checkpoint, prune: bool) -> Encoder:
         shape = Shape.of(checkpoint)
 
         def prepare() -> Prepared:
-            from whisper_spec.backends.network.weights import prepare_encoder  # brings torch
+            from whisper_spec.backends.network.weights import prepare_encoder, prepare_pruned_encoder  # brings torch
 
-            return prepare_encoder(checkpoint.tensors, shape, self.operations)
+            return (prepare_pruned_encoder if prune else prepare_encoder)(checkpoint.tensors, shape, self.operations)
 
-        return Encoder(shape, self.operations, self.keep([checkpoint], f"encoder {shape}", prepare))
+        name = "pruned encoder" if prune else "encoder"
+        return Encoder(shape, self.operations, self.keep([checkpoint], f"{name} {shape}", prepare))
 
     def _load_decoder(self, checkpoint: Checkpoint, token_ids: Sequence[int] | None) -> Decoder:
         shape = Shape.of(checkpoint)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -23,8 +23,30 @@ Keeper = Callable[[str, Callable[[], Prepared]], Prepared]
 @dataclass(frozen=True)
 class LinearWeights:
     weight: Tensor  # (outputs, inputs)
-    bias: Tensor | None = None
-    norm: Tensor | None = None  # (2, inputs): the gain and shift of a layer norm before the product
+    bias: Any = None  # a tensor, as is the norm, or None
+    norm: Any = None  # (2, inputs): the gain and shift of a layer norm before the product
+
+
+class Heads:
+    """The columns of an encoder layer's queries, keys and values. Pruning makes each head's queries and keys narrower
+    than its values. Scores are scaled by `head_dim` all the same."""
+
+    def __init__(self, key_dims: Iterable[int], head_dim: int, operations: Operations) -> None:
+        self.key_starts = np.cumsum([0, *key_dims], dtype=np.int64)
+        self.count = len(self.key_starts) - 1
+        self.head_dim = head_dim
+        self.key_width = int(self.key_starts[-1])
+        has_direction = np.arange(head_dim) < np.diff(self.key_starts)[:, None]
+        is_kept = np.ravel([has_direction, has_direction, np.ones_like(has_direction)])
+        self._is_kept = operations.activations(is_kept)
+        self._sources = operations.array(is_kept.cumsum() - 1)
+
+    def widened(self, qkv: Array) -> Array:
+        """With zeros after each narrow head's queries and keys, which change no score.
+        qkv: (frames, 2 * key_width + width). Returns (frames, 3 * width)."""
+        if qkv.shape[1] == len(self._sources):
+            return qkv
+        return qkv[:, self._sources] * self._is_kept
 
 
 class Padding(NamedTuple):
@@ -71,8 +93,8 @@ class Operations(Protocol):
         """Each frame with the one before and after it, as overlapping rows, which makes a convolution a product.
         x: (frames, width). Returns (frames / stride, 3 * width)."""
 
-    def attend_frames(self, qkv: Array, heads: int, frames: int, padding: Padding | None) -> Array:
-        """The encoder's attention. qkv: (windows * frames, 3 * width)."""
+    def attend_frames(self, qkv: Array, heads: Heads, frames: int, padding: Padding | None) -> Array:
+        """The encoder's attention. qkv: (windows * frames, 2 * key width + width)."""
 
     def new_memory(self, n_rows: int, heads: int, head_dim: int, max_keys: int, n_counted: int) -> Any:
         """Room for one layer's keys and values, of which the first `n_counted` are the padding's."""

@@ -2,14 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from whisper_spec.backends.interface import Array
+from whisper_spec.backends.network.calibration import watch_neurons
+from whisper_spec.backends.network.layers import Encoder
 from whisper_spec.backends.network.operations import LinearWeights, Operations
+from whisper_spec.backends.network.pruning import with_narrow_heads, without_dead_neurons
 from whisper_spec.checkpoints.packed_store import Prepared
 from whisper_spec.checkpoints.shape import Shape
+from whisper_spec.system.progress import Progress
 
 Tensors = Mapping[str, Tensor]
+
+_PRUNING = "Pruning the encoder"
 
 
 def _norm(tensors: Tensors, name: str) -> Tensor:
@@ -27,13 +35,16 @@ def _joined(tensors: Tensors, prefix: str, names: str, norm: str | None = None) 
     return LinearWeights(weight, torch.cat(biases), _norm(tensors, norm) if norm else None)
 
 
+def _feed_forward(tensors: Tensors, at: str) -> tuple[LinearWeights, LinearWeights]:
+    return _joined(tensors, at, "fc1", f"{at}.final_layer_norm"), _joined(tensors, at, "fc2")
+
+
 def _layers(tensors: Tensors, half: str, count: int) -> Iterator[tuple[str, LinearWeights]]:
     for i in range(count):
         at = f"{half}.layers.{i}"
         yield f"{i}.qkv", _joined(tensors, f"{at}.self_attn", "q_proj k_proj v_proj", f"{at}.self_attn_layer_norm")
         yield f"{i}.out", _joined(tensors, f"{at}.self_attn", "out_proj")
-        yield f"{i}.fc1", _joined(tensors, at, "fc1", f"{at}.final_layer_norm")
-        yield f"{i}.fc2", _joined(tensors, at, "fc2")
+        yield from zip((f"{i}.fc1", f"{i}.fc2"), _feed_forward(tensors, at), strict=True)
         if half == "decoder":
             yield f"{i}.cross_q", _joined(tensors, f"{at}.encoder_attn", "q_proj", f"{at}.encoder_attn_layer_norm")
             yield f"{i}.cross_kv", _joined(tensors, f"{at}.encoder_attn", "k_proj v_proj")
@@ -44,6 +55,37 @@ def prepare_encoder(tensors: Tensors, shape: Shape, operations: Operations) -> P
     prepared = {
         name: operations.prepare_linear(layer) for name, layer in _layers(tensors, "encoder", shape.encoder_layers)
     }
+    return prepared | _prepare_encoder_ends(tensors, operations)
+
+
+def prepare_pruned_encoder(tensors: Tensors, shape: Shape, operations: Operations) -> Prepared:
+    """The heads are narrowed from their weights alone. That encoder then runs, to show which neurons are dead."""
+    prepared = _prepare_encoder_ends(tensors, operations)
+    key_dims: list[list[int]] = []
+
+    def prune_neurons(index: int, inputs: Array) -> None:
+        whole = _feed_forward(tensors, f"encoder.layers.{index}")
+        widen, narrow = without_dead_neurons(*whole, operations.numpy(inputs))
+        if len(widen.weight) < inputs.shape[1]:
+            prepared[f"{index}.fc1"] = operations.prepare_linear(widen)
+            prepared[f"{index}.fc2"] = operations.prepare_linear(narrow)
+        progress.advance(_PRUNING, shape.encoder_layers + index + 1, 2 * shape.encoder_layers)
+
+    with Progress(is_guest=True) as progress:
+        for name, layer in _layers(tensors, "encoder", shape.encoder_layers):
+            if name.endswith("qkv"):
+                progress.advance(_PRUNING, len(key_dims), 2 * shape.encoder_layers)
+                layer, dims = with_narrow_heads(layer, shape.encoder_attention_heads)
+                key_dims.append(dims)
+            prepared[name] = operations.prepare_linear(layer)
+        prepared["pruned"] = {"key_dims": np.array(key_dims)}
+        watch_neurons(Encoder(shape, operations, prepared), prune_neurons)
+    return prepared
+
+
+def _prepare_encoder_ends(tensors: Tensors, operations: Operations) -> dict[str, dict[str, Array]]:
+    """All but its layers."""
+    prepared = {}
     for name in ("conv1", "conv2"):
         by_frame = tensors[f"encoder.{name}.weight"].transpose(1, 2).flatten(1)
         prepared[name] = operations.prepare_linear(LinearWeights(by_frame, tensors[f"encoder.{name}.bias"]))

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from whisper_spec.backends.kernels import twins
-from whisper_spec.backends.network.operations import Keeper, LinearWeights, Padding
+from whisper_spec.backends.network.operations import Heads, Keeper, LinearWeights, Padding
 from whisper_spec.cache.rows import RowCache, Slots, zeroed_buffer
 from whisper_spec.cache.timeline import Placement
 
@@ -136,16 +136,16 @@ class TorchOperations:
             layer.keys[row] = 0
             layer.values[row] = 0
 
-    def attend_frames(self, qkv: Tensor, heads: int, frames: int, padding: Padding | None) -> Tensor:
-        width = qkv.shape[1] // 3
-        windows = qkv.unflatten(0, (-1, frames))
+    def attend_frames(self, qkv: Tensor, heads: Heads, frames: int, padding: Padding | None) -> Tensor:
+        width = heads.count * heads.head_dim
+        windows = heads.widened(qkv).unflatten(0, (-1, frames))  # torch's fused attention wants one width for all
         keys_values, biases = windows[..., width:], None
         if padding and padding.keys_values is not None:
             keys_values = torch.cat([padding.keys_values.expand(len(windows), -1, -1), keys_values], dim=1)
         if padding:
             n_uncounted = keys_values.shape[1] - padding.log_counts.shape[1]
             biases = F.pad(padding.log_counts, (0, n_uncounted))[None, :, None]
-        keys, values = keys_values.unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4)
+        keys, values = keys_values.unflatten(2, (2, heads.count, -1)).permute(2, 0, 3, 1, 4)
         return twins.attend(windows[..., :width], keys, values, biases).flatten(0, 1)
 
     def plan(self, placement: Placement, frames: Mapping[int, int]) -> _Plan:

@@ -42,8 +42,12 @@ class TransformersBackend(Backend):
             raise OptionError("The transformers back end does not support draft_window. Leave it out.")
 
     def load(
-        self, checkpoint: Checkpoint, token_ids: Sequence[int] | None = None, encoder_of: Network | None = None
+        self, checkpoint: Checkpoint, token_ids: Sequence[int] | None, encoder_of: Network | None, prune: bool
     ) -> TransformersNetwork:
+        if prune:
+            raise OptionError(
+                f"--prune on needs our own network, and {checkpoint.label} would run in transformers. Use --prune off."
+            )
         if encoder_of:
             model = self._load_model(transformers.AutoModelForCausalLM, checkpoint)
             encoder = cast(TransformersNetwork, encoder_of).encoder

@@ -41,6 +41,7 @@ _CHECKED_PADDINGS = {
     "medium": "sampled",
     "large-v3-turbo": "sampled",
 }
+_CHECKED_PRUNING = ("large-v3-turbo",)
 
 
 class Whisper(Family):
@@ -56,6 +57,7 @@ class Whisper(Family):
         self.max_prompt = max_context_tokens(self.max_length) + MAX_ADDED_TOKENS
         self.max_window_seconds = longest_window_seconds(self.traits.origin)
         self.checked_padding = _CHECKED_PADDINGS.get(str(checkpoint.name.stock_name), "full")
+        self.checked_pruning = checkpoint.name.stock_name in _CHECKED_PRUNING
 
     def check_options(self, options: DecodeOptions) -> None:
         traits = self.traits

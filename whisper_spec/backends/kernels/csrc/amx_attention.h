@@ -4,7 +4,8 @@
 enum { TILE_DEPTH = TILE_BYTES / 2, TILE_SHORTS = TILE_ROWS * TILE_DEPTH };
 
 static inline void to_bf16(const float *x, int64_t count, float factor, int16_t *halves) {
-    for (int64_t i = 0; i < count; i += LANES) vf_store_bf16(halves + i, vf_mul(vf_load(x + i), vf_set(factor)));
+    for (int64_t i = 0; i < count; i += LANES)
+        vf_store_bf16(halves + i, vf_mul(vf_load_some(x + i, count - i), vf_set(factor)));
 }
 
 static void tile_pack_task(const void *job, int64_t index, char *scratch) {
@@ -12,11 +13,11 @@ static void tile_pack_task(const void *job, int64_t index, char *scratch) {
     pack_as(job, index, to_bf16, 0);
 }
 
-/* sums[TILE_QUERY_ROWS][width] = rows[TILE_QUERY_ROWS][stride] times packed keys or values. `depth` and `columns` are
- * multiples of 16. The rows are filled up with zeros to a multiple of 32, and the sums have room for one. */
+/* sums[TILE_QUERY_ROWS][width] = rows[TILE_QUERY_ROWS][stride] times packed keys or values. `columns` is a multiple
+ * of 16. The rows are filled up with zeros to a multiple of 32, and the sums have room for one. */
 static void tile_dot_packed(TileUnit *unit, const int16_t *packed, int64_t columns, const int16_t *rows, int64_t stride,
                             int64_t depth, float *sums, int64_t width) {
-    const int64_t whole = depth / TILE_DEPTH * TILE_DEPTH;
+    const int64_t whole = depth / TILE_DEPTH * TILE_DEPTH, last_bytes = (depth - whole) * KEY_PANEL * sizeof(int16_t);
     _Alignas(64) int16_t last[2][TILE_SHORTS] = {{0}};
     (void)unit;
     for (int64_t c = 0; c < columns; c += 2 * KEY_PANEL) {
@@ -26,8 +27,8 @@ static void tile_dot_packed(TileUnit *unit, const int16_t *packed, int64_t colum
         for (int64_t k = 0; k < whole; k += TILE_DEPTH)
             add_products(unit, tile_dot_bf16, rows + k, 2 * stride, 1, left + k * KEY_PANEL, right + k * KEY_PANEL, TILE_BYTES);
         if (whole < depth) {
-            memcpy(last[0], left + whole * KEY_PANEL, sizeof last[0] / 2);
-            memcpy(last[1], right + whole * KEY_PANEL, sizeof last[1] / 2);
+            memcpy(last[0], left + whole * KEY_PANEL, last_bytes);
+            memcpy(last[1], right + whole * KEY_PANEL, last_bytes);
             add_products(unit, tile_dot_bf16, rows + whole, 2 * stride, 1, last[0], last[1], TILE_BYTES);
         }
         store_sums(unit, sums + c, width);
@@ -71,9 +72,9 @@ static void tile_attend_task(const void *opaque, int64_t index, char *scratch) {
         const int64_t first = span.first + tile * TILE_QUERY_ROWS;
         const int64_t rows = smaller(TILE_QUERY_ROWS, span.first + span.count - first);
         for (int64_t r = 0; r < rows; r++)
-            to_bf16(job->queries + (first + r) * job->stride + own.head * dim, dim, LOG2_E / sqrtf((float)dim),
+            to_bf16(own.queries + (first + r) * job->stride, own.key_dim, LOG2_E / sqrtf((float)dim),
                     queries + r * MAX_HEAD_DIM);
-        tile_dot_packed(&unit, own.keys, padded, queries, MAX_HEAD_DIM, dim, scores, score_stride);
+        tile_dot_packed(&unit, own.keys, padded, queries, MAX_HEAD_DIM, own.key_dim, scores, score_stride);
         for (int64_t r = 0; r < rows; r++)
             totals[r] = softmax_to_bf16(scores + r * score_stride, span.frames, filled, own.log_counts, own.n_merged,
                                         weights + r * weight_stride);

@@ -14,13 +14,17 @@ static float step_for(const float *x, int64_t rows, int64_t stride, int64_t widt
     vf peak = vf_set(0.0f);
     for (int64_t r = 0; r < rows; r++) {
         if (r + 12 < rows) fetch_floats(x + (r + 12) * stride, width);
-        for (int64_t i = 0; i < width; i += LANES) peak = vf_max(peak, vf_abs(vf_load(x + r * stride + i)));
+        for (int64_t i = 0; i < width; i += LANES)
+            peak = vf_max(peak, vf_abs(vf_load_some(x + r * stride + i, width - i)));
     }
     return fmaxf(vf_highest(peak) / limit, 1e-30f);
 }
 
+/* The last vector is filled up with zeros. */
 static inline void to_shorts(const float *x, int64_t count, float factor, int16_t *shorts) {
-    for (int64_t i = 0; i < count; i += LANES) vf_store_i16(shorts + i, vf_mul(vf_load(x + i), vf_set(factor)));
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) vf_store_i16(shorts + i, vf_mul(vf_load(x + i), vf_set(factor)));
+    if (i < count) vf_store_i16(shorts + i, vf_mul(vf_load_some(x + i, count - i), vf_set(factor)));
 }
 
 typedef void (*ToShorts)(const float *x, int64_t count, float factor, int16_t *shorts);
@@ -30,10 +34,13 @@ typedef void (*ToShorts)(const float *x, int64_t count, float factor, int16_t *s
  * Frames lie a whole row apart, so fetching them ahead makes this 20 to 30% faster. */
 static ALWAYS_INLINE void pack_as(const PackJob *job, int64_t index, ToShorts convert, const int is_scaled) {
     const Memory *memory = &job->memory;
-    const int64_t dim = memory->head_dim, is_values = index % 2, merged_stride = 2 * memory->heads * dim;
+    const int64_t head = index / 2, is_values = index % 2, merged_stride = 2 * memory->heads * memory->head_dim;
+    const int64_t dim = is_values ? memory->head_dim : key_dim(memory, head);
     const int64_t n_keys = job->n_merged + job->frames, padded = round_up(n_keys, KEY_PANEL);
-    const int64_t part = job->row * memory->heads * 2 + index, column = (is_values * memory->heads + index / 2) * dim;
-    const float *source = job->keys_values + column, *merged = job->n_merged ? job->merged + column : NULL;
+    const int64_t part = job->row * memory->heads * 2 + index;
+    const int64_t column = is_values ? memory->key_starts[memory->heads] + head * dim : memory->key_starts[head];
+    const int64_t merged_column = (is_values * memory->heads + head) * memory->head_dim;
+    const float *source = job->keys_values + column, *merged = job->n_merged ? job->merged + merged_column : NULL;
     const float limit = is_values ? VALUE_LIMIT : KEY_LIMIT;
     const float step = !is_scaled ? 1.0f : fmaxf(step_for(source, job->frames, job->stride, dim, limit),
                                                  step_for(merged, job->n_merged, merged_stride, dim, limit));
@@ -72,7 +79,8 @@ static void pack_task(const void *job, int64_t index, char *scratch) {
 /* What one task computes: some tiles of one span's queries, for one head. */
 typedef struct {
     QuerySpan span;
-    int64_t head, part, first_tile, end_tile, n_merged;
+    int64_t head, key_dim, part, first_tile, end_tile, n_merged;
+    const float *queries;
     const int16_t *keys, *values;
     const float *log_counts;
 } AttendPart;
@@ -87,8 +95,10 @@ static inline AttendPart attend_part(const AttendJob *job, int64_t index, int64_
     /* Keys that all count once take the plain path, so a window that was encoded whole has the bits of full padding. */
     int has_counts = 0;
     for (int64_t f = 0; f < job->n_merged; f++) has_counts |= log_counts[f] != 0.0f;
-    return (AttendPart){span, head, part, tiles * chunk / job->chunks, tiles * (chunk + 1) / job->chunks,
-                        has_counts ? job->n_merged : 0, keys, keys + memory->capacity, log_counts};
+    return (AttendPart){.span = span, .head = head, .key_dim = key_dim(memory, head), .part = part,
+                        .first_tile = tiles * chunk / job->chunks, .end_tile = tiles * (chunk + 1) / job->chunks,
+                        .n_merged = has_counts ? job->n_merged : 0, .queries = job->queries + memory->key_starts[head],
+                        .keys = keys, .values = keys + memory->capacity, .log_counts = log_counts};
 }
 
 /* Turns one query's integer scores into int16 weights, and returns the weight that stands for 1.
@@ -147,12 +157,13 @@ static void attend_task(const void *opaque, int64_t index, char *scratch) {
         _Alignas(64) int32_t sums[QUERY_ROWS * MAX_HEAD_DIM];
         float steps[QUERY_ROWS], totals[QUERY_ROWS];
         for (int64_t r = 0; r < rows; r++) {
-            const float *query = job->queries + (first + r) * job->stride + head * dim;
-            if (first + r + QUERY_ROWS < span.first + span.count) fetch_floats(query + QUERY_ROWS * job->stride, dim);
-            steps[r] = step_for(query, 1, 0, dim, KEY_LIMIT);
-            to_shorts(query, dim, 1.0f / steps[r], queries + r * dim);
+            const float *query = own.queries + (first + r) * job->stride;
+            if (first + r + QUERY_ROWS < span.first + span.count)
+                fetch_floats(query + QUERY_ROWS * job->stride, own.key_dim);
+            steps[r] = step_for(query, 1, 0, own.key_dim, KEY_LIMIT);
+            to_shorts(query, own.key_dim, 1.0f / steps[r], queries + r * own.key_dim);
         }
-        dot_shorts(own.keys, padded, queries, dim, rows, scores);
+        dot_shorts(own.keys, padded, queries, own.key_dim, rows, scores);
         for (int64_t r = 0; r < rows; r++)
             totals[r] = softmax_to_shorts(scores + r * padded, span.frames, padded, steps[r] * key_step,
                                           own.log_counts, own.n_merged, weights + r * padded);

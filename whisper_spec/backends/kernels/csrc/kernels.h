@@ -84,14 +84,19 @@ typedef struct {
 typedef struct {
     int16_t *packed; /* [rows][heads][keys, values][capacity] */
     float *scales;   /* [rows][heads][keys, values] */
+    const int64_t *key_starts; /* [heads + 1]: the first column of each head's queries and keys, which may be narrow */
     int64_t heads, head_dim, capacity;
 } Memory;
 
+static inline int64_t key_dim(const Memory *memory, int64_t head) {
+    return memory->key_starts[head + 1] - memory->key_starts[head];
+}
+
 typedef struct {
-    const float *keys_values; /* [frames][keys, values][heads][head_dim] */
+    const float *keys_values; /* [frames][keys, values][heads][their width] */
     int64_t frames, stride, row;
     Memory memory;
-    const float *merged; /* [n_merged] rows like those, with no gaps, which go before them */
+    const float *merged; /* [n_merged][keys, values][heads][head_dim], which go before them */
     int64_t n_merged;
 } PackJob;
 

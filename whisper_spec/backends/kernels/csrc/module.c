@@ -168,17 +168,24 @@ static PyObject *feed_forward(PyObject *module, PyObject *args) {
     return end(&call);
 }
 
-static Memory take_memory(Call *call, PyObject *packed_object, PyObject *scales_object, int64_t width, int64_t *rows) {
-    const Array packed = take(call, packed_object, 'h', 4, WRITE), scales = take(call, scales_object, 'f', 3, WRITE);
+/* From its packed keys and values, their scales, and the heads' first columns. */
+static Memory take_memory(Call *call, PyObject **o, int64_t head_dim, int64_t *rows) {
+    const Array packed = take(call, o[0], 'h', 4, WRITE), scales = take(call, o[1], 'f', 3, WRITE);
+    const Array starts = take(call, o[2], 'q', 1, READ);
     const int64_t heads = packed.shape[1];
     *rows = packed.shape[0];
     require(call, packed.shape[2] == 2 && is_matrix(scales, *rows, heads) && scales.shape[2] == 2,
             "the scales do not fit the packed memory");
-    if (!require(call, heads > 0 && width % heads == 0 && is_head_dim(width / heads),
-                 "a head must be a multiple of 16 wide, and at most 128"))
-        return (Memory){0};
-    return (Memory){packed.data, scales.data, heads, width / heads, packed.shape[3]};
+    require(call, heads > 0 && is_head_dim(head_dim), "a head must be a multiple of 16 wide, and at most 128");
+    const int64_t *at = starts.data;
+    require(call, starts.shape[0] == heads + 1 && at[0] == 0, "the keys' columns do not fit the packed memory");
+    for (int64_t head = 0; !call->failed && head < heads; head++)
+        require(call, at[head] < at[head + 1] && at[head + 1] <= at[head] + head_dim && at[head + 1] % 2 == 0,
+                "a head's keys must be a multiple of 2 wide, and no wider than its values");
+    return call->failed ? (Memory){0} : (Memory){packed.data, scales.data, at, heads, head_dim, packed.shape[3]};
 }
+
+static int64_t key_width(const Memory *memory) { return memory->heads ? memory->key_starts[memory->heads] : 0; }
 
 static int holds(const Memory *memory, int64_t frames) {
     /* The upper bound keeps the rounding of the weights from overflowing their sum. */
@@ -187,17 +194,20 @@ static int holds(const Memory *memory, int64_t frames) {
 
 static PyObject *pack(PyObject *module, PyObject *args) {
     const char *name;
-    int threads, is_encoders = 0;
+    int threads, head_dim, is_encoders;
     long long row;
-    PyObject *o[4] = {[3] = Py_None};
-    if (!PyArg_ParseTuple(args, "siOOOL|Op", &name, &threads, o, o + 1, o + 2, &row, o + 3, &is_encoders)) return NULL;
+    PyObject *o[5];
+    if (!PyArg_ParseTuple(args, "siOOOOipLO", &name, &threads, o, o + 1, o + 2, o + 3, &head_dim, &is_encoders, &row, o + 4))
+        return NULL;
     Call call;
     int64_t rows;
     begin(&call, module, name, threads);
     const Array source = take(&call, o[0], 'f', 2, ROW_STRIDED);
-    const Memory memory = take_memory(&call, o[1], o[2], source.shape[1] / 2, &rows);
-    const Array merged = take(&call, o[3], 'f', 2, MAY_BE_NONE);
-    require(&call, !merged.data || merged.shape[1] == source.shape[1], "the merged keys do not fit the others");
+    const Memory memory = take_memory(&call, o + 1, head_dim, &rows);
+    const Array merged = take(&call, o[4], 'f', 2, MAY_BE_NONE);
+    const int64_t width = memory.heads * memory.head_dim;
+    require(&call, source.shape[1] == key_width(&memory) + width, "the keys and values do not fit the packed memory");
+    require(&call, !merged.data || merged.shape[1] == 2 * width, "the merged keys do not fit the others");
     if (require(&call, within(row, rows) && holds(&memory, merged.shape[0] + source.shape[0]),
                 "the memory has no room for these frames")) {
         const PackJob job = {source.data, source.shape[0], source.row_stride, row, memory, merged.data, merged.shape[0]};
@@ -208,19 +218,21 @@ static PyObject *pack(PyObject *module, PyObject *args) {
 
 static PyObject *attend(PyObject *module, PyObject *args) {
     const char *name;
-    int threads, is_encoders = 0;
-    PyObject *o[6] = {[5] = Py_None};
-    if (!PyArg_ParseTuple(args, "siOOOOO|Op", &name, &threads, o, o + 1, o + 2, o + 3, o + 4, o + 5, &is_encoders))
+    int threads, head_dim, is_encoders;
+    PyObject *o[7];
+    if (!PyArg_ParseTuple(args, "siOOOOipOOO", &name, &threads, o, o + 1, o + 2, o + 3, &head_dim, &is_encoders, o + 4,
+                          o + 5, o + 6))
         return NULL;
     Call call;
     int64_t rows, most_frames = 0, most_queries = 0, next = 0;
     begin(&call, module, name, threads);
     const Array queries = take(&call, o[0], 'f', 2, ROW_STRIDED);
-    const Memory memory = take_memory(&call, o[1], o[2], queries.shape[1], &rows);
-    const Array spans = take(&call, o[3], 'q', 2, READ), out = take(&call, o[4], 'f', 2, WRITE);
-    require(&call, spans.shape[1] == 4 && is_matrix(out, queries.shape[0], queries.shape[1]),
+    const Memory memory = take_memory(&call, o + 1, head_dim, &rows);
+    const Array spans = take(&call, o[4], 'q', 2, READ), out = take(&call, o[5], 'f', 2, WRITE);
+    require(&call, queries.shape[1] == key_width(&memory), "the queries do not fit the packed memory");
+    require(&call, spans.shape[1] == 4 && is_matrix(out, queries.shape[0], memory.heads * memory.head_dim),
             "the spans or the output have the wrong shape");
-    const Array log_counts = take(&call, o[5], 'f', 3, MAY_BE_NONE);
+    const Array log_counts = take(&call, o[6], 'f', 3, MAY_BE_NONE);
     const int64_t n_merged = log_counts.shape[2];
     require(&call, !n_merged || (is_matrix(log_counts, rows, memory.heads) && n_merged % KEY_PANEL == 0),
             "the counts do not fit the packed memory");

@@ -1,6 +1,6 @@
-"""WER with the padding's table or sample against WER with full padding, on clean, noisy and faint speech.
+"""WER with the padding's table or sample, or with pruning, against WER without, on clean, noisy and faint speech.
 
-Run it from the checkout: python -m apps.padding_accuracy --help
+Run it from the checkout: python -m apps.approximation_accuracy --help
 """
 
 import json
@@ -71,16 +71,22 @@ def _recordings(manifest: Path, limit: int | None, max_seconds: float, degraded_
                 yield Recording(f"{name} {condition}", [condition], row, _degraded(speech, condition))
 
 
-def _results(transcriber: Any, recordings: list[Recording], padding: str, kept: Path | None) -> list[Result]:
+def _results(
+    model: str, variant: str, threads: int | None, recordings: list[Recording], keep: Path | None
+) -> list[Result]:
+    kept = keep / f"{Path(model).name}.{variant}.json" if keep else None
     known = json.loads(kept.read_bytes()) if kept and kept.is_file() else {}
     if any(recording.name not in known for recording in recordings):
-        transcriber.transcribe(recordings[0].samples[: 2 * SAMPLE_RATE], padding=padding)  # it measures the padding
+        padding = variant.removesuffix("+prune")
+        prune = "off" if padding == variant else "on"
+        transcriber = whisper_spec.Transcriber(model, None, device="cpu", threads=threads, padding=padding, prune=prune)
+        transcriber.transcribe(recordings[0].samples[: 2 * SAMPLE_RATE])  # it measures the padding
     for name, _, row, samples in recordings:
         if name in known:
             continue
         language = row["language"] if row["duration"] <= 1 else None  # one word does not tell its language
         started = process_time()
-        transcript = transcriber.transcribe(samples, padding=padding, language=language)
+        transcript = transcriber.transcribe(samples, language=language)
         speech_end = len(samples) / SAMPLE_RATE - _SILENCE_SECONDS
         n_late = sum(segment.start > speech_end - _LATE_SECONDS for segment in transcript.segments)
         known[name] = (transcript.text, n_late, process_time() - started)
@@ -94,9 +100,9 @@ def _n_marks(text: str) -> int:
 
 
 def _table_row(name: str, triples: list[tuple[Recording, Result, Result]], scorer: Scorer) -> str:
-    recordings, full, other = zip(*triples, strict=True)
+    recordings, reference, other = zip(*triples, strict=True)
     errors, marks, late, seconds = [], [], [], []
-    for results in (full, other):
+    for results in (reference, other):
         pairs = zip(recordings, results, strict=True)
         scores = [scorer(each.row["text"], result.text, each.row["language"]) for each, result in pairs]
         errors.append(np.array([score.errors for score in scores]))
@@ -105,10 +111,11 @@ def _table_row(name: str, triples: list[tuple[Recording, Result, Result]], score
         seconds.append(sum(result.seconds for result in results))
 
     lengths = [score.length for score in scores]
-    full_wer, other_wer = (100 * own.sum() / sum(lengths) for own in errors)
+    reference_wer, other_wer = (100 * own.sum() / sum(lengths) for own in errors)
     low, high = (100 * bound for bound in bootstrap_interval((errors[1] - errors[0]).tolist(), lengths))
-    n_same = sum(a.text == b.text for a, b in zip(full, other, strict=True))
-    cells = [name, len(triples), f"{full_wer:.2f}", f"{other_wer - full_wer:+.2f} ({low:+.2f} to {high:+.2f})", n_same]
+    n_same = sum(a.text == b.text for a, b in zip(reference, other, strict=True))
+    difference = f"{other_wer - reference_wer:+.2f} ({low:+.2f} to {high:+.2f})"
+    cells = [name, len(triples), f"{reference_wer:.2f}", difference, n_same]
     cells += ["{}, {}".format(*marks), "{}, {}".format(*late), "{:.0f}, {:.0f}".format(*seconds)]
     return f"| {' | '.join(map(str, cells))} |"
 
@@ -116,16 +123,21 @@ def _table_row(name: str, triples: list[tuple[Recording, Result, Result]], score
 @click.command()
 @click.argument("manifests", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--model", default="small", show_default=True)
-@click.option("--paddings", default="table,sampled", show_default=True, help="Each is compared with full.")
+@click.option(
+    "--variants",
+    default="full,table,table+prune",
+    show_default=True,
+    help="Paddings, each with +prune or without. The first is compared with each of the others.",
+)
 @click.option("--threads", type=int)
 @click.option("--limit", type=int, help="Files of each set, evenly spread. By default, all.")
 @click.option("--max-seconds", default=np.inf, help="Only shorter files.")
 @click.option("--degraded-every", default=4, show_default=True, help="Of so many short clips, one is noisy, one faint.")
 @click.option("--keep", type=Path, metavar="FOLDER", help="Keep the transcripts here, and reuse those that are there.")
-def padding_accuracy(
+def approximation_accuracy(
     manifests: tuple[Path, ...],
     model: str,
-    paddings: str,
+    variants: str,
     threads: int | None,
     limit: int | None,
     max_seconds: float,
@@ -135,23 +147,20 @@ def padding_accuracy(
     """MANIFESTS are JSON Lines with audio, text, language and duration. The language is detected, as by default."""
     warnings.simplefilter("ignore", whisper_spec.WhisperSpecWarning)
     scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings, by_digit=True)
-    transcriber = whisper_spec.Transcriber(model, None, device="cpu", threads=threads)
     recordings = [each for path in manifests for each in _recordings(path, limit, max_seconds, degraded_every)]
-    runs = {}
-    for padding in ("full", *paddings.split(",")):
-        kept = keep / f"{Path(model).name}.{padding}.json" if keep else None
-        runs[padding] = _results(transcriber, recordings, padding, kept)
+    runs = {variant: _results(model, variant, threads, recordings, keep) for variant in variants.split(",")}
 
-    for padding in paddings.split(","):
+    reference, *others = runs
+    for other in others:
         groups = defaultdict(list)
-        for triple in zip(recordings, runs["full"], runs[padding], strict=True):
+        for triple in zip(recordings, runs[reference], runs[other], strict=True):
             for name in (*triple[0].groups, "pooled"):
                 groups[name].append(triple)
-        print(f"\n| {model}: full, {padding} | Files | Full's WER | Difference (95% interval) | Same text ", end="")
+        print(f"\n| {model}: {reference}, {other} | Files | First WER | Difference (95% interval) | Same text ", end="")
         print("| Punctuation and capitals | Segments after the speech | Seconds |\n" + "|---" * 8 + "|")
         for name in sorted(groups, key=lambda name: name == "pooled"):
             print(_table_row(name, groups[name], scorer))
 
 
 if __name__ == "__main__":
-    padding_accuracy()
+    approximation_accuracy()

@@ -1,0 +1,80 @@
+"""Leaving out what an encoder does not use: its dead neurons, and the directions that its heads' scores ignore."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import gelu
+
+from whisper_spec.backends.hardware import computing
+from whisper_spec.backends.network.operations import LinearWeights
+
+# A neuron that waits for a rare sound is as silent on the calibration as a dead one, but its input swings widely.
+# So a neuron is dead only if its output would stay this flat even with swings three times as wide.
+_DEAD_DEVIATION = 0.01
+_SWING = 3
+_NEURON_STEP = 32  # the kernels compute so many outputs at once
+
+_SCORE_ERROR = 0.005  # the root mean square that a head's dropped directions may add to a score
+_DIRECTION_STEP = 4  # which keeps a product's width a multiple of 8, as a GPU likes it
+
+
+def without_dead_neurons(
+    widen: LinearWeights, narrow: LinearWeights, inputs: np.ndarray
+) -> tuple[LinearWeights, LinearWeights]:
+    """A feed-forward's two products. inputs: (frames, neurons), what the GELU is given on the calibration sound."""
+    centres = inputs.mean(axis=0)
+    with computing(1):  # the last bits of torch's GELU depend on how threads share it
+        deviations = gelu(torch.from_numpy(centres + _SWING * (inputs - centres))).numpy().std(axis=0)
+        means = gelu(torch.from_numpy(inputs)).mean(dim=0)
+
+    n_kept = _rounded_up(int((deviations >= _DEAD_DEVIATION).sum()), _NEURON_STEP)
+    liveliest_first = np.argsort(-deviations, kind="stable")
+    kept, dead = np.sort(liveliest_first[:n_kept]), liveliest_first[n_kept:]
+    from_dead = narrow.weight[:, dead].double() @ means[dead].double()
+    return (
+        replace(widen, weight=widen.weight[kept], bias=widen.bias[kept]),
+        replace(narrow, weight=narrow.weight[:, kept], bias=(narrow.bias + from_dead).float()),
+    )
+
+
+def with_narrow_heads(qkv: LinearWeights, n_heads: int) -> tuple[LinearWeights, list[int]]:
+    """The product that makes queries, keys and values, and how wide each head's queries and keys now are."""
+    gain, shift = qkv.norm.double()
+    with_biases = torch.cat([qkv.weight, qkv.bias[:, None]], dim=1).double()
+    queries, keys, values = with_biases.unflatten(0, (3, n_heads, -1))
+
+    narrow_queries, narrow_keys = [], []
+    for query, key in zip(queries, keys, strict=True):
+        query_constant = query[:, :-1] @ shift + query[:, -1]
+        query_root = _root(torch.cat([query[:, :-1] * gain, query_constant[:, None]], dim=1))
+        key_root = _root(key[:, :-1] * gain)  # a constant in the keys cancels in the softmax
+        query_basis, key_basis = _score_bases(query_root, key_root)
+        narrow_queries.append(query_basis @ query)
+        narrow_keys.append(key_basis @ key)
+
+    rows = torch.cat([*narrow_queries, *narrow_keys, *values]).float()
+    return replace(qkv, weight=rows[:, :-1], bias=rows[:, -1]), [len(key) for key in narrow_keys]
+
+
+def _root(weight: Tensor) -> Tensor:
+    """A square matrix whose outputs vary as this one's do, if their inputs are independent and of variance 1."""
+    return torch.linalg.qr(weight.T, mode="r").R.T
+
+
+def _score_bases(query_root: Tensor, key_root: Tensor) -> tuple[Tensor, Tensor]:
+    """Maps from one head's queries and from its keys to the few directions that carry their products."""
+    left, strengths, right = torch.linalg.svd(query_root.T @ key_root)
+    errors = (strengths.flip(0).square().cumsum(0) / len(strengths)).sqrt()  # of dropping the weakest 1, 2, 3...
+    n_kept = _rounded_up(int((errors > _SCORE_ERROR).sum()), _DIRECTION_STEP)
+    scales = strengths[:n_kept, None].clamp(min=1e-6).rsqrt()
+    query_basis = scales * right[:n_kept] @ key_root.T
+    key_basis = scales * left.T[:n_kept] @ query_root.T
+    # The last bits of an SVD vary with the library and its threads, and rounding keeps them out of the weights.
+    return query_basis.half().double(), key_basis.half().double()
+
+
+def _rounded_up(count: int, step: int) -> int:
+    """To at least one step."""
+    return max(-(-count // step), 1) * step
