@@ -63,11 +63,12 @@ def test_windows_left_unjoined_by_an_earlier_release_lose_and_double_no_text(cli
 
 
 @pytest.mark.slow
-def test_windows_made_with_other_settings_are_not_taken_up(cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("first", "second"), [([], ["--no-timestamps"]), (["--prune", "off"], ["--prune", "on"])])
+def test_windows_made_with_other_settings_are_not_taken_up(cli, tmp_path, monkeypatch, first, second):
     arguments = ["transcribe", write_talk(tmp_path / "talk.wav", 2), "-o", tmp_path, "--model", "tiny", "-f", "json"]
     arguments += ["--pause", 3]
     interrupt_after(monkeypatch, FileJournal, "add", 1)
-    assert (cli(*arguments)[0], cli(*arguments, "--no-timestamps")[0]) == (130, 0)
+    assert (cli(*arguments, *first)[0], cli(*arguments, *second)[0]) == (130, 0)
     assert json.loads((tmp_path / "talk.wav.json").read_bytes())["stats"]["windows"] == 2
 
 

@@ -153,13 +153,15 @@ def test_a_job_from_before_padding_and_pause_is_redone_only_if_they_are_changed(
 def test_a_job_from_before_pruning_stays_done(job, tmp_path, prune):
     for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
         stored = json.loads(path.read_bytes())
-        del stored["outputs"]["txt"]["settings"]["prune"]
+        made = stored["outputs"]["txt"]
+        del made["settings"]["prune"], made["ran_as"]["prune"]
         path.write_text(json.dumps(stored))
     assert job("--prune", prune) == (0, "0 transcribed, 2 already done, 0 failed.")
 
 
 @pytest.mark.slow
-def test_turning_pruning_off_redoes_a_job_and_turning_it_on_again_does_not(job):
+def test_only_what_was_pruned_is_redone_for_a_change_of_pruning(job):
+    assert job("--prune", "on") == job("--prune", "off") == (0, "0 transcribed, 2 already done, 0 failed.")
     assert job("--prune", "on", "--overwrite") == (0, "2 transcribed, 0 already done, 0 failed.")
     assert job("--prune", "off") == (0, "2 transcribed, 0 already done, 0 failed.")
     assert job("--prune", "on") == job() == (0, "0 transcribed, 2 already done, 0 failed.")

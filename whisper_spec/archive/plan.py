@@ -128,8 +128,6 @@ class Plan:
         settings = self.settings_for(given, suffix)
         if suffix:  # a release took these, to no effect, and so did not store them
             stored = {name: settings[name] for name in ("hallucination_silence_threshold", "script")} | stored
-        if stored.get("prune", "off") == "off":  # pruning could only give the same text sooner, or a worse one
-            del settings["prune"]
         return all(stored.get(name, _DEFAULTS.get(name)) == value for name, value in settings.items())
 
 

@@ -18,6 +18,8 @@ from whisper_spec.system.replacing import file_digest, may_hold_work, replacing
 from whisper_spec.transcript.formats import render_file
 from whisper_spec.transcript.transcript import Transcript
 
+_AUTOMATIC = ("model", "device", "precision", "prune")  # what `auto` may settle differently next time
+
 
 class Record:
     """Anyone may read it. Only the holder of its lock writes it, the outputs or the journal."""
@@ -122,7 +124,10 @@ class Record:
             return False
         if self.plan.overwrite and made["run"] != self.plan.run:
             return False
-        if not self.plan.agrees_with(made["settings"], self.given, suffix):
+        settings = made["settings"]
+        if made["ran_as"].get("prune", "off") == "off":  # the whole encoder's text is never worth replacing
+            settings = settings | {"prune": self.plan.model_options.prune}
+        if not self.plan.agrees_with(settings, self.given, suffix):
             return False
         if not os.path.isfile(self._output(suffix)):  # noqa: PTH113 (Path's raises on a name that is too long)
             return False
@@ -173,7 +178,7 @@ class Record:
                 "input_sha256": self.input_digest,
                 "settings": plan.settings_for(self.given, suffix),
                 "warnings": notices,
-                "ran_as": {name: getattr(transcript.stats, name) for name in ("model", "device", "precision")},
+                "ran_as": {name: getattr(transcript.stats, name) for name in _AUTOMATIC},
                 "release": plan.release,
                 "run": plan.run,
             }

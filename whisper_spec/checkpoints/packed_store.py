@@ -52,7 +52,7 @@ def load_or_pack(weight_files: list[Path], part: str, pack: Callable[[], Prepare
     key = hashlib.sha256(os.fsencode(repr([sources, part]))).hexdigest()[:_KEY_DIGITS]
     entry = cache_folder() / "int8" / f"{key}.bin"
     stamp = _stamp(sources)
-    _prune(entry.parent)
+    _remove_unused(entry.parent)
     if stored := _read(entry, stamp):
         return stored
     prepared = pack()
@@ -93,7 +93,7 @@ def _digest(file: BinaryIO, n_bytes: int) -> bytes:
 
 
 def _write(entry: Path, sources: list[Path], stamp: str, prepared: Prepared) -> None:
-    # The record is written first, because another process would prune an entry that has none.
+    # The record is written first, because another process would remove an entry that has none.
     record = {"sources": [str(path) for path in sources], "stamp": stamp}
     write_text(entry.with_suffix(".json"), json.dumps(record))
     digest = xxhash.xxh3_128()
@@ -114,7 +114,7 @@ def _write(entry: Path, sources: list[Path], stamp: str, prepared: Prepared) -> 
         file.write(_TRAILER.pack(index_start, digest.digest()))
 
 
-def _prune(folder: Path) -> None:
+def _remove_unused(folder: Path) -> None:
     """Entries need no lock: a process keeps a file that it has mapped, and one that finds none packs again."""
     try:
         paths = list(folder.iterdir())

@@ -43,7 +43,8 @@ class TextSystem:
         self._draft_checkpoint: Checkpoint | None = None
 
     def settings(self, options: DecodeOptions) -> dict[str, Any]:
-        return {"backend": "transformers", "precision": self._precision, "threads": self._threads, "padding": None}
+        for_speech = {"padding": None, "prune": None}
+        return {"backend": "transformers", "precision": self._precision, "threads": self._threads, **for_speech}
 
     def with_draft(self, draft: Any, options: DecodeOptions) -> Self:
         if draft == "auto":

@@ -112,6 +112,22 @@ def test_a_pruned_encoder_is_smaller_and_hears_the_same(bloated, precision, most
 
 
 @pytest.mark.slow
+def test_a_network_of_16_bits_is_pruned_too(bloated):
+    smaller = Transcriber(bloated, None, device="cpu", precision="bfloat16", prune="on")
+    assert n_neurons(smaller) == [1536] * 4
+    assert "small model" in smaller.transcribe(sample("hello.wav")).text
+
+
+def test_the_cut_does_not_depend_on_the_signs_of_an_svd(monkeypatch):
+    torch.manual_seed(0)
+    whole = LinearWeights(torch.randn(96, 32), torch.randn(96), torch.randn(2, 32))
+    expected, _ = with_narrow_heads(whole, n_heads=2)
+    svd = torch.linalg.svd
+    monkeypatch.setattr(torch.linalg, "svd", lambda x: (-svd(x).U, svd(x).S, -svd(x).Vh))
+    assert torch.equal(with_narrow_heads(whole, n_heads=2)[0].weight, expected.weight)
+
+
+@pytest.mark.slow
 def test_the_neurons_of_base_that_the_calibration_does_not_wake_all_stay():
     """Half of those in its last two layers are silent on it, and fire on other speech."""
     assert n_neurons(Transcriber("base", None, device="cpu", prune="on")) == [2048] * 6

@@ -25,9 +25,10 @@ def test_float32_on_cuda_gives_the_cpus_tokens():
     assert tokens(on_cuda) == tokens(on_cpu)
 
 
+@pytest.mark.parametrize("prune", ["off", "on"])
 @pytest.mark.parametrize("precision", ["auto", "bfloat16", "float32"])
-def test_drafted_batches_are_right_on_cuda(precision):
-    transcriber = Transcriber("tiny", "tiny", "always", precision=precision, draft_window=24, batch_size=3)
+def test_drafted_batches_are_right_on_cuda(precision, prune):
+    transcriber = Transcriber("tiny", "tiny", "always", precision=precision, draft_window=24, batch_size=3, prune=prune)
     transcript = transcriber.transcribe(np.tile(sample("lighthouse.mp3"), 3))
     assert (transcript.stats.device, transcript.stats.precision) == ("cuda", precision.replace("auto", "float16"))
     assert 0 < transcript.stats.accepted < transcript.stats.drafted

@@ -85,10 +85,10 @@ class PackedMemory:
     def arguments(self) -> tuple[object, ...]:
         return self.packed, self.scales, self.key_starts, self.head_dim, self.is_encoders
 
-    def keys(self, row: int, head: int, n_keys: int, head_dim: int) -> tuple[np.ndarray, float]:
-        """One head's integer keys, (n_keys, head_dim), and their scale."""
-        panels = self.packed[row, head, 0].reshape(-1, head_dim // 2, KEY_PANEL, 2)
-        return panels.swapaxes(1, 2).reshape(-1, head_dim)[:n_keys], float(self.scales[row, head, 0])
+    def keys(self, row: int, head: int, n_keys: int) -> tuple[np.ndarray, float]:
+        """The integer keys of one of the decoder's heads, (n_keys, head_dim), and their scale."""
+        panels = self.packed[row, head, 0].reshape(-1, self.head_dim // 2, KEY_PANEL, 2)
+        return panels.swapaxes(1, 2).reshape(-1, self.head_dim)[:n_keys], float(self.scales[row, head, 0])
 
 
 class Kernels:

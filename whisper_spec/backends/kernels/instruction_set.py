@@ -13,7 +13,8 @@ from whisper_spec.errors import OptionError, WhisperSpecWarning
 _VARIABLE = "WHISPER_SPEC_KERNELS"
 # These leave whole tiles and a ragged end in every direction.
 _ROWS, _INPUTS, _OUTPUTS = 45, 384, 2 * PANEL
-_HEADS, _HEAD_DIM = 2, 64
+_HEADS, _HEAD_DIM = 3, 64
+_KEY_STARTS = (0, 64, 76, 112)
 _BFLOAT16_TOLERANCE = 0.05
 
 
@@ -52,9 +53,10 @@ def _product(kernels: Kernels) -> Floats:
 
 
 def _attention(kernels: Kernels) -> Floats:
-    width = _HEADS * _HEAD_DIM
-    qkv = np.random.default_rng(0).standard_normal((_ROWS, 3 * width), np.float32)
+    key_width = _KEY_STARTS[-1]
+    qkv = np.random.default_rng(0).standard_normal((_ROWS, 2 * key_width + _HEADS * _HEAD_DIM), np.float32)
     memory = PackedMemory(1, _HEADS, _HEAD_DIM, _ROWS)
+    memory.key_starts = np.array(_KEY_STARTS, np.int64)
     memory.is_encoders = True
-    kernels.pack(qkv[:, width:], memory, 0)
-    return kernels.attend(qkv[:, :width], memory, np.array([[0, _ROWS, 0, _ROWS]], np.int64))
+    kernels.pack(qkv[:, key_width:], memory, 0)
+    return kernels.attend(qkv[:, :key_width], memory, np.array([[0, _ROWS, 0, _ROWS]], np.int64))

@@ -122,10 +122,9 @@ class KernelOperations:
 
     def scores(self, queries: Floats, memory: PackedMemory, row: int, head: int, n_keys: int) -> Floats:
         """Integers in float64 multiply exactly, so no bit depends on how the library splits the product."""
-        head_dim = queries.shape[1]
-        keys, key_step = memory.keys(row, head, n_keys, head_dim)
+        keys, key_step = memory.keys(row, head, n_keys)
         steps = np.abs(queries).max(axis=1, keepdims=True).clip(1e-30) / 32767
         products = np.round(queries / steps).astype(np.float64) @ keys.T.astype(np.float64)
-        scores = products.astype(np.float32) * (steps * key_step / head_dim**0.5)
+        scores = products.astype(np.float32) * (steps * key_step / memory.head_dim**0.5)
         scores[:, : memory.log_counts.shape[2]] += memory.log_counts[row, head]
         return scores

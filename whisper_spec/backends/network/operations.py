@@ -23,8 +23,8 @@ Keeper = Callable[[str, Callable[[], Prepared]], Prepared]
 @dataclass(frozen=True)
 class LinearWeights:
     weight: Tensor  # (outputs, inputs)
-    bias: Any = None  # a tensor, as is the norm, or None
-    norm: Any = None  # (2, inputs): the gain and shift of a layer norm before the product
+    bias: Tensor | None = None
+    norm: Tensor | None = None  # (2, inputs): the gain and shift of a layer norm before the product
 
 
 class Heads:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import gelu
 
-from whisper_spec.backends.hardware import computing
 from whisper_spec.backends.network.operations import LinearWeights
 
 # A neuron that waits for a rare sound is as silent on the calibration as a dead one, but its input swings widely.
@@ -21,26 +20,27 @@ _DIRECTION_STEP = 4  # which keeps a product's width a multiple of 8, as a GPU l
 
 
 def without_dead_neurons(
-    widen: LinearWeights, narrow: LinearWeights, inputs: np.ndarray
+    fc1: LinearWeights, fc2: LinearWeights, inputs: np.ndarray
 ) -> tuple[LinearWeights, LinearWeights]:
     """A feed-forward's two products. inputs: (frames, neurons), what the GELU is given on the calibration sound."""
+    assert fc1.bias is not None and fc2.bias is not None
     centres = inputs.mean(axis=0)
-    with computing(1):  # the last bits of torch's GELU depend on how threads share it
-        deviations = gelu(torch.from_numpy(centres + _SWING * (inputs - centres))).numpy().std(axis=0)
-        means = gelu(torch.from_numpy(inputs)).mean(dim=0)
-
+    deviations = gelu(torch.from_numpy(centres + _SWING * (inputs - centres))).numpy().std(axis=0)
     n_kept = _rounded_up(int((deviations >= _DEAD_DEVIATION).sum()), _NEURON_STEP)
     liveliest_first = np.argsort(-deviations, kind="stable")
     kept, dead = np.sort(liveliest_first[:n_kept]), liveliest_first[n_kept:]
-    from_dead = narrow.weight[:, dead].double() @ means[dead].double()
+
+    means = gelu(torch.from_numpy(inputs)).mean(dim=0)
+    from_dead = fc2.weight[:, dead].double() @ means[dead].double()
     return (
-        replace(widen, weight=widen.weight[kept], bias=widen.bias[kept]),
-        replace(narrow, weight=narrow.weight[:, kept], bias=(narrow.bias + from_dead).float()),
+        replace(fc1, weight=fc1.weight[kept], bias=fc1.bias[kept]),
+        replace(fc2, weight=fc2.weight[:, kept], bias=(fc2.bias + from_dead).float()),
     )
 
 
 def with_narrow_heads(qkv: LinearWeights, n_heads: int) -> tuple[LinearWeights, list[int]]:
     """The product that makes queries, keys and values, and how wide each head's queries and keys now are."""
+    assert qkv.bias is not None and qkv.norm is not None
     gain, shift = qkv.norm.double()
     with_biases = torch.cat([qkv.weight, qkv.bias[:, None]], dim=1).double()
     queries, keys, values = with_biases.unflatten(0, (3, n_heads, -1))
@@ -55,7 +55,8 @@ def with_narrow_heads(qkv: LinearWeights, n_heads: int) -> tuple[LinearWeights, 
         narrow_keys.append(key_basis @ key)
 
     rows = torch.cat([*narrow_queries, *narrow_keys, *values]).float()
-    return replace(qkv, weight=rows[:, :-1], bias=rows[:, -1]), [len(key) for key in narrow_keys]
+    narrowed = replace(qkv, weight=rows[:, :-1].contiguous(), bias=rows[:, -1].contiguous())
+    return narrowed, [len(key) for key in narrow_keys]
 
 
 def _root(weight: Tensor) -> Tensor:
@@ -71,8 +72,10 @@ def _score_bases(query_root: Tensor, key_root: Tensor) -> tuple[Tensor, Tensor]:
     scales = strengths[:n_kept, None].clamp(min=1e-6).rsqrt()
     query_basis = scales * right[:n_kept] @ key_root.T
     key_basis = scales * left.T[:n_kept] @ query_root.T
-    # The last bits of an SVD vary with the library and its threads, and rounding keeps them out of the weights.
-    return query_basis.half().double(), key_basis.half().double()
+
+    # Libraries differ in an SVD's signs and last bits, and a stored padding table must fit weights that are made again.
+    signs = query_basis.gather(1, query_basis.abs().argmax(dim=1, keepdim=True)).sign()
+    return (signs * query_basis).half().double(), (signs * key_basis).half().double()
 
 
 def _rounded_up(count: int, step: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from whisper_spec.backends.hardware import computing
 from whisper_spec.backends.interface import Array
 from whisper_spec.backends.network.calibration import watch_neurons
 from whisper_spec.backends.network.layers import Encoder
@@ -59,28 +60,33 @@ def prepare_encoder(tensors: Tensors, shape: Shape, operations: Operations) -> P
 
 
 def prepare_pruned_encoder(tensors: Tensors, shape: Shape, operations: Operations) -> Prepared:
-    """The heads are narrowed from their weights alone. That encoder then runs, to show which neurons are dead."""
+    """The heads are narrowed from their weights alone. That encoder then runs, to show which neurons are dead.
+    torch makes both cuts on one thread, since its last bits depend on how threads share the work."""
+    progress, n_steps = Progress(is_guest=True), 2 * shape.encoder_layers
     prepared = _prepare_encoder_ends(tensors, operations)
+    smaller_layers = {}
     key_dims: list[list[int]] = []
 
     def prune_neurons(index: int, inputs: Array) -> None:
         whole = _feed_forward(tensors, f"encoder.layers.{index}")
-        widen, narrow = without_dead_neurons(*whole, operations.numpy(inputs))
-        if len(widen.weight) < inputs.shape[1]:
-            prepared[f"{index}.fc1"] = operations.prepare_linear(widen)
-            prepared[f"{index}.fc2"] = operations.prepare_linear(narrow)
-        progress.advance(_PRUNING, shape.encoder_layers + index + 1, 2 * shape.encoder_layers)
+        with computing(1):
+            fc1, fc2 = without_dead_neurons(*whole, operations.numpy(inputs))
+        if len(fc1.weight) < inputs.shape[1]:
+            smaller_layers[f"{index}.fc1"] = operations.prepare_linear(fc1)
+            smaller_layers[f"{index}.fc2"] = operations.prepare_linear(fc2)
+        progress.advance(_PRUNING, shape.encoder_layers + index + 1, n_steps)
 
-    with Progress(is_guest=True) as progress:
+    with progress:
         for name, layer in _layers(tensors, "encoder", shape.encoder_layers):
             if name.endswith("qkv"):
-                progress.advance(_PRUNING, len(key_dims), 2 * shape.encoder_layers)
-                layer, dims = with_narrow_heads(layer, shape.encoder_attention_heads)
+                progress.advance(_PRUNING, len(key_dims), n_steps)
+                with computing(1):
+                    layer, dims = with_narrow_heads(layer, shape.encoder_attention_heads)
                 key_dims.append(dims)
             prepared[name] = operations.prepare_linear(layer)
         prepared["pruned"] = {"key_dims": np.array(key_dims)}
         watch_neurons(Encoder(shape, operations, prepared), prune_neurons)
-    return prepared
+    return prepared | smaller_layers
 
 
 def _prepare_encoder_ends(tensors: Tensors, operations: Operations) -> dict[str, dict[str, Array]]:

@@ -73,7 +73,7 @@ def _make(entry: Path, sources: list[str], convert: Callable[[], Converted]) -> 
     workspace = entry.with_name(_WORKSPACE)
     for folder in (entry, workspace):
         shutil.rmtree(folder, ignore_errors=True)
-    _prune(entry.parent)
+    _remove_unused(entry.parent)
     workspace.mkdir(parents=True)
     try:
         _write(convert(), workspace)
@@ -108,7 +108,7 @@ def _key(sources: list[str]) -> str:
     return hashlib.sha256(json.dumps([_VERSION, sources, versions]).encode()).hexdigest()[:24]
 
 
-def _prune(folder: Path) -> None:
+def _remove_unused(folder: Path) -> None:
     """Removes the entries whose sources have changed or are gone."""
     for record in folder.glob(f"*/{_SOURCES}"):
         with suppress(OSError, ValueError):

@@ -161,6 +161,7 @@ static void attend_task(const void *opaque, int64_t index, char *scratch) {
             if (first + r + QUERY_ROWS < span.first + span.count)
                 fetch_floats(query + QUERY_ROWS * job->stride, own.key_dim);
             steps[r] = step_for(query, 1, 0, own.key_dim, KEY_LIMIT);
+            /* The zeros after a narrow query reach into the next one's place, which is written later. */
             to_shorts(query, own.key_dim, 1.0f / steps[r], queries + r * own.key_dim);
         }
         dot_shorts(own.keys, padded, queries, own.key_dim, rows, scores);
