@@ -14,8 +14,9 @@ static float step_for(const float *x, int64_t rows, int64_t stride, int64_t widt
     vf peak = vf_set(0.0f);
     for (int64_t r = 0; r < rows; r++) {
         if (r + 12 < rows) fetch_floats(x + (r + 12) * stride, width);
-        for (int64_t i = 0; i < width; i += LANES)
-            peak = vf_max(peak, vf_abs(vf_load_some(x + r * stride + i, width - i)));
+        int64_t i = 0;
+        for (; i + LANES <= width; i += LANES) peak = vf_max(peak, vf_abs(vf_load(x + r * stride + i)));
+        if (i < width) peak = vf_max(peak, vf_abs(vf_load_some(x + r * stride + i, width - i)));
     }
     return fmaxf(vf_highest(peak) / limit, 1e-30f);
 }
