@@ -205,7 +205,7 @@ class ModelOptions(_Options):
     prune: str = _option(
         "auto",
         str,
-        "Leave out the part of the encoder that does next to nothing. auto is on for turbo in int8, and otherwise off.",
+        "Leave out the part of the encoder that does next to nothing. It speeds up turbo most. auto is off.",
         choices=("auto", "on", "off"),
     )
 

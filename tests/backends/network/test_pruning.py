@@ -10,7 +10,6 @@ from whisper_spec.backends.hardware import CPU
 from whisper_spec.backends.network.operations import Heads, LinearWeights
 from whisper_spec.backends.network.pruning import with_narrow_heads, without_dead_neurons
 from whisper_spec.backends.torch.operations import TorchOperations
-from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.families.whisper import family
 from whisper_spec.families.whisper.features import spectrogram_of
 
@@ -197,11 +196,6 @@ def test_auto_prunes_only_a_checked_model_in_int8(bloated, monkeypatch):
     monkeypatch.setattr(family, "_CHECKED_PRUNING", ("tiny",))
     assert ran("tiny") == "on"
     assert ran("tiny", prune="off") == ran("tiny", precision="float32") == ran(bloated) == "off"
-
-
-def test_turbo_is_a_checked_model_by_any_of_its_names():
-    for name in ("turbo", "large-v3-turbo", "openai/whisper-large-v3-turbo"):
-        assert parse_model_name(name).stock_name in family._CHECKED_PRUNING
 
 
 @pytest.mark.slow
