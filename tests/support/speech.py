@@ -74,6 +74,13 @@ def without_stats(transcript):
     return {key: value for key, value in transcript.to_dict().items() if key != "stats"}
 
 
+def assert_a_draft_and_a_batch_change_no_bit(transcriber, audios, **options):
+    plain = transcriber.transcribe_many(audios, speculate="never", batch_size=1, **options)
+    drafted = list(transcriber.transcribe_many(audios, **options))
+    assert sum(transcript.stats.accepted for transcript in drafted) > 10
+    assert list(map(without_stats, drafted)) == list(map(without_stats, plain))
+
+
 def assert_times_in_order(transcript):
     for segment in transcript.segments:
         assert 0 <= segment.start <= segment.end <= transcript.duration

@@ -7,7 +7,16 @@ import pytest
 import torch
 
 from tests.support.checkpoints import copy_checkpoint, distil_layout
-from tests.support.speech import RATE, SAMPLES, sample, sample_text, silence, wer, without_stats
+from tests.support.speech import (
+    RATE,
+    SAMPLES,
+    assert_a_draft_and_a_batch_change_no_bit,
+    sample,
+    sample_text,
+    silence,
+    wer,
+    without_stats,
+)
 from whisper_spec import Transcriber, WhisperSpecError
 from whisper_spec.backends.kernels.binding import INSTRUCTION_SETS, TILE_BODIES, Kernels
 from whisper_spec.backends.kernels.operations import KernelOperations
@@ -144,10 +153,7 @@ def test_only_the_frames_with_sound_are_encoded(base, monkeypatch):
 @pytest.mark.parametrize("padding", ["table", "sampled", "full"])
 def test_a_draft_and_a_batch_change_no_bit_with_any_padding(base, padding):
     audios = [sample(name) for name in ("hello.wav", "german.flac", "yes.wav")]
-    plain = base.transcribe_many(audios, padding=padding, speculate="never", batch_size=1)
-    drafted = list(base.transcribe_many(audios, padding=padding))
-    assert sum(transcript.stats.accepted for transcript in drafted) > 10
-    assert list(map(without_stats, drafted)) == list(map(without_stats, plain))
+    assert_a_draft_and_a_batch_change_no_bit(base, audios, padding=padding)
 
 
 @pytest.mark.slow

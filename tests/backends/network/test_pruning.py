@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.support.checkpoints import copy_checkpoint, distil_layout
-from tests.support.speech import sample, silence, without_stats, words
+from tests.support.speech import assert_a_draft_and_a_batch_change_no_bit, sample, silence, without_stats, words
 from whisper_spec import Transcriber, WhisperSpecError
 from whisper_spec.backends.hardware import CPU
 from whisper_spec.backends.network.operations import Heads, LinearWeights
@@ -136,10 +136,7 @@ def test_the_neurons_of_base_that_the_calibration_does_not_wake_all_stay():
 @pytest.mark.parametrize("padding", ["table", "sampled", "full"])
 def test_a_draft_and_a_batch_change_no_bit(pruned, padding):
     audios = [sample(name) for name in ("hello.wav", "german.flac", "hello.wav")]
-    plain = pruned.transcribe_many(audios, padding=padding, speculate="never", batch_size=1)
-    drafted = list(pruned.transcribe_many(audios, padding=padding))
-    assert sum(transcript.stats.accepted for transcript in drafted) > 10
-    assert list(map(without_stats, drafted)) == list(map(without_stats, plain))
+    assert_a_draft_and_a_batch_change_no_bit(pruned, audios, padding=padding)
 
 
 @pytest.mark.slow
