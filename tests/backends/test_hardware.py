@@ -66,8 +66,8 @@ def test_running_out_of_memory_while_loading_is_one_line(cli, monkeypatch, step,
 def test_a_draft_that_does_not_fit_is_an_error_only_when_it_was_named(monkeypatch):
     load = NetworkBackend.load
 
-    def load_only_a_target(backend, checkpoint, token_ids, encoder_of):
-        return allocate_too_much() if encoder_of else load(backend, checkpoint, token_ids, encoder_of)
+    def load_only_a_target(backend, checkpoint, token_ids, encoder_of, prune):
+        return allocate_too_much() if encoder_of else load(backend, checkpoint, token_ids, encoder_of, prune)
 
     monkeypatch.setattr(NetworkBackend, "load", load_only_a_target)
     with pytest.raises(ModelError, match="Memory ran out"):
