@@ -7,6 +7,8 @@ from tests.support.checkpoints import copy_checkpoint, distil_layout
 from tests.support.speech import assert_a_draft_and_a_batch_change_no_bit, sample, silence, without_stats, words
 from whisper_spec import Transcriber, WhisperSpecError
 from whisper_spec.backends.hardware import CPU
+from whisper_spec.backends.kernels import twins
+from whisper_spec.backends.kernels.packing import pack_linear
 from whisper_spec.backends.network.operations import Heads, LinearWeights
 from whisper_spec.backends.network.pruning import with_narrow_heads, without_dead_neurons
 from whisper_spec.backends.torch.operations import TorchOperations
@@ -26,7 +28,7 @@ def n_neurons(transcriber):
     return [layer.outputs if transcriber.precision == "int8" else len(layer.weight) for layer in widening]
 
 
-def test_flat_neurons_become_a_bias_and_those_that_wait_for_a_rare_sound_stay():
+def test_dead_neurons_go_and_those_that_are_constant_or_wait_for_a_rare_sound_stay():
     torch.manual_seed(0)
     #                      living   dead    constant  waiting
     kinds = torch.tensor([(0, 1), (-4, 0.1), (2, 1e-4), (-12, 2.5)]).repeat(32, 1)
@@ -36,10 +38,29 @@ def test_flat_neurons_become_a_bias_and_those_that_wait_for_a_rare_sound_stay():
     assert F.gelu(inputs[:, 3::4]).std(0).median() < 0.003
 
     smaller = without_dead_neurons(widen, narrow, inputs.numpy())
-    assert smaller[0].bias.tolist() == [0, -12] * 32
+    assert smaller[0].bias.tolist() == [0, 2, -12] * 32
     louder = torch.randn(200, 64) * 2
     whole = FLOATS.feed_forward(louder, widen, narrow)
     torch.testing.assert_close(FLOATS.feed_forward(louder, *smaller), whole, atol=5e-3, rtol=0)
+
+
+def test_dead_neurons_that_add_up_leave_what_int8_makes_of_the_whole():
+    """turbo's are near copies of one neuron. With their mean in the bias, it took Finnish for Icelandic more often."""
+    torch.manual_seed(0)
+    copies = torch.randn(1, 64).repeat(2048, 1) / 80
+    biases = torch.cat([torch.zeros(64), torch.full([2048], -3.7)])
+    widen = LinearWeights(torch.cat([torch.randn(64, 64) / 8, copies]), biases)
+    narrow = LinearWeights(torch.cat([torch.randn(64, 64) / 8, torch.full((64, 2048), 0.1)], dim=1), torch.randn(64))
+    x = torch.randn(200, 64)
+
+    def in_int8(*layers):
+        first, second = (pack_linear(layer.weight, layer.bias) for layer in layers)
+        hidden = twins.linear(x, first, len(layers[0].weight), None, True, None)
+        return twins.linear(hidden, second, 64, None, False, None)
+
+    smaller = without_dead_neurons(widen, narrow, FLOATS.linear(x, widen).numpy())
+    assert len(smaller[0].weight) == 64
+    assert abs((in_int8(*smaller) - in_int8(widen, narrow)).mean()) < 0.01
 
 
 @pytest.mark.parametrize(("log_gain", "shift_size"), [(0, 0), (1, 3)])
@@ -72,17 +93,16 @@ def test_a_direction_that_only_the_queries_bias_uses_is_kept():
 
 @pytest.fixture(scope="module")
 def bloated(tmp_path_factory):
-    """tiny, with neurons added whose outputs are constant, and taken off the bias again."""
+    """tiny, with dead neurons added."""
 
     def add_neurons(tensors):
         generator = torch.Generator().manual_seed(0)
         for index in range(4):
             at = f"model.encoder.layers.{index}"
             columns = torch.randn(384, N_DEAD, generator=generator) / 100
-            biases = torch.linspace(-6, 0.5, N_DEAD)
+            biases = torch.linspace(-6, -3.5, N_DEAD)
             for name, added, dim in (("1.weight", columns.T / 1e5, 0), ("1.bias", biases, 0), ("2.weight", columns, 1)):
                 tensors[f"{at}.fc{name}"] = torch.cat([added, tensors[f"{at}.fc{name}"]], dim)
-            tensors[f"{at}.fc2.bias"] -= columns @ F.gelu(biases)
         return tensors
 
     folder = tmp_path_factory.mktemp("bloated") / "tiny"

@@ -10,8 +10,8 @@ from torch.nn.functional import gelu
 from whisper_spec.backends.network.operations import LinearWeights
 
 # A neuron that waits for a rare sound is as silent on the calibration as a dead one, but its input swings widely.
-# So a neuron is dead only if its output would stay this flat even with swings three times as wide.
-_DEAD_DEVIATION = 0.01
+# So a neuron is dead only if its output would stay this small even with swings three times as wide.
+_DEAD_RMS = 0.01
 _SWING = 3
 _NEURON_STEP = 32  # the kernels compute so many outputs at once
 
@@ -22,20 +22,18 @@ _DIRECTION_STEP = 4  # which keeps a product's width a multiple of 8, as a GPU l
 def without_dead_neurons(
     fc1: LinearWeights, fc2: LinearWeights, inputs: np.ndarray
 ) -> tuple[LinearWeights, LinearWeights]:
-    """A feed-forward's two products. inputs: (frames, neurons), what the GELU is given on the calibration sound."""
-    assert fc1.bias is not None and fc2.bias is not None
-    centres = inputs.mean(axis=0)
-    deviations = gelu(torch.from_numpy(centres + _SWING * (inputs - centres))).numpy().std(axis=0)
-    n_kept = _rounded_up(int((deviations >= _DEAD_DEVIATION).sum()), _NEURON_STEP)
-    liveliest_first = np.argsort(-deviations, kind="stable")
-    kept, dead = np.sort(liveliest_first[:n_kept]), liveliest_first[n_kept:]
+    """A feed-forward's two products. inputs: (frames, neurons), what the GELU is given on the calibration sound.
 
-    means = gelu(torch.from_numpy(inputs)).mean(dim=0)
-    from_dead = fc2.weight[:, dead].double() @ means[dead].double()
-    return (
-        replace(fc1, weight=fc1.weight[kept], bias=fc1.bias[kept]),
-        replace(fc2, weight=fc2.weight[:, kept], bias=(fc2.bias + from_dead).float()),
-    )
+    Nothing stands in for the dead neurons, just as int8 rounds their outputs to zero. They are thousands of near copies
+    that move together with the sound, so their mean on the calibration, put in the bias, tips turbo's choice of language.
+    """
+    assert fc1.bias is not None
+    centres = inputs.mean(axis=0)
+    outputs = gelu(torch.from_numpy(centres + _SWING * (inputs - centres))).numpy()
+    rms = np.sqrt(np.square(outputs).mean(axis=0))
+    n_kept = _rounded_up(int((rms >= _DEAD_RMS).sum()), _NEURON_STEP)
+    kept = np.sort(np.argsort(-rms, kind="stable")[:n_kept])
+    return replace(fc1, weight=fc1.weight[kept], bias=fc1.bias[kept]), replace(fc2, weight=fc2.weight[:, kept])
 
 
 def with_narrow_heads(qkv: LinearWeights, n_heads: int) -> tuple[LinearWeights, list[int]]:
