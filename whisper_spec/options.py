@@ -205,7 +205,8 @@ class ModelOptions(_Options):
     prune: str = _option(
         "auto",
         str,
-        "Leave out the part of the encoder that does next to nothing. It speeds up turbo most. auto is off.",
+        "Leave out the part of the encoder that does next to nothing. Some words change. auto is on only for stock "
+        "turbo in int8.",
         choices=("auto", "on", "off"),
     )
 

@@ -12,6 +12,7 @@ from whisper_spec.backends.kernels.packing import pack_linear
 from whisper_spec.backends.network.operations import Heads, LinearWeights
 from whisper_spec.backends.network.pruning import with_narrow_heads, without_dead_neurons
 from whisper_spec.backends.torch.operations import TorchOperations
+from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.families.whisper import family
 from whisper_spec.families.whisper.features import spectrogram_of
 
@@ -213,6 +214,11 @@ def test_auto_prunes_only_a_checked_model_in_int8(bloated, monkeypatch):
     monkeypatch.setattr(family, "_CHECKED_PRUNING", ("tiny",))
     assert ran("tiny") == "on"
     assert ran("tiny", prune="off") == ran("tiny", precision="float32") == ran(bloated) == "off"
+
+
+def test_turbo_is_a_checked_model_by_any_of_its_names():
+    for name in ("turbo", "large-v3-turbo", "openai/whisper-large-v3-turbo"):
+        assert parse_model_name(name).stock_name in family._CHECKED_PRUNING
 
 
 @pytest.mark.slow

@@ -1,4 +1,7 @@
-"""Leaving out what an encoder does not use: its dead neurons, and the directions that its heads' scores ignore."""
+"""Leaving out what an encoder does not use: its dead neurons, and the directions that its heads' scores ignore.
+
+The result is kept on disk, so any change to a cut must raise `packed_store.LAYOUT_VERSION`.
+"""
 
 from dataclasses import replace
 
@@ -16,7 +19,7 @@ _SWING = 3
 _NEURON_STEP = 32  # the kernels compute so many outputs at once
 
 _SCORE_ERROR = 0.005  # the root mean square that a head's dropped directions may add to a score
-_DIRECTION_STEP = 4  # which keeps a product's width a multiple of 8, as a GPU likes it
+_DIRECTION_STEP = 4  # with queries and keys alike, a product's width stays a multiple of 8, as a GPU likes it
 
 
 def without_dead_neurons(
@@ -24,8 +27,8 @@ def without_dead_neurons(
 ) -> tuple[LinearWeights, LinearWeights]:
     """A feed-forward's two products. inputs: (frames, neurons), what the GELU is given on the calibration sound.
 
-    Nothing stands in for the dead neurons, just as int8 rounds their outputs to zero. They are thousands of near copies
-    that move together with the sound, so their mean on the calibration, put in the bias, tips turbo's choice of language.
+    Nothing stands in for the dead neurons, just as int8 rounds their outputs to zero. Their sum moves with the sound,
+    so a constant in the bias would be wrong, by enough to tip turbo's choice of language.
     """
     assert fc1.bias is not None
     centres = inputs.mean(axis=0)
@@ -37,7 +40,7 @@ def without_dead_neurons(
 
 
 def with_narrow_heads(qkv: LinearWeights, n_heads: int) -> tuple[LinearWeights, list[int]]:
-    """The product that makes queries, keys and values, and how wide each head's queries and keys now are."""
+    """The product that makes all queries, then all keys, then the whole values, and each head's width of keys."""
     assert qkv.bias is not None and qkv.norm is not None
     gain, shift = qkv.norm.double()
     with_biases = torch.cat([qkv.weight, qkv.bias[:, None]], dim=1).double()
@@ -63,13 +66,18 @@ def _root(weight: Tensor) -> Tensor:
 
 
 def _score_bases(query_root: Tensor, key_root: Tensor) -> tuple[Tensor, Tensor]:
-    """Maps from one head's queries and from its keys to the few directions that carry their products."""
+    """Maps from one head's queries and from its keys to the few directions that carry their products.
+
+    With unit inputs x and y, a score is x @ (query_root.T @ key_root) @ y. Each map takes its side through the other
+    side's root, so that the two mapped vectors multiply to that matrix's truncated SVD, with no inverse of a root.
+    """
+    head_dim = len(key_root)
     left, strengths, right = torch.linalg.svd(query_root.T @ key_root)
-    errors = (strengths.flip(0).square().cumsum(0) / len(strengths)).sqrt()  # of dropping the weakest 1, 2, 3...
+    errors = (strengths.flip(0).square().cumsum(0) / head_dim).sqrt()  # of dropping the weakest 1, 2, 3...
     n_kept = _rounded_up(int((errors > _SCORE_ERROR).sum()), _DIRECTION_STEP)
-    scales = strengths[:n_kept, None].clamp(min=1e-6).rsqrt()
-    query_basis = scales * right[:n_kept] @ key_root.T
-    key_basis = scales * left.T[:n_kept] @ query_root.T
+    scales = strengths[:n_kept, None].clamp(min=1e-6).rsqrt()  # rounding up may keep a direction of no strength
+    query_basis = (scales * right[:n_kept]) @ key_root.T
+    key_basis = (scales * left.T[:n_kept]) @ query_root.T
 
     # Libraries differ in an SVD's signs and last bits, and a stored padding table must fit weights that are made again.
     signs = query_basis.gather(1, query_basis.abs().argmax(dim=1, keepdim=True)).sign()

@@ -60,8 +60,8 @@ def prepare_encoder(tensors: Tensors, shape: Shape, operations: Operations) -> P
 
 
 def prepare_pruned_encoder(tensors: Tensors, shape: Shape, operations: Operations) -> Prepared:
-    """The heads are narrowed from their weights alone. That encoder then runs, to show which neurons are dead.
-    torch makes both cuts on one thread, since its last bits depend on how threads share the work."""
+    """The heads are narrowed from their weights alone. That encoder then runs, with all its neurons, to show
+    which are dead. torch makes both cuts on one thread, since its last bits depend on how threads share the work."""
     progress, n_steps = Progress(is_guest=True), 2 * shape.encoder_layers
     prepared = _prepare_encoder_ends(tensors, operations)
     smaller_layers = {}

@@ -41,7 +41,7 @@ _CHECKED_PADDINGS = {
     "medium": "sampled",
     "large-v3-turbo": "sampled",
 }
-_CHECKED_PRUNING: tuple[str, ...] = ()  # turbo misses the bar in Finnish
+_CHECKED_PRUNING = ("large-v3-turbo",)
 
 
 class Whisper(Family):
