@@ -85,10 +85,11 @@ class PackedMemory:
     def arguments(self) -> tuple[object, ...]:
         return self.packed, self.scales, self.key_starts, self.head_dim, self.is_encoders
 
-    def keys(self, row: int, head: int, n_keys: int) -> tuple[np.ndarray, float]:
-        """The integer keys of one of the decoder's heads, (n_keys, head_dim), and their scale."""
-        panels = self.packed[row, head, 0].reshape(-1, self.head_dim // 2, KEY_PANEL, 2)
-        return panels.swapaxes(1, 2).reshape(-1, self.head_dim)[:n_keys], float(self.scales[row, head, 0])
+    def key_panels(self, row: int, head: int, n_keys: int) -> tuple[np.ndarray, float]:
+        """The integer keys of one of the decoder's heads, (panels, head_dim, KEY_PANEL), and their scale."""
+        n_panels = math.ceil(n_keys / KEY_PANEL)
+        pairs = self.packed[row, head, 0].reshape(-1, self.head_dim // 2, KEY_PANEL, 2)[:n_panels]
+        return pairs.swapaxes(2, 3).reshape(n_panels, self.head_dim, KEY_PANEL), float(self.scales[row, head, 0])
 
 
 class Kernels:

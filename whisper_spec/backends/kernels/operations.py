@@ -122,9 +122,11 @@ class KernelOperations:
 
     def scores(self, queries: Floats, memory: PackedMemory, row: int, head: int, n_keys: int) -> Floats:
         """Integers in float64 multiply exactly, so no bit depends on how the library splits the product."""
-        keys, key_step = memory.keys(row, head, n_keys)
+        panels, key_step = memory.key_panels(row, head, n_keys)
         steps = np.abs(queries).max(axis=1, keepdims=True).clip(1e-30) / 32767
-        products = np.round(queries / steps).astype(np.float64) @ keys.T.astype(np.float64)
+        # One large product would wake BLAS's own threads, which then spin on the cores that the kernels need.
+        by_panel = np.round(queries / steps).astype(np.float64) @ panels.astype(np.float64)
+        products = by_panel.swapaxes(0, 1).reshape(len(queries), -1)[:, :n_keys]
         scores = products.astype(np.float32) * (steps * key_step / memory.head_dim**0.5)
         scores[:, : memory.log_counts.shape[2]] += memory.log_counts[row, head]
         return scores

@@ -10,12 +10,14 @@ static inline void fetch_floats(const float *x, int64_t count) {
 }
 
 /* The first `count` floats, and zeros in any lanes beyond. A pruned head's keys need not fill whole vectors. */
+#ifndef vf_load_some
 static inline vf vf_load_some(const float *x, int64_t count) {
     if (count >= LANES) return vf_load(x);
     float lanes[LANES] = {0};
     for (int i = 0; i < LANES; i++) lanes[i] = i < count ? x[i] : 0.0f;
     return vf_load(lanes);
 }
+#endif
 
 /* 2^x to 4 parts in a million, for x up to 126. Very negative x gives 2^-100, not a denormal. */
 static inline vf vf_exp2(vf x) {

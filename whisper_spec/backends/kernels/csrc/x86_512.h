@@ -14,6 +14,7 @@ typedef __m512 vf;
 #define vf_min _mm512_min_ps
 #define vf_max _mm512_max_ps
 #define vf_sum _mm512_reduce_add_ps
+#define vf_load_some(x, count) _mm512_maskz_loadu_ps((__mmask16)((1u << smaller(count, LANES)) - 1), x)
 
 typedef __m512i vi;
 #define vi_zero _mm512_setzero_si512
