@@ -206,7 +206,7 @@ class ModelOptions(_Options):
         "auto",
         str,
         "Leave out the part of the encoder that does next to nothing. Some words change. auto is on only for stock "
-        "turbo in int8.",
+        "turbo and medium in int8.",
         choices=("auto", "on", "off"),
     )
 

@@ -216,8 +216,8 @@ def test_auto_prunes_only_a_checked_model_in_int8(bloated, monkeypatch):
     assert ran("tiny", prune="off") == ran("tiny", precision="float32") == ran(bloated) == "off"
 
 
-def test_turbo_is_a_checked_model_by_any_of_its_names():
-    for name in ("turbo", "large-v3-turbo", "openai/whisper-large-v3-turbo"):
+def test_turbo_and_medium_are_checked_models_by_any_of_their_names():
+    for name in ("turbo", "large-v3-turbo", "openai/whisper-large-v3-turbo", "medium", "openai/whisper-medium"):
         assert parse_model_name(name).stock_name in family._CHECKED_PRUNING
 
 

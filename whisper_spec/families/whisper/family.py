@@ -41,7 +41,7 @@ _CHECKED_PADDINGS = {
     "medium": "sampled",
     "large-v3-turbo": "sampled",
 }
-_CHECKED_PRUNING = ("large-v3-turbo",)
+_CHECKED_PRUNING = ("medium", "large-v3-turbo")
 
 
 class Whisper(Family):
