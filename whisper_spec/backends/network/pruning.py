@@ -33,9 +33,9 @@ def without_dead_neurons(
     assert fc1.bias is not None
     centres = inputs.mean(axis=0)
     outputs = gelu(torch.from_numpy(centres + _SWING * (inputs - centres))).numpy()
-    rms = np.sqrt(np.square(outputs).mean(axis=0))
-    n_kept = _rounded_up(int((rms >= _DEAD_RMS).sum()), _NEURON_STEP)
-    kept = np.sort(np.argsort(-rms, kind="stable")[:n_kept])
+    stretched_rms = np.sqrt(np.square(outputs).mean(axis=0))
+    n_kept = _rounded_up(int((stretched_rms >= _DEAD_RMS).sum()), _NEURON_STEP)
+    kept = np.sort(np.argsort(-stretched_rms, kind="stable")[:n_kept])
     return replace(fc1, weight=fc1.weight[kept], bias=fc1.bias[kept]), replace(fc2, weight=fc2.weight[:, kept])
 
 
@@ -73,6 +73,7 @@ def _score_bases(query_root: Tensor, key_root: Tensor) -> tuple[Tensor, Tensor]:
     """
     head_dim = len(key_root)
     left, strengths, right = torch.linalg.svd(query_root.T @ key_root)
+    # Attention divides each score by the root of head_dim.
     errors = (strengths.flip(0).square().cumsum(0) / head_dim).sqrt()  # of dropping the weakest 1, 2, 3...
     n_kept = _rounded_up(int((errors > _SCORE_ERROR).sum()), _DIRECTION_STEP)
     scales = strengths[:n_kept, None].clamp(min=1e-6).rsqrt()  # rounding up may keep a direction of no strength
@@ -80,6 +81,7 @@ def _score_bases(query_root: Tensor, key_root: Tensor) -> tuple[Tensor, Tensor]:
     key_basis = (scales * left.T[:n_kept]) @ query_root.T
 
     # Libraries differ in an SVD's signs and last bits, and a stored padding table must fit weights that are made again.
+    # So each direction's largest entry is made positive, and rounding to float16 drops the last bits.
     signs = query_basis.gather(1, query_basis.abs().argmax(dim=1, keepdim=True)).sign()
     return (signs * query_basis).half().double(), (signs * key_basis).half().double()
 

@@ -7,6 +7,7 @@
  *       sums[rows][columns] = shorts[rows][depth] times packed keys or values, rows <= QUERY_ROWS
  *   dot_two_bits, if it defines HAS_DOT_TWO_BITS
  *       dot_bytes for weights of two bits
+ *   vf_load_some, if it defines HAS_LOAD_SOME: see vector_math.h
  *   the operations of a tile unit, if it defines HAS_TILE_UNIT: see amx_model.c */
 #ifdef HAS_TILE_UNIT
 #define MOST_BLOCK_ROWS TILE_BLOCK_ROWS

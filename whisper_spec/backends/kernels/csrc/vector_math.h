@@ -10,7 +10,7 @@ static inline void fetch_floats(const float *x, int64_t count) {
 }
 
 /* The first `count` floats, and zeros in any lanes beyond. A pruned head's keys need not fill whole vectors. */
-#ifndef vf_load_some
+#ifndef HAS_LOAD_SOME
 static inline vf vf_load_some(const float *x, int64_t count) {
     if (count >= LANES) return vf_load(x);
     float lanes[LANES] = {0};

@@ -14,7 +14,6 @@ typedef __m512 vf;
 #define vf_min _mm512_min_ps
 #define vf_max _mm512_max_ps
 #define vf_sum _mm512_reduce_add_ps
-#define vf_load_some(x, count) _mm512_maskz_loadu_ps((__mmask16)((1u << smaller(count, LANES)) - 1), x)
 
 typedef __m512i vi;
 #define vi_zero _mm512_setzero_si512
@@ -29,6 +28,11 @@ static inline vi add_quad_products(vi sums, vi bytes, vi weights) {
 static inline vi add_pair_products(vi sums, vi a, vi b) {
     __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
+}
+
+#define HAS_LOAD_SOME
+static inline vf vf_load_some(const float *x, int64_t count) {
+    return _mm512_maskz_loadu_ps((__mmask16)((1u << smaller(count, LANES)) - 1), x);
 }
 
 static inline vi broadcast_word(const void *p) { return _mm512_set1_epi32(load_word(p)); }
