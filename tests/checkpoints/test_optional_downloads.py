@@ -105,10 +105,10 @@ def test_a_download_that_outlasts_the_wait_for_an_answer_is_finished(base_folder
 
 @pytest.mark.slow
 def test_the_command_transcribes_and_ends_while_the_hub_stays_silent(tmp_path):
-    command = [sys.executable, "-m", "whisper_spec", "transcribe", SAMPLES / "yes.wav", "--model", original("small")]
+    command = [sys.executable, "-m", "whisper_spec", "transcribe", SAMPLES / "hello.wav", "--model", original("small")]
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         variables = {"HF_ENDPOINT": url, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0", "no_proxy": "127.0.0.1"}
         done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0 and "yes" in done.stdout.lower()
+    assert done.returncode == 0 and "a small model guesses the next few words" in done.stdout.lower()
     assert "Going on without the draft tiny" in done.stderr and "did not answer" in done.stderr
