@@ -311,7 +311,11 @@ class DecodeOptions(_Options):
         choices=("auto", "table", "full", "sampled"),
     )
     pause: float | None = _option(
-        None, float, "Seconds of silence that always end a window. By default 0.5 if live.", low=0.1, high=30
+        None,
+        float,
+        "Seconds of silence that always end a window, in place of --min-silence. Live input has 0.5, and files none.",
+        low=0.1,
+        high=30,
     )
     patience: float | None = _option(
         None,
@@ -390,6 +394,8 @@ class DecodeOptions(_Options):
         """For the options that others leave with nothing to do. `has_draft`: one was asked for by name."""
         if not self.vad and (flags := self._changed_flags("vad_threshold", "min_speech", "min_silence", "speech_pad")):
             yield f"With --no-vad, nothing uses {' or '.join(flags)}."
+        if self.pause and self.min_silence:
+            yield "With --pause, which live input always has, nothing uses --min-silence."
         ranks_samples = (self.best_of or 1) > 1 and any(self.temperatures)
         if (self.best_of or 1) > 1 and not ranks_samples:
             yield "No temperature above 0 is tried, so nothing uses --best-of."
