@@ -1,6 +1,6 @@
 """A text or subtitle file that grows as the speech goes on."""
 
-import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +11,9 @@ from whisper_spec.system.text_file import read_text
 from whisper_spec.times import parse_seconds
 from whisper_spec.transcript.formats import text_lines
 from whisper_spec.transcript.segments import Segment
-from whisper_spec.transcript.subtitles import VTT_HEADER, srt_cues, vtt_cues
+from whisper_spec.transcript.subtitles import VTT_HEADER, parse_cues, srt_cues, vtt_cues
 
 _FORMATS = ("txt", "srt", "vtt")
-_TIME = r"(?:\d+:)?\d+:\d+[,.]\d+"
-_CUE_HEAD = re.compile(rf"^(?:(?P<number>\d+)[ \t]*\n)?{_TIME}[ \t]*-->[ \t]*(?P<end>{_TIME})", re.MULTILINE)
 
 
 class AppendedFile:
@@ -68,9 +66,11 @@ class AppendedFile:
         return "\n" * max(n_wanted - n_newlines, 0)
 
     def _count_cues(self, text: str) -> None:
-        for head in _CUE_HEAD.finditer(text):
-            self._last_number = max(self._last_number + 1, int(head["number"] or 0))
-            self._end_seconds = max(self._end_seconds, parse_seconds(head["end"].replace(",", ".")))
+        for cue in parse_cues(text):
+            with suppress(ValueError):  # stray text has no end, and a player skips a cue whose end is no time
+                self._end_seconds = max(self._end_seconds, parse_seconds(cue.end.replace(",", ".")))
+                number = int(cue.name) if cue.name.strip().isdecimal() else 0
+                self._last_number = max(self._last_number + 1, number)
 
     def _on_file_clock(self, segments: list[Segment]) -> list[Segment]:
         def moved(seconds: float) -> float:

@@ -1,16 +1,16 @@
-"""Laying words out as subtitle cues."""
+"""Laying words out as subtitle cues: which words each holds, its lines, and when it is shown."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import groupby, pairwise
 from unicodedata import bidirectional
 
 from rich.cells import cell_len
 
 from whisper_spec.languages import WRITTEN_RIGHT_TO_LEFT
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.transcript.cue_times import LINGER_MS, Cue, reading_ms, settle_times
 from whisper_spec.transcript.cue_words import (
     ABBREVIATION_BREAK_COST,
     MAX_CUE_MS,
@@ -24,6 +24,12 @@ from whisper_spec.transcript.cue_words import (
 from whisper_spec.transcript.layout import label
 from whisper_spec.transcript.segments import Segment
 
+_LINGER_MS = 200  # after its last word, where the next cue leaves room
+_MIN_CUE_MS = 200
+_VIDEO_FRAME_MS = 40  # a shorter cue may never be shown
+_READING_MS = 50  # for each column, which is 20 characters a second
+_MAX_LEAD_MS = 500  # before its first word
+
 # What a division into cues costs, beside its breaks.
 _CUE_COST = 3
 _SENTENCE_INSIDE_COST = 4
@@ -31,6 +37,30 @@ _LENGTH_COST = 0.002  # times the square of a cue's words; evens out what no pun
 _LONE_WORD_COST = 5
 _LONE_SHORT_WORD_COST = 40
 _HURRY_COST = 0.01  # for each millisecond that a cue lacks to be read
+
+
+@dataclass
+class Cue:
+    start_ms: int
+    end_ms: int
+    lines: list[list[CueWord]]  # with the label, unless `voice` stands for it
+    reading_ms: int  # of its words
+    label: str  # empty if the speaker is not known
+    voice: str | None = None  # for WebVTT's <v>
+    is_right_to_left: bool = False
+
+    @property
+    def is_heard(self) -> bool:
+        return any(word.is_heard for line in self.lines for word in line)
+
+    @property
+    def turn_ms(self) -> int:
+        """Where speakers take turns, the label has to be read too."""
+        return sum(map(_reading_ms, self.lines))
+
+
+def _reading_ms(words: list[CueWord]) -> int:
+    return _READING_MS * cell_len(line_text(words))
 
 
 def _unbroken(words: list[CueWord], width: int) -> list[list[CueWord]]:
@@ -99,7 +129,7 @@ def _cue_cost(words: list[CueWord], first: int, end: int) -> float:
 
     if end < len(words):
         available_ms = words[end].start_ms - words[first].start_ms
-        cost += _HURRY_COST * max(reading_ms(words[first:end]) - available_ms, 0)
+        cost += _HURRY_COST * max(_reading_ms(words[first:end]) - available_ms, 0)
     return cost
 
 
@@ -144,7 +174,9 @@ def _speaker_cues(segments: list[Segment], options: SubtitleOptions, has_voices:
             group[0] = group[0]._replace(text=f" {group[0].text.lstrip()}")
         lines = _balanced_lines(prefix + group, width)
         direction = _is_right_to_left(group, segments[0].language)
-        yield Cue(group[0].start_ms, group[-1].end_ms + LINGER_MS, lines, reading_ms(group), speaker, voice, direction)
+        yield Cue(
+            group[0].start_ms, group[-1].end_ms + _LINGER_MS, lines, _reading_ms(group), speaker, voice, direction
+        )
 
 
 def make_cues(segments: list[Segment], options: SubtitleOptions, has_voices: bool = False) -> list[Cue]:
@@ -155,5 +187,49 @@ def make_cues(segments: list[Segment], options: SubtitleOptions, has_voices: boo
     turns = [list(spoken) for own in by_channel.values() for _, spoken in groupby(own, key=label)]
     cues = [cue for spoken in turns for cue in _speaker_cues(spoken, options, has_voices)]
     cues.sort(key=lambda cue: cue.start_ms)
-    settle_times(cues)
+    _settle_times(cues)
     return cues
+
+
+def _settle_times(cues: list[Cue]) -> None:
+    """Never two at once, and each for long enough to be read. `cues` are in order of their starts."""
+    _remove_overlaps(cues)
+    for cue in cues:
+        cue.end_ms = max(cue.end_ms, cue.start_ms + _VIDEO_FRAME_MS)
+        cue.end_ms = min(cue.end_ms, cue.start_ms + MAX_CUE_MS)
+    _lengthen_into_pauses(cues)
+    for cue in cues:  # WebVTT allows no cue without a length
+        cue.end_ms = max(cue.end_ms, cue.start_ms + 1)
+
+
+def _earliest_end_ms(cue: Cue, following: Cue) -> int:
+    if not cue.is_heard:  # however much text was not heard, it barely delays the speech after it
+        latest_ms = max(cue.start_ms, cue.lines[-1][-1].end_ms + _MIN_CUE_MS)
+        return min(cue.start_ms + (_VIDEO_FRAME_MS if following.is_heard else 1), latest_ms)
+    if cue.label == following.label:
+        end_ms = min(cue.start_ms + _MIN_CUE_MS, cue.end_ms - _LINGER_MS)
+    else:  # two speakers at once take turns, each for long enough to be read
+        end_ms = min(cue.start_ms + cue.turn_ms, cue.end_ms)
+    return max(end_ms, cue.start_ms + _VIDEO_FRAME_MS)
+
+
+def _remove_overlaps(cues: list[Cue]) -> None:
+    for cue, following in pairwise(cues):
+        earliest_end_ms = _earliest_end_ms(cue, following)
+        if following.start_ms < earliest_end_ms:
+            if following.label:
+                following.end_ms = max(following.end_ms, earliest_end_ms + following.turn_ms)
+            following.start_ms = earliest_end_ms
+        cue.end_ms = min(cue.end_ms, following.start_ms)
+
+
+def _lengthen_into_pauses(cues: list[Cue]) -> None:
+    """A cue that is too fast stays on, and failing that comes early. Except the first: live cues may precede it."""
+    for index, cue in enumerate(cues):
+        needed_ms = min(cue.reading_ms, MAX_CUE_MS)
+        cue.end_ms = max(cue.end_ms, cue.start_ms + needed_ms)
+        if index + 1 < len(cues):
+            cue.end_ms = min(cue.end_ms, cues[index + 1].start_ms)
+        if index:
+            earliest_ms = max(cues[index - 1].end_ms, cue.start_ms - _MAX_LEAD_MS)
+            cue.start_ms = min(cue.start_ms, max(cue.end_ms - needed_ms, earliest_ms))

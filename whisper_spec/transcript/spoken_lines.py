@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from whisper_spec.errors import FileError, WhisperSpecWarning, first_line
 from whisper_spec.system.text_file import parse_json, read_text
 from whisper_spec.transcript.stored import read_value
-from whisper_spec.transcript.subtitle_reading import CUE_TIMES, CueText, read_cues
+from whisper_spec.transcript.subtitles import CUE_TIMES, CueText, read_cues
 from whisper_spec.transcript.transcript import Transcript
 
 _CLOCK = r"\d+:[\d:.,]+"

@@ -1,15 +1,16 @@
-"""SubRip and WebVTT."""
+"""Writing and reading SubRip and WebVTT."""
 
 import html
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from html.entities import html5
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.times import clock
-from whisper_spec.transcript.cue_times import Cue
 from whisper_spec.transcript.cue_words import CueWord, line_text
-from whisper_spec.transcript.cues import make_cues
+from whisper_spec.transcript.cues import Cue, make_cues
 from whisper_spec.transcript.segments import Segment, Writable
 
 Escape = Callable[[str], str]
@@ -18,6 +19,26 @@ VTT_HEADER = "WEBVTT\n\n"
 _OPENS_MARKUP = re.compile(r"[<{\\]|--(?=>)")
 # libass lays every line out left to right. That misplaces a full stop, and swaps the words around a Latin one.
 _RIGHT_TO_LEFT = "\u202b{}\u202c"
+
+# A cue's times open their line, so that an arrow in the text is not taken for them.
+CUE_TIMES = re.compile(r"^[ \t]*(\d+:[\d:.,]+)[ \t]*-->[ \t]*(\d[\d:.,]*).*", re.MULTILINE)
+_CUE_HEAD = re.compile(rf"(\A.*\n|^ *\d+ *\n|){CUE_TIMES.pattern}", re.MULTILINE)  # with its name or number
+# pysubs2 and webvtt-py take the `<y and y>` of "if x<y and y>z" for a tag, so only the tags that exist are removed.
+_TAG = re.compile(
+    r"""<rt>[^<>\n]*                                     # how the characters before it are read
+    | </?(?:[bciusv]|lang|ruby|rt|font|span|em|strong)(?:\.[^<>\s]*)?\ ?>  # WebVTT's may have classes
+    | <(?:font|span)\ [^<>\n=]*=[^<>\n]*>
+    | <lang\ [\w-]+>
+    | <\d+:[\d:.]+>                                      # when the next word is spoken""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_VOICE = re.compile(r"<v(?:\.[^<>\s]*)?[ \t]([^<>\n]*)>")
+_LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+_INVISIBLE = dict.fromkeys(map(ord, "\u2060\u202a\u202b\u202c"))  # our escape in SubRip, and the direction marks
+_ENTITY = re.compile(r"&(#\d{1,7};|#[xX][\da-fA-F]{1,6};|\w{1,32};)")  # without its semicolon, "&copy" is text
+_EMPTY_LINE = re.compile(r"\n[ \t]*\n")
+_SRT_OVERRIDE = re.compile(r"\{\\[^{}\n]*\}")  # such as {\an8}, which in WebVTT is text
+_VTT_METADATA = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 
 
 def _cue_time(milliseconds: int, decimal_mark: str) -> str:
@@ -82,3 +103,74 @@ def srt(transcript: Writable, options: SubtitleOptions) -> str:
 
 def vtt(transcript: Writable, options: SubtitleOptions) -> str:
     return VTT_HEADER + vtt_cues(transcript.segments, options)
+
+
+class CueText(NamedTuple):
+    text: str
+    speaker: str | None = None
+
+
+class WrittenCue(NamedTuple):
+    """A cue as it stands in a file. Stray text between cues is one with no name and no times."""
+
+    name: str
+    start: str
+    end: str
+    marked_up: str
+
+
+def read_cues(subtitles: str) -> list[CueText]:
+    is_vtt = subtitles.startswith("WEBVTT")
+    cues = parse_cues(subtitles if is_vtt else _SRT_OVERRIDE.sub("", subtitles))
+    cues = _without_highlighting([cue for cue in cues if cue.marked_up.strip()])
+    texts = [_cue_text(cue.marked_up, is_vtt) for cue in cues]
+    if "><c>" in subtitles:  # YouTube's automatic captions roll, so each line is in three cues
+        lines = [CueText(line.strip(), speaker) for text, speaker in texts for line in text.splitlines()]
+        texts = [line for line, _ in groupby(line for line in lines if line.text)]
+    return [cue for cue in texts if cue.text]
+
+
+def parse_cues(subtitles: str) -> Iterator[WrittenCue]:
+    """Hand-made files lack an empty line between some cues, and have one inside others."""
+    for block in _EMPTY_LINE.split(subtitles):
+        before, *heads_and_texts = _CUE_HEAD.split(block.strip())
+        if before and not _VTT_METADATA.match(before):
+            yield WrittenCue("", "", "", before)
+        for index in range(0, len(heads_and_texts), 4):
+            yield WrittenCue(*heads_and_texts[index : index + 4])
+
+
+def _without_highlighting(cues: list[WrittenCue]) -> list[WrittenCue]:
+    """Highlighting shows a cue again and again with no gap, its underline moving on, and plain between two words."""
+    kept: list[WrittenCue] = []
+    last_place = -1  # of the underline in the cue that is being repeated
+    for before, cue in zip([None, *cues], cues, strict=False):
+        place = cue.marked_up.find("<u>")
+        is_repeat = before and before.end == cue.start and _plain(before.marked_up) == _plain(cue.marked_up)
+        if before and is_repeat and (place > last_place or (place < 0 and "<u>" in before.marked_up)):
+            last_place = max(place, last_place)
+        else:
+            kept.append(cue)
+            last_place = place
+    return kept
+
+
+def _plain(marked_up: str) -> str:
+    return _TAG.sub("", marked_up).translate(_INVISIBLE).strip()
+
+
+def _cue_text(marked_up: str, is_vtt: bool) -> CueText:
+    text = _plain(_LINE_BREAK.sub("\n", marked_up))
+    # In SubRip, only a voice tag that opens a cue is one. "u<v or w>x" is text.
+    names = _VOICE.findall(text) if is_vtt or _VOICE.match(text) else []
+    if names:
+        text = _VOICE.sub("", text).strip()
+    speaker = _unescaped(names[0]).strip() if len(set(names)) == 1 else None
+    return CueText(_unescaped(text), speaker or None)
+
+
+def _unescaped(text: str) -> str:
+    def character(entity: re.Match[str]) -> str:
+        return html.unescape(entity[0]) if entity[1].startswith("#") else html5.get(entity[1], entity[0])
+
+    return _ENTITY.sub(character, text)
