@@ -1,7 +1,6 @@
 import csv
 import errno
 import json
-import pickle
 from pathlib import Path
 
 import pytest
@@ -120,9 +119,3 @@ def test_deeply_nested_json_is_refused(tmp_path, read):
     (tmp_path / "a.json").write_text("[" * 200_000)
     with pytest.raises(WhisperSpecError, match="JSON transcript"):
         read(tmp_path / "a.json")
-
-
-def test_statistics_pickled_without_the_later_fields_load_whole():
-    earlier = Stats(model="tiny")
-    del earlier.drafted_by_position
-    assert pickle.loads(pickle.dumps(earlier)) == Stats(model="tiny")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from whisper_spec.speculation.row import Row
 
@@ -43,28 +43,24 @@ class Stats:
     accepted_timestamps: int = 0
     prune: str = "off"  # or "on"
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from an earlier release lacks the later fields."""
-        vars(self).update(vars(Stats()) | state)
-
 
 class Stage(NamedTuple):
     """A part of the time, as the report and the demo show it."""
 
     key: str  # in a stored report
     label: str
-    fields: tuple[str, ...]
+    field_name: str  # in `Stats`
 
     def seconds(self, stats: Stats) -> float:
-        return sum(getattr(stats, name) for name in self.fields)
+        return getattr(stats, self.field_name)
 
 
 STAGES = (
-    Stage("reading", "reading", ("read_seconds",)),
-    Stage("encoder", "target's encoder", ("encoder_seconds",)),
-    Stage("draft_encoder", "draft's encoder", ("draft_encoder_seconds",)),
-    Stage("draft", "draft's decoder", ("draft_seconds",)),
-    Stage("verify", "target's decoder", ("verify_seconds",)),
+    Stage("reading", "reading", "read_seconds"),
+    Stage("encoder", "target's encoder", "encoder_seconds"),
+    Stage("draft_encoder", "draft's encoder", "draft_encoder_seconds"),
+    Stage("draft", "draft's decoder", "draft_seconds"),
+    Stage("verify", "target's decoder", "verify_seconds"),
 )
 
 

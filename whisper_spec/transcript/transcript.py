@@ -5,19 +5,14 @@ from pathlib import Path
 from typing import Any, Self
 from warnings import warn
 
-from whisper_spec.errors import FileError, WhisperSpecWarning, first_line
+from whisper_spec.errors import WhisperSpecWarning
 from whisper_spec.options import DecodeOptions, Spellings, StrPath, SubtitleOptions
 from whisper_spec.system.atomic import write_text
-from whisper_spec.system.text_file import parse_json
-from whisper_spec.transcript.foreign import as_ours
 from whisper_spec.transcript.formats import render, render_file
-from whisper_spec.transcript.hand_edits import overruled_edits, reconciled, with_edited_speakers
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.segments import Segment, Turn
 from whisper_spec.transcript.stats import Stats
-from whisper_spec.transcript.stored import check_times, read_fields, read_value
-
-FORMAT_VERSION = 1
+from whisper_spec.transcript.stored import FORMAT_VERSION, read_transcript
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,6 @@ class Transcript:
     def to_dict(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"format_version": FORMAT_VERSION, "text": self.text, **asdict(self)}
         del stored["audio_name"]
-        # A reader of the first release knows none of these keys.
         if self.speaker_turns is None:
             del stored["speaker_turns"]
         for segment in stored["segments"]:
@@ -72,26 +66,7 @@ class Transcript:
     def load(cls, path: StrPath) -> "Transcript":
         """Reads what `save` wrote as JSON, in this release or an earlier one, with any corrections made in it.
         Also reads the JSON of openai-whisper and whisperX."""
-        try:
-            stored = read_value(dict, parse_json(Path(path).read_bytes()), "the whole")
-            if "format_version" not in stored:
-                stored = {"format_version": FORMAT_VERSION, **as_ours(stored)}
-            version = read_value(int, stored["format_version"], "format_version")
-            if version > FORMAT_VERSION:
-                raise FileError(f"{path} is from a newer whisper-spec (format {version}). Upgrade to read it.")
-            transcript: Transcript = read_fields(cls, stored | {"audio_name": Path(path).stem})
-            check_times(transcript.segments, transcript.speaker_turns or [])
-        except OSError as error:
-            raise FileError(f"Cannot read {path}: {first_line(error)}.") from error
-        except (ValueError, KeyError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
-            raise FileError(f"{path} is not a whisper-spec JSON transcript: {cause}.") from error
-
-        whole_text = stored["text"] if isinstance(stored.get("text"), str) else None
-        for notice in overruled_edits(transcript.segments, whole_text):
-            warn(f"{path}: {notice}", WhisperSpecWarning, stacklevel=2)
-        segments = reconciled(transcript.segments, whole_text)
-        return transcript.with_segments(*with_edited_speakers(segments, transcript.speaker_turns))
+        return read_transcript(cls, Path(path))
 
 
 def _format_name(given: str) -> str:
