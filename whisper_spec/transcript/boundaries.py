@@ -44,6 +44,11 @@ def split_words(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
+def one_line(text: str) -> str:
+    """With single spaces between its words. A NUL counts as a space, since a reader in C would stop there."""
+    return " ".join(text.replace("\0", " ").split())
+
+
 def offsets(parts: Iterable[str]) -> list[int]:
     """Where each part starts in their joined text, and where the last one ends."""
     return [0, *accumulate(map(len, parts))]

@@ -38,7 +38,7 @@ class CueWord(NamedTuple):
     start_ms: int
     end_ms: int
     break_cost: int = _MID_CLAUSE_BREAK_COST  # of ending a line or a cue after it
-    is_heard: bool = True
+    is_heard: bool = True  # false for a label, and for an unspoken word, though that has a length by now
 
     @property
     def is_short(self) -> bool:

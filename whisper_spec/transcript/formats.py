@@ -6,16 +6,16 @@ from functools import partial
 
 from whisper_spec.errors import OptionError
 from whisper_spec.options import SubtitleOptions
+from whisper_spec.transcript.boundaries import one_line
 from whisper_spec.transcript.layout import label, laid_out, laid_out_turns
-from whisper_spec.transcript.paragraphs import markdown, plain_paragraphs
-from whisper_spec.transcript.review_page import review_page
+from whisper_spec.transcript.paragraphs import markdown, plain_paragraphs, review_page
 from whisper_spec.transcript.rttm import rttm
 from whisper_spec.transcript.segments import Segment, Writable
 from whisper_spec.transcript.subtitles import srt, vtt
 
 
 def text_line(segment: Segment) -> str:
-    return " ".join(f"{label(segment)} {segment.text}".replace("\0", " ").split())
+    return one_line(f"{label(segment)} {segment.text}")
 
 
 def text_lines(segments: list[Segment]) -> str:

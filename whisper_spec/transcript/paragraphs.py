@@ -1,21 +1,23 @@
-"""A transcript for reading, as plain text and as Markdown."""
+"""A transcript for reading, in paragraphs: as plain text, as Markdown, and as a page to check against the sound."""
 
 import re
 from collections.abc import Iterator
+from importlib.resources import files
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.times import clock
-from whisper_spec.transcript.boundaries import ends_sentence
+from whisper_spec.times import clock, player_clock
+from whisper_spec.transcript.boundaries import ends_sentence, one_line
 from whisper_spec.transcript.corrections import spelled, timed_words
 from whisper_spec.transcript.layout import label
 from whisper_spec.transcript.segments import Segment, Word, Writable
 
 _MID_SENTENCE_PAUSES = 2  # a pause within a sentence has to be this many times as long
 _MAX_COLUMNS = 900  # about a minute of speech
+_DOUBTFUL_PROBABILITY = 0.7  # see docs/performance.md
 _MARKDOWN_INLINE = re.compile(r"[\\`*_\[\]<>&~|$]")
 _MARKDOWN_BLOCK = re.compile(r"^(?=[-+#=])|^\d+(?=[.)](\s|$))")
 
@@ -27,14 +29,13 @@ class Paragraph(NamedTuple):
     words: list[Word]
 
 
-def make_paragraphs(segments: list[Segment], pause_seconds: float) -> Iterator[Paragraph]:
+def _make_paragraphs(segments: list[Segment], pause_seconds: float) -> Iterator[Paragraph]:
     spoken = (segment for segment in segments if segment.text.strip())
     for (_, speaker), turn in groupby(spoken, key=lambda segment: (segment.channel, label(segment))):
         words = [word for segment in turn for word in timed_words(segment)]
         for run in _between_pauses(words, pause_seconds):
             for paragraph in _short_enough(run):
-                text = spelled(paragraph).replace("\0", " ")
-                yield Paragraph(paragraph[0].start, speaker, " ".join(text.split()), paragraph)
+                yield Paragraph(paragraph[0].start, speaker, one_line(spelled(paragraph)), paragraph)
 
 
 def _between_pauses(words: list[Word], pause_seconds: float) -> Iterator[list[Word]]:
@@ -78,12 +79,31 @@ def _escape_markdown(text: str) -> str:
 
 
 def plain_paragraphs(transcript: Writable, layout: SubtitleOptions) -> str:
-    return _written(list(make_paragraphs(transcript.segments, layout.paragraph_pause)), layout.time_marks)
+    return _written(list(_make_paragraphs(transcript.segments, layout.paragraph_pause)), layout.time_marks)
 
 
 def markdown(transcript: Writable, layout: SubtitleOptions) -> str:
     escaped = []
-    for paragraph in make_paragraphs(transcript.segments, layout.paragraph_pause):
+    for paragraph in _make_paragraphs(transcript.segments, layout.paragraph_pause):
         bold = f"**{_escape_markdown(paragraph.label)}**" if paragraph.label else ""
         escaped.append(paragraph._replace(label=bold, text=_escape_markdown(paragraph.text)))
     return _written(escaped, layout.time_marks)
+
+
+def review_page(transcript: Writable, layout: SubtitleOptions) -> str:
+    import jinja2  # every command imports the formats, and few need this
+
+    source = files(__package__).joinpath("review_page.html").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    paragraphs = list(_make_paragraphs(transcript.segments, layout.paragraph_pause))
+    labels = dict.fromkeys(paragraph.label for paragraph in paragraphs)
+    page = template.render(
+        audio_name=transcript.audio_name,
+        language=transcript.language,
+        paragraphs=paragraphs,
+        speaker_numbers={label: number for number, label in enumerate(labels)},
+        offset_seconds=layout.offset_seconds,
+        doubtful_probability=_DOUBTFUL_PROBABILITY,
+        clock=player_clock,
+    )
+    return page.replace("\0", " ") + "\n"

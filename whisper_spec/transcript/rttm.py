@@ -8,6 +8,7 @@ from pathlib import Path
 from whisper_spec.errors import FileError, OptionError
 from whisper_spec.options import StrPath, SubtitleOptions
 from whisper_spec.system.text_file import read_text
+from whisper_spec.transcript.boundaries import one_line
 from whisper_spec.transcript.segments import Turn, Writable
 from whisper_spec.transcript.speakers import joined_turns, turns_of
 
@@ -35,7 +36,7 @@ def _line(recording: str, turn: Turn) -> str:
 
 def _field(text: str) -> str:
     """Spaces part the fields, and the format has no escapes. An invisible word joiner tells a name from <NA>."""
-    joined = "_".join(text.replace("\0", " ").split()) or "_"
+    joined = one_line(text).replace(" ", "_") or "_"
     return re.sub("(?i)<(?=NA>)", "<\u2060", joined)
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
+from whisper_spec.transcript.boundaries import one_line
+
 
 @dataclass(frozen=True)
 class Word:
@@ -40,7 +42,7 @@ class Segment:
     @property
     def speaker_name(self) -> str:
         """On one line, and empty if there is none."""
-        return " ".join((self.speaker or "").replace("\0", " ").split())
+        return one_line(self.speaker or "")
 
 
 @dataclass(frozen=True)
