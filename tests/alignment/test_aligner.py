@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from whisper_spec.alignment import anchors
+from whisper_spec.alignment import matching
 from whisper_spec.alignment.aligner import align_text
 from whisper_spec.transcript import Segment, Stats, Transcript, Word
 
@@ -210,13 +210,13 @@ def test_any_two_texts_give_every_word_in_order():
 
 
 def test_the_work_grows_with_the_length_and_not_its_square(monkeypatch):
-    cells, best_matches = [], anchors.best_matches
+    cells, best_matches = [], matching.best_matches
 
     def counted(script, spoken):
         cells.append(len(script) * len(spoken))
         return best_matches(script, spoken)
 
-    monkeypatch.setattr(anchors, "best_matches", counted)
+    monkeypatch.setattr(matching, "best_matches", counted)
     transcript = heard(*(" ".join(sentence) + "." for sentence in random_sentences(random.Random(0), 600)))
     result = aligned(transcript.text, transcript)
     assert spans(words_of(result)) == spans(words_of(transcript))

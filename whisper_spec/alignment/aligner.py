@@ -8,7 +8,6 @@ from typing import NamedTuple
 from whisper_spec.alignment.letters import Spelled, spelling
 from whisper_spec.alignment.pairing import Kind, Pairing, pair_words
 from whisper_spec.alignment.script import Speakers, is_opening_mark, n_visible, script_words
-from whisper_spec.alignment.segmenting import Cluster, group_segments
 from whisper_spec.alignment.word_times import Placed, place_words
 from whisper_spec.times import moment
 from whisper_spec.transcript.boundaries import ends_sentence
@@ -19,6 +18,9 @@ _BREAK_SECONDS = 0.5
 _MIN_SPEECH_SECONDS = 0.1  # words that take less were made up by the model
 _QUOTED_CHARACTERS = 40
 _MIN_MATCHED_SHARE = 0.2  # of the shorter of the two: a chapter may be given its whole book
+_PAUSE_SECONDS = 2.0  # ends a segment even within a sentence
+_LONG_SECONDS = 10.0  # after which a sentence is divided where the model divided it
+_MAX_WORDS = 100  # for text that has neither sentences nor times
 _NO_SPEECH = Segment(
     0, 0, 0.0, 0.0, "", [], temperature=0.0, avg_logprob=0.0, compression_ratio=0.0, no_speech_prob=1.0
 )
@@ -36,6 +38,15 @@ class Alignment(NamedTuple):
     transcript: Transcript
     gaps: list[Gap]
     mismatch: str | None  # a warning, if the script is of other speech
+
+
+class _Cluster(NamedTuple):
+    """A word, with any that are only punctuation and go with it."""
+
+    words: list[Word]
+    ends_sentence: bool
+    source: Segment  # the segment of the transcript that the word lies in
+    speaker: str | None  # as the script labels it
 
 
 def align_text(text: str, transcript: Transcript, speakers: Speakers = ()) -> Alignment:
@@ -59,11 +70,11 @@ def align_text(text: str, transcript: Transcript, speakers: Speakers = ()) -> Al
         clusters, sentence_ends, placed, _said_by(texts, speakers), strict=True
     ):
         source = sources[place.heard_word] if sources else _NO_SPEECH
-        timed.append(Cluster(list(_timed_words(cluster, place)), is_last, source, speaker))
+        timed.append(_Cluster(list(_timed_words(cluster, place)), is_last, source, speaker))
     differences = list(_differences(pairings, texts, placed, heard_words))
     mismatch = _mismatch(pairings, len(texts), len(heard_words))
     warnings = [*transcript.warnings, *filter(None, [mismatch]), *(warning for warning, _ in differences)]
-    aligned = replace(transcript, segments=group_segments(timed), warnings=warnings)
+    aligned = replace(transcript, segments=_group_segments(timed), warnings=warnings)
     return Alignment(aligned, [gap for _, gap in differences if gap], mismatch)
 
 
@@ -120,6 +131,37 @@ def _timed_words(cluster: list[str], place: Placed) -> Iterator[Word]:
         end = place.end if spelling(text) else now
         yield Word(text, now, end, place.probability)
         now = end
+
+
+def _group_segments(clusters: list[_Cluster]) -> list[Segment]:
+    """A sentence each, with unspoken words apart. A script without sentences is divided as the transcript was."""
+    has_sentences = any(cluster.ends_sentence for cluster in clusters[:-1])
+    long_seconds = _LONG_SECONDS if has_sentences else 0.0
+    groups = [clusters[:1]]
+    for before, cluster in pairwise(clusters):
+        is_long = before.words[-1].end - groups[-1][0].words[0].start > long_seconds
+        follows_model = is_long and cluster.source is not before.source
+        if follows_model or _are_apart(before, cluster) or len(groups[-1]) == _MAX_WORDS:
+            groups.append([])
+        groups[-1].append(cluster)
+    return [_segment(number, group) for number, group in enumerate(groups)]
+
+
+def _are_apart(before: _Cluster, after: _Cluster) -> bool:
+    last, first = before.words[-1], after.words[0]
+    is_pause = first.start - last.end > _PAUSE_SECONDS
+    is_only_one_spoken = bool(last.probability) != bool(first.probability)
+    is_other_voice = (before.source.channel, before.speaker) != (after.source.channel, after.speaker)
+    return before.ends_sentence or is_pause or is_only_one_spoken or is_other_voice
+
+
+def _segment(number: int, clusters: list[_Cluster]) -> Segment:
+    """With the scores of the window that it starts in, and no tokens: the model wrote none of it."""
+    words = [word for cluster in clusters for word in cluster.words]
+    text = "".join(word.word for word in words)
+    start, end = words[0].start, words[-1].end
+    source = replace(clusters[0].source, speaker=clusters[0].speaker)
+    return replace(source, id=number, start=start, end=end, text=text, tokens=[], words=words)
 
 
 def _differences(

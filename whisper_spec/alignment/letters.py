@@ -60,6 +60,9 @@ class Spelled:
     def size(self, words: range) -> int:
         return self.sizes_before[words.stop] - self.sizes_before[words.start]
 
+    def sizes(self, words: range) -> list[int]:
+        return [self.sizes_before[word + 1] - self.sizes_before[word] for word in words]
+
     def size_of_letters(self, words: range) -> int:
         letters = self.letters[self.offsets[words.start] : self.offsets[words.stop]]
         return _spoken_size(_DIGIT_OR_SYMBOL.sub("", letters))

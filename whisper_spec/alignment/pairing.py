@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whisper_spec.alignment.anchors import match_letters
-from whisper_spec.alignment.edit_path import Stretch
 from whisper_spec.alignment.letters import Spelled
+from whisper_spec.alignment.matching import match_letters
 
 # Sizes are in letters, of which a word has four or five.
 _MAX_MISHEARD_SIZE = 40  # if the shorter side is longer than this, the two are different passages
@@ -62,7 +61,7 @@ def _heard_words(script: Spelled, heard: Spelled) -> Iterator[Pairing]:
 
 def _links(script: Spelled, heard: Spelled) -> Iterator[tuple[int, int, int]]:
     """A word of each side, and how many letters they share, where that is half of one of them."""
-    matches = np.fromiter(match_letters(Stretch.of(script), Stretch.of(heard)), np.dtype((np.int64, 2)))
+    matches = np.fromiter(match_letters(script, heard), np.dtype((np.int64, 2)))
     script_words = np.searchsorted(script.offsets, matches[:, 0], "right") - 1
     heard_words = np.searchsorted(heard.offsets, matches[:, 1], "right") - 1
     for (a, b), n_shared in Counter(zip(script_words.tolist(), heard_words.tolist(), strict=True)).items():
@@ -104,8 +103,7 @@ def _explain(script: Spelled, heard: Spelled, written: range, said: range) -> li
 def _count_words(side: Spelled, words: range, size: int) -> int:
     """How many of `words`, from the first, come nearest to that size. At least one."""
     total = 0
-    for count, word in enumerate(words):
-        word_size = side.size(range(word, word + 1))
+    for count, word_size in enumerate(side.sizes(words)):
         if count and total + word_size / 2 > size:
             return count
         total += word_size

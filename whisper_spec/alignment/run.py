@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from whisper_spec.alignment.aligner import Gap, align_text
 from whisper_spec.alignment.labels import find_speakers
-from whisper_spec.alignment.script import Label, check_script, script_lines, without_labels
+from whisper_spec.alignment.script import Label, without_labels
 from whisper_spec.audio.source import Audio
-from whisper_spec.errors import FileError
+from whisper_spec.errors import FileError, OptionError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.recording import Recording
@@ -26,10 +26,14 @@ def run_alignment(
     must_match: bool = False,
 ) -> tuple[Transcript, list[Gap]]:
     """With `must_match`, a script of other speech is an error, and not only a warning."""
-    check_script(text)
+    if not isinstance(text, str):
+        raise OptionError(f"text must be a string, not {type(text).__name__}. For a file, pass its contents.")
+    if not text.strip():
+        raise OptionError("The text has no words to align. Give the words that are spoken.")
+
     unlabelled = without_labels(text, speakers)
     as_the_model_writes = unlabelled.lower() if unlabelled.isupper() else unlabelled
-    own_draft = script_lines(as_the_model_writes) if options.n_beams == 1 else None  # beams take no draft
+    own_draft = as_the_model_writes.splitlines() if options.n_beams == 1 else None  # beams take no draft
     draft_text = options.draft_text or own_draft
     options = replace(options, word_timestamps=True, draft_text=draft_text)
     for recording, _, _ in engine.run([audio], options, sample_rate):

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from whisper_spec.errors import FileError, OptionError
+from whisper_spec.errors import FileError
 from whisper_spec.languages import UNSPACED_LETTER, is_unspaced
 from whisper_spec.transcript.boundaries import split_words
-from whisper_spec.transcript.spoken_lines import read_spoken_lines
+from whisper_spec.transcript.spoken_lines import plain_lines, read_spoken_lines
 
 Speakers = Sequence[str | None]  # of each character of a script that is not a space
 
@@ -25,22 +25,12 @@ _UNREAD_FORMATS = {
 }
 
 
-def check_script(text: object) -> None:
-    if not isinstance(text, str):
-        raise OptionError(f"text must be a string, not {type(text).__name__}. For a file, pass its contents.")
-    if not text.strip():
-        raise OptionError("The text has no words to align. Give the words that are spoken.")
-
-
-def script_lines(text: str) -> list[str]:
-    return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
-
-
 def script_words(text: str) -> list[str]:
     """Each with its leading space. Where there are no spaces a word is a character, and a line's end is no space."""
     if not is_unspaced(text):
         return [f" {word}" for word in text.split()]
-    unwrapped = _WRAPPED_LINE.sub("", "\n".join(script_lines(text)))
+    lines = [line.text.lstrip() for line in plain_lines(text)]
+    unwrapped = _WRAPPED_LINE.sub("", "\n".join(lines))
     words = split_words(unwrapped.replace("\n", " "))
     for index in range(len(words) - 1):
         while words[index] and is_opening_mark(words[index][-1]):  # it goes with the next word

@@ -9,7 +9,7 @@ from whisper_spec.alignment.letters import Spelled
 from whisper_spec.alignment.pairing import Kind, Pairing
 from whisper_spec.transcript.segments import Word
 
-INFERRED_PROBABILITY = 0.01  # of a word that was misheard or dropped: low, but 0 means unspoken
+_INFERRED_PROBABILITY = 0.01  # of a word that was misheard or dropped: low, but 0 means unspoken
 _SECONDS_A_LETTER = 0.07
 _PAUSE_SECONDS = 0.3  # a word is not stretched over a longer pause if the next word can start after it
 
@@ -32,8 +32,8 @@ def place_words(pairings: list[Pairing], script: Spelled, heard: Spelled, words:
         if kind in (Kind.HEARD, Kind.MISHEARD):
             spoken = words[said.start : said.stop]
             probability = sum(word.probability for word in spoken) / len(spoken) if kind is Kind.HEARD else 0
-            probability = max(probability, INFERRED_PROBABILITY)
-            spans = _share(_sizes(script, written), [(word.start, word.end) for word in spoken], _sizes(heard, said))
+            probability = max(probability, _INFERRED_PROBABILITY)
+            spans = _share(script.sizes(written), [(word.start, word.end) for word in spoken], heard.sizes(said))
             placed += [Placed(start, end, probability, said.start) for start, end in spans]
         elif said.start:
             previous_end = words[said.start - 1].end
@@ -46,10 +46,6 @@ def place_words(pairings: list[Pairing], script: Spelled, heard: Spelled, words:
         if pairing.kind is Kind.DROPPED:
             _fit_dropped(pairing, script, words, placed)
     return list(_in_order(placed))
-
-
-def _sizes(side: Spelled, words: range) -> list[int]:
-    return [side.size(range(word, word + 1)) for word in words]
 
 
 def _share(sizes: list[int], spans: list[Span], span_sizes: list[int]) -> list[Span]:
@@ -92,8 +88,8 @@ def _fit_dropped(pairing: Pairing, script: Spelled, words: Sequence[Word], place
     else:
         limit = words[said.start - 1].end if said.start else 0.0
         sharing, span = range(written.start, after + 1), (max(host.start - needed_seconds, limit), host.end)
-    for word, (start, end) in zip(sharing, _share(_sizes(script, sharing), [span], [1]), strict=True):
-        probability = INFERRED_PROBABILITY if word in written else host.probability
+    for word, (start, end) in zip(sharing, _share(script.sizes(sharing), [span], [1]), strict=True):
+        probability = _INFERRED_PROBABILITY if word in written else host.probability
         placed[word] = Placed(start, end, probability, host.heard_word)
 
 
