@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.jobs import PROGRAM, copy_clips, interrupt_after, outputs, write_talk
-from whisper_spec.archive.journal import FileJournal
+from whisper_spec.archive.stored import FileJournal
 
 ALL = ("--model", "tiny", "-f", "all")
 

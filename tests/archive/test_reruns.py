@@ -8,7 +8,7 @@ import soundfile
 
 from tests.support.jobs import copy_clips, interrupt_after, output_files, outputs
 from tests.support.speech import ROOT, SAMPLES
-from whisper_spec.archive.journal import FileJournal
+from whisper_spec.archive.stored import FileJournal
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import soundfile
 
 from tests.support.jobs import copy_clips, interrupt_after, outputs
 from tests.support.speech import RATE, SAMPLES, sample, silence
-from whisper_spec.archive.journal import FileJournal
+from whisper_spec.archive.stored import FileJournal
 
 pytestmark = pytest.mark.slow
 

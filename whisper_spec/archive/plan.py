@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -79,30 +79,18 @@ class Plan:
     @cached_property
     def _replacements_digest(self) -> str | None:
         pairs = sorted(read_replacements(self.options.replace).pairs.values())
-        return _digest(json.dumps(pairs)) if pairs else None
+        return text_digest(json.dumps(pairs)) if pairs else None
 
     @cached_property
     def _turns_file(self) -> TurnsFile:
         return TurnsFile(str(self.options.speaker_turns))
 
-    @cached_property
-    def _turns_file_digest(self) -> str:
-        return _digest(read_text(Path(str(self.options.speaker_turns))))
-
-    @cached_property
-    def _turns_digests(self) -> dict[str, str]:
-        """By recording, as far as they have been asked for. Each is needed once for every format."""
-        return {}
-
     def _turns_digest(self, given: Input) -> str | None:
         """Of this recording's own turns, so that a file of turns can grow with the archive."""
         if not self.options.speaker_turns:
             return None
-        name = name_of(given.source)
-        if name not in self._turns_digests:
-            turns = self._turns_file.turns_for(name)
-            self._turns_digests[name] = _digest(json.dumps(sorted(map(astuple, turns))))
-        return self._turns_digests[name]
+        turns = self._turns_file.turns_for(name_of(given.source))
+        return text_digest(json.dumps(sorted((turn.start, turn.end, turn.speaker) for turn in turns)))
 
     def check(self) -> None:
         """Makes a wrong model name, glossary or list one error, not one a file."""
@@ -116,32 +104,18 @@ class Plan:
         spelling = {"replace": self._replacements_digest, "script": self.options.script}
         return settings | spelling | _layout_settings(self.layout, suffix)
 
-    def migrate(self, stored: dict[str, Any], given: Input) -> bool:
-        """An earlier release stored the digest of the whole file of turns. Returns whether `stored` was changed."""
-        is_old = bool(self.options.speaker_turns) and stored.get("speaker_turns") == self._turns_file_digest
-        if is_old:
-            stored["speaker_turns"] = self._turns_digest(given)
-        return is_old
-
-    def agrees_with(self, stored: dict[str, Any], given: Input, suffix: str = "") -> bool:
-        """An option that an earlier release did not have was at its default there."""
-        settings = self.settings_for(given, suffix)
-        if suffix:  # a release took these, to no effect, and so did not store them
-            stored = {name: settings[name] for name in ("hallucination_silence_threshold", "script")} | stored
-        return all(stored.get(name, _DEFAULTS.get(name)) == value for name, value in settings.items())
+    def agrees_with(self, settings: dict[str, Any], given: Input, suffix: str = "") -> bool:
+        return all(settings.get(name) == value for name, value in self.settings_for(given, suffix).items())
 
 
-_DEFAULTS = vars(ModelOptions()) | vars(DecodeOptions()) | vars(SubtitleOptions())
-
-
-def _digest(text: str) -> str:
+def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def _glossary_digest(options: DecodeOptions) -> str | None:
     if isinstance(options.glossary, tuple):
-        return _digest("".join(f"{term}\n" for term in options.glossary))
-    return _digest(read_text(Path(options.glossary))) if options.glossary else None
+        return text_digest("".join(f"{term}\n" for term in options.glossary))
+    return text_digest(read_text(Path(options.glossary))) if options.glossary else None
 
 
 def _layout_settings(layout: SubtitleOptions, suffix: str) -> dict[str, Any]:

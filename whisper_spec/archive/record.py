@@ -1,19 +1,17 @@
 """One input's outputs, and the stored record of what made them."""
 
 import hashlib
-import json
 import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from whisper_spec.archive.plan import FORMAT_VERSION, Input, Outcome, Plan
+from whisper_spec.archive.plan import Input, Outcome, Plan
+from whisper_spec.archive.stored import output_settings, read_record, write_record
 from whisper_spec.audio.source import check_audio
 from whisper_spec.errors import AudioError, FileError, first_line
-from whisper_spec.system.atomic import atomic_file
 from whisper_spec.system.replacing import file_digest, may_hold_work, replacing
 from whisper_spec.transcript.formats import render_file
 from whisper_spec.transcript.transcript import Transcript
@@ -31,8 +29,7 @@ class Record:
         self._key = hashlib.sha256(name).hexdigest()[:32]
         self._path = plan.state_dir / self._key[:2] / f"{self._key}.json"
         self.journal_path = self._path.with_suffix(".windows.jsonl")
-        self._was_migrated = False
-        self._stored = self._read()
+        self._stored, self._was_upgraded = read_record(self._path, plan, given)
         self._stamp: list[int] | None = None  # None for a pipe, which is transcribed every time
         self._real_path: str | None = None
         with suppress(OSError, ValueError):  # reading it will say what is wrong
@@ -41,33 +38,21 @@ class Record:
                 self._stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
                 self._real_path = os.path.realpath(given.source)
 
-    def _read(self) -> dict[str, Any]:
-        with suppress(OSError, ValueError, KeyError, TypeError):  # without a record, no file may be replaced
-            stored = json.loads(self._path.read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise FileError(
-                    f"{self.plan.output_dir} was written by a newer whisper-spec. Upgrade to resume that job."
-                )
-            for made in dict(stored["outputs"]).values():
-                self._was_migrated |= self.plan.migrate(made["settings"], self.given)
-            return {name: dict(stored[name]) for name in ("input", "outputs", "replacing")}
-        return {"input": {}, "outputs": {}, "replacing": {}}
-
     @property
-    def stamp_changed(self) -> bool:
+    def _stamp_changed(self) -> bool:
         """Whether the input's size or times are not those on record, so that it must be read to be known."""
         return self._stamp != self._stored["input"].get("stamp")
 
     @property
     def is_outdated(self) -> bool:
         """Whether saving it would spare later runs work: reading the input whole, or transcribing it again."""
-        return self.stamp_changed or self._was_migrated
+        return self._stamp_changed or self._was_upgraded
 
     @cached_property
     def input_digest(self) -> str | None:
         if self._stamp is None:
             return None
-        if not self.stamp_changed:
+        if not self._stamp_changed:
             return self._stored["input"]["sha256"]
         try:
             return file_digest(Path(str(self.given.source)))
@@ -82,7 +67,7 @@ class Record:
     def notices(self) -> tuple[str, ...]:
         """What was amiss with the recording, such as damage, when the outputs that are asked for were made."""
         made = [self._stored["outputs"][suffix] for suffix in self.plan.formats]
-        return tuple(dict.fromkeys(notice for output in made for notice in output.get("warnings", ())))
+        return tuple(dict.fromkeys(notice for output in made for notice in output["warnings"]))
 
     def missing_formats(self) -> list[str]:
         """The formats still to be written. Nobody watches a job, so unless it is told to overwrite, this raises
@@ -124,9 +109,9 @@ class Record:
             return False
         if self.plan.overwrite and made["run"] != self.plan.run:
             return False
-        settings = made["settings"]
-        if made["ran_as"].get("prune", "off") == "off":  # the whole encoder's text is never worth replacing
-            settings = settings | {"prune": self.plan.model_options.prune}
+        settings = output_settings(made, self.plan, self.given, suffix)
+        if made["ran_as"]["prune"] == "off":  # the whole encoder's text is never worth replacing
+            settings["prune"] = self.plan.model_options.prune
         if not self.plan.agrees_with(settings, self.given, suffix):
             return False
         if not os.path.isfile(self._output(suffix)):  # noqa: PTH113 (Path's raises on a name that is too long)
@@ -148,7 +133,7 @@ class Record:
             return False
         except OSError as error:
             raise FileError(f"Cannot lock {self._lock.lock_file}: {first_line(error)}.") from error
-        self._stored = self._read()
+        self._stored, self._was_upgraded = read_record(self._path, self.plan, self.given)
         return True
 
     def unlock(self) -> None:
@@ -190,9 +175,7 @@ class Record:
 
     def _save(self) -> None:
         self._stored["input"] = {"path": self._real_path, "stamp": self._stamp, "sha256": self.input_digest}
-        stored = {"format_version": FORMAT_VERSION, "name": self.given.output_name.as_posix(), **self._stored}
-        with atomic_file(self._path, self._key) as file:
-            file.write(json.dumps(stored).encode())
+        write_record(self._path, self.given, self._stored)
 
 
 def skip_finished(plan: Plan, given: Input) -> Outcome | None:

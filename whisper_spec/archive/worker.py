@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from whisper_spec.archive.journal import FileJournal
 from whisper_spec.archive.plan import Input, Outcome, Plan
 from whisper_spec.archive.record import Record
+from whisper_spec.archive.stored import FileJournal
 from whisper_spec.audio.source import Audio
 from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning
 from whisper_spec.pipeline.engine import Engine
@@ -92,7 +92,8 @@ class Worker:
             return record.given.source
         stats = self._engine.new_stats(self._plan.options)
         device_type, _, _ = stats.device.partition(":")
-        journal = FileJournal(record, stats.model, [stats.precision, device_type])
+        ran_as = [stats.precision, device_type]
+        journal = FileJournal(record.journal_path, self._plan, record.given, record.input_digest, stats.model, ran_as)
         return Resumable(record.given.source, journal)
 
 
