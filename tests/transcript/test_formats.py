@@ -97,6 +97,11 @@ def test_a_null_score_does_not_stop_a_transcript_from_loading(tmp_path):
     assert Transcript.load(edited(tmp_path, segment={"avg_logprob": None})).text == "one"
 
 
+def test_a_word_with_a_null_probability_is_shown_in_subtitles(tmp_path):
+    word = {"word": " one", "start": 1, "end": 1.5, "probability": None}
+    assert " one\n" in Transcript.load(edited(tmp_path, segment={"words": [word]})).render("srt")
+
+
 @pytest.mark.parametrize(
     ("segment", "cause"),
     [

@@ -84,7 +84,7 @@ def cue_words(segments: list[Segment], width: int) -> list[CueWord]:
     for word, end in zip(words, ends, strict=True):
         cost = _break_cost(word.word) if end in boundaries else _MID_WORD_BREAK_COST
         start_ms, end_ms = round(word.start * 1000), round(word.end * 1000)
-        result.append(CueWord(word.word, start_ms, end_ms, cost, is_heard=word.probability > 0))
+        result.append(CueWord(word.word, start_ms, end_ms, cost, is_heard=word.probability != 0))
     _carry_over_pauses(result)
     return result
 
