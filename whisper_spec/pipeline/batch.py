@@ -113,7 +113,7 @@ class Batch:
         vars(self).pop("_drafts", None)
 
     def shrink(self) -> None:
-        self.clear()
+        """Halves a batch that has been cleared."""
         self.shape = replace(self.shape, n_rows=self.size // 2)
         self.models.backend.max_batch_size = self.size  # so that later calls do not run out again
 
