@@ -1,9 +1,9 @@
-"""Sources that have nothing yet, as live input will."""
+"""Sources that have nothing yet, as with live input."""
 
 import io
 import threading
-import time
 from collections import deque
+from concurrent.futures import wait
 
 import numpy as np
 import pytest
@@ -12,17 +12,16 @@ from tests.support.speech import SAMPLES, sample, silence, without_stats
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.scheduler import Scheduler
-from whisper_spec.pipeline.source import FileSource, Reading
+from whisper_spec.pipeline.source import FileSource, Reading, Source
 
 
-class FedSource:
+class FedSource(Source):
     """Has only the cuts that the test has given it."""
 
     def __init__(self):
+        super().__init__()
         self.cuts = deque()
         self.is_open = True
-        self.only_channel = None
-        self.duration, self.declared_seconds, self.notices, self.error = 0.0, None, [], None
 
     def take(self):
         return self.cuts.popleft() if self.cuts else None
@@ -97,7 +96,7 @@ def test_a_file_that_is_slow_to_read_says_nothing_yet_if_told_not_to_wait():
     cuts = []
     while not source.has_ended():
         cuts += filter(None, [source.take()])
-        time.sleep(0.001)
+        wait(source._cuts._pending, timeout=60)
     (cut,) = cuts
     assert source.error is None and np.array_equal(cut.audio.samples, sample("hello.wav"))
 

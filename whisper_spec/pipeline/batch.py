@@ -16,7 +16,7 @@ from whisper_spec.speculation.beam import Beams, BeamSearch, run_beam_round
 from whisper_spec.speculation.loop import run_round
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import count_work, spend, timed
-from whisper_spec.window import Encoding, Window
+from whisper_spec.window import Detection, Encoding, Window
 
 _ENCODED_TOGETHER = 8  # one window's 1,500 frames fill a CPU, but not a GPU
 
@@ -76,6 +76,12 @@ class Batch:
             window.stats.encoder_passes += 1
             spend(window.stats, "encoder_seconds", seconds / len(windows))
             window.detection = family.detect(window, runner, self._row_holding(window))
+
+    def detect(self, window: Window) -> Detection:
+        """Encodes a window that is not to be decoded."""
+        self.encode([window])
+        self.evict({window})
+        return window.detection
 
     def start(self, window: Window) -> None:
         """Gives a row to an encoded window whose language is known, and begins its first attempt."""

@@ -1,8 +1,9 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
 import warnings
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,23 +11,24 @@ from typing import Any
 from whisper_spec.audio.arrays import check_sample_rate
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio, name_of
+from whisper_spec.backends.hardware import computing
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.diarization.tracks import TrackFinder
 from whisper_spec.drafts.chain import draft_kinds
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.drafts.text import read_draft_lines
-from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning
+from whisper_spec.errors import AudioError, FileError, OptionError, WhisperSpecWarning
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.pipeline.batch import Batch
-from whisper_spec.pipeline.language import language_probabilities
+from whisper_spec.pipeline.language import vote_weight
 from whisper_spec.pipeline.live_recording import LiveRecording
 from whisper_spec.pipeline.live_source import LiveSource
 from whisper_spec.pipeline.recording import Recording, Update
 from whisper_spec.pipeline.resuming import Resumable
 from whisper_spec.pipeline.scheduler import Scheduler
 from whisper_spec.pipeline.source import FileSource, Reading
-from whisper_spec.pipeline.speakers import SpeakerStage, diarized, with_given_turns
+from whisper_spec.pipeline.speakers import diarized, with_given_turns
 from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.rttm import TurnsFile
@@ -99,26 +101,46 @@ class Engine:
         )
 
     def detect_language(self, audio: Audio, options: DecodeOptions, sample_rate: int | None) -> dict[str, float]:
-        """One language in `options` is a default for transcribing, and no limit here; several are."""
+        """By the vote that a transcription holds, likeliest first. It reads no further than that needs.
+        One language in `options` is a default for transcribing, and no limit here; several are."""
         limit = options.language if len(options.languages) > 1 else None
         options = replace(options, language=limit, multilingual=False, condition_on_previous_text=False, batch_size=1)
         options = options.without_speakers()
         recording = self.open(audio, self.prepare(options), Reading(sample_rate))
-        return language_probabilities(recording, self.new_batch(options))
+        batch = self.new_batch(options)
+        seconds: dict[str, float] = defaultdict(float)
+        with closing(recording.source):
+            while not recording.vote.released and (window := recording.next_window()) and window.language is None:
+                with computing(self.models.threads):
+                    batch.detect(window)
+                recording.vote.cast(window)
+                weight = vote_weight(window)
+                for language, share in window.detection.language_shares.items():
+                    seconds[language] += weight * share
+        if recording.error:
+            raise recording.error
+        total = sum(seconds.values())
+        if not total:
+            raise AudioError(f"{recording.name}: there is no speech to tell a language by.")
+        return {language: seconds[language] / total for language in sorted(seconds, key=lambda code: -seconds[code])}
 
     def open(self, audio: Audio | Resumable, request: Request, reading: Reading, trace: bool = False) -> Recording:
         journal = None
         if isinstance(audio, Resumable):
             audio, journal = audio
-        options = request.options
+        name, options = name_of(audio), request.options
         finder = TrackFinder(self.models.speaker_models) if options.diarize else None
         source = FileSource(audio, options, reading, self._joins_utterances(options), finder)
-        recording = Recording(name_of(audio), source, request, self.new_stats(options), journal)
+        recording = Recording(name, source, request, self.new_stats(options), journal)
         recording.trace = [] if trace else None
-        try:
-            recording.speaker_stage = self._speaker_stage(recording.name, request, finder)
-        except (FileError, OptionError) as error:  # the other recordings may be in the file of turns
-            recording.fail(error)
+        detokenize = self.models.family.detokenize
+        if finder:
+            recording.speaker_stage = partial(diarized, finder, options.speaker_range, detokenize)
+        elif request.turns_file:
+            try:
+                recording.speaker_stage = partial(with_given_turns, request.turns_file.turns_for(name), detokenize)
+            except (FileError, OptionError) as error:  # the other recordings may be in the file of turns
+                recording.fail(error)
         return recording
 
     def open_live(self, request: Request, sample_rate: int | None) -> LiveRecording:
@@ -141,14 +163,6 @@ class Engine:
 
     def new_batch(self, options: DecodeOptions) -> Batch:
         return Batch(self.models, self._batch_shape(options))
-
-    def _speaker_stage(self, name: str, request: Request, finder: TrackFinder | None) -> SpeakerStage | None:
-        detokenize = self.models.family.detokenize
-        if finder:
-            return partial(diarized, finder=finder, speaker_range=request.options.speaker_range, detokenize=detokenize)
-        if request.turns_file:
-            return partial(with_given_turns, turns=request.turns_file.turns_for(name), detokenize=detokenize)
-        return None
 
     def _joins_utterances(self, options: DecodeOptions) -> bool:
         needs_each_pause = options.pause is not None or options.split_channels or options.multilingual

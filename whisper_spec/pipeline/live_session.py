@@ -40,8 +40,9 @@ class LiveSession:
 
     def feed(self, samples: Any) -> list[LiveUpdate]:
         """Takes the next samples of one channel, any number of them, and returns once their work is done."""
+        if self._scheduler is None:
+            raise OptionError("This live session is finished. Start another with live().")
         source = self._recording.source
-        scheduler = self._open_scheduler()
         fed_before = source.duration
         try:
             source.feed(chunk_samples(samples))
@@ -52,7 +53,7 @@ class LiveSession:
         self._busy_seconds = max(self._busy_seconds - chunk_seconds, 0.0)
         self._recording.wants_partials = self._partials and not self._busy_seconds and not self._behind_seconds
         started = perf_counter()
-        updates = self._work(scheduler)
+        updates = self._work(self._scheduler)
         work_seconds = perf_counter() - started
         self._busy_seconds += work_seconds
         self._behind_seconds = max(self._behind_seconds + work_seconds - chunk_seconds, 0.0)
@@ -67,11 +68,6 @@ class LiveSession:
         updates = self._work(self._scheduler)
         self._scheduler = None
         return updates
-
-    def _open_scheduler(self) -> Scheduler:
-        if self._scheduler is None:
-            raise OptionError("This live session is finished. Start another with live().")
-        return self._scheduler
 
     def _work(self, scheduler: Scheduler) -> list[LiveUpdate]:
         source = self._recording.source

@@ -10,9 +10,8 @@ from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.resampler import Resampler
 from whisper_spec.audio.stream import cutting_for
-from whisper_spec.errors import WhisperSpecError
 from whisper_spec.options import DecodeOptions
-from whisper_spec.pipeline.source import Cut
+from whisper_spec.pipeline.source import Cut, Source
 from whisper_spec.window import Request
 
 _MAX_WAITING_CUTS = 8
@@ -26,16 +25,12 @@ class SpeechEdge(NamedTuple):
     seconds: float
 
 
-class LiveSource:
+class LiveSource(Source):
     """It cuts as a file is cut with the same `pause`. One thread may feed it, one search it, and one take its cuts."""
 
     def __init__(self, options: DecodeOptions, sample_rate: int) -> None:
-        self.duration = 0.0  # of what was fed
-        self.searched_seconds = 0.0  # of that, what the VAD has heard
-        self.declared_seconds: float | None = None
-        self.only_channel: int | None = None
-        self.notices: list[str] = []
-        self.error: WhisperSpecError | None = None
+        super().__init__()
+        self.searched_seconds = 0.0  # of its duration, what the VAD has heard
         self.on_edge: Callable[[SpeechEdge], None] = lambda edge: None  # called in the searching thread
         self.unfinished: Excerpt | None = None  # the utterance under way
         self._rate = sample_rate

@@ -1,18 +1,19 @@
 """One recording in the pipeline: it holds the parts that a window passes on its way in and out."""
 
 import copy
+import math
+import warnings
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from whisper_spec.errors import WhisperSpecError
+from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
 from whisper_spec.pipeline.assembler import Assembler
-from whisper_spec.pipeline.language_vote import LanguageVote
+from whisper_spec.pipeline.language import LanguageVote
 from whisper_spec.pipeline.resuming import Journal
 from whisper_spec.pipeline.source import Cut, Source
-from whisper_spec.pipeline.speakers import SpeakerStage
-from whisper_spec.pipeline.warning_log import WarningLog
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.stats import Stats, timed
 from whisper_spec.transcript.transcript import Transcript
@@ -25,6 +26,32 @@ class Update(NamedTuple):
     done: bool
 
 
+class WarningLog:
+    """Raises each distinct warning once, and keeps it for the transcript."""
+
+    def __init__(self, recording_name: str) -> None:
+        self.n_raised = 0
+        self.max_kept = math.inf  # a session that lasts for days must forget the oldest
+        self._name = recording_name
+        self._messages: dict[str, None] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._messages)
+
+    def extend(self, messages: Iterable[str]) -> None:
+        for message in messages:
+            if message not in self._messages:
+                self._messages[message] = None
+                self.n_raised += 1
+                if len(self._messages) > self.max_kept:
+                    del self._messages[next(iter(self._messages))]
+                warnings.warn(f"{self._name}: {message}", WhisperSpecWarning, stacklevel=2)
+
+    def since(self, n_raised: int) -> list[str]:
+        n_new = self.n_raised - n_raised
+        return list(self._messages)[-n_new:] if n_new else []
+
+
 class Recording:
     def __init__(
         self, name: str, source: Source, request: Request, stats: Stats, journal: Journal | None = None
@@ -34,12 +61,13 @@ class Recording:
         self.stats = stats
         self.warnings = WarningLog(name)
         self.vote = LanguageVote()
-        self.assembler = Assembler(journal, self.warnings, replacements=request.replacements)
-        self.speaker_stage: SpeakerStage | None = None
+        self.assembler = Assembler(journal, request.replacements, self.warnings.extend)
+        self.speaker_stage: Callable[[Transcript], Transcript] | None = None
         self.trace: list[Window] | None = None  # given a list, it keeps every decoded window there
         own_inputs = {kind: copy.copy(prepared) for kind, prepared in request.draft_inputs.items()}
         self._request = replace(request, draft_inputs=own_inputs)
         self._failure: WhisperSpecError | None = None
+        self._n_reported = 0  # segments
 
     @property
     def is_live(self) -> bool:
@@ -72,7 +100,7 @@ class Recording:
             else:
                 return None
             if not window.decoded:
-                window.previous_tokens = self.assembler.previous_tokens(window.audio.channel)
+                window.previous_tokens = self.assembler.previous_tokens[window.audio.channel]
                 return window
         return None
 
@@ -93,7 +121,11 @@ class Recording:
         self.warnings.extend(self.source.notices)
         if self.source.only_channel is not None and not done:  # whether its text gets labels is still open
             return Update(self, [], done)
-        return Update(self, self._as_heard_once(self.assembler.take_segments(is_last=done)), done)
+        if done:
+            self.assembler.release()
+        new = self.assembler.segments[self._n_reported :]
+        self._n_reported += len(new)
+        return Update(self, self._as_heard_once(new), done)
 
     def transcript(self, warns_of_unused_replacements: bool = True) -> Transcript:
         return self.with_speakers(self.unlabelled_transcript(warns_of_unused_replacements))
@@ -117,10 +149,8 @@ class Recording:
         if n_tokens:
             ((language, _),) = n_tokens.most_common(1)
         probability = 1.0 if len(asked_for) == 1 else self.vote.share_of(language)
-        transcript = Transcript(
-            language, self.source.duration, segments, self.stats, sorted(self.warnings), probability
-        )
-        return replace(transcript, audio_name=Path(self.name).name)
+        duration, name = self.source.duration, Path(self.name).name
+        return Transcript(language, duration, segments, self.stats, sorted(self.warnings), probability, audio_name=name)
 
     def _as_heard_once(self, segments: list[Segment]) -> list[Segment]:
         """Where split channels are one sound, one channel's text, with no labels."""
@@ -140,8 +170,7 @@ class Recording:
         purpose = Purpose.SINGLE_PASS if is_single_pass else Purpose.TRANSCRIPT
         window = Window(cut.audio, self._request, self.stats, purpose, cut.settled_seconds)
         self._request = self._request.after_first_window()
-        restored = self.assembler.expect(window)
-        if restored:
+        if restored := self.assembler.expect(window):
             self.vote.restore(cut.audio.channel, restored)
         return window
 

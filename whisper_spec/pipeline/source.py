@@ -1,9 +1,10 @@
 """Where a recording's windows come from."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from whisper_spec.audio.ahead import ReadAhead
 from whisper_spec.audio.excerpt import Excerpt
@@ -26,19 +27,23 @@ class Cut(NamedTuple):
     request: Request | None = None  # live input has changed its settings to these
 
 
-class Source(Protocol):
-    duration: float  # final once it has ended
-    declared_seconds: float | None  # its length, where that is known in advance
-    notices: list[str]  # grows as it reads
-    only_channel: int | None  # while split channels have all been one sound, the one to keep
-    error: WhisperSpecError | None  # what ended it early
+class Source(ABC):
+    def __init__(self) -> None:
+        self.duration = 0.0  # of what it has been given; final once it has ended
+        self.declared_seconds: float | None = None  # its length, where that is known in advance
+        self.notices: list[str] = []  # grows as it reads
+        self.only_channel: int | None = None  # while split channels have all been one sound, the one to keep
+        self.error: WhisperSpecError | None = None  # what ended it early
 
+    @abstractmethod
     def take(self) -> Cut | None:
         """The next cut. None at the end, and while there is nothing yet."""
 
+    @abstractmethod
     def has_ended(self) -> bool:
         """Whether no cut is left to take. Never waits."""
 
+    @abstractmethod
     def close(self) -> None: ...
 
 
@@ -52,24 +57,16 @@ class Reading:
     limit: LengthLimit | None = None
 
 
-class FileSource:
+class FileSource(Source):
     """A file, bytes or an array, read and cut as a stream."""
 
     def __init__(
-        self,
-        audio: Audio,
-        options: DecodeOptions,
-        reading: Reading,
-        joins_utterances: bool = False,
-        tap: Tap | None = None,
+        self, audio: Audio, options: DecodeOptions, reading: Reading, joins: bool = False, tap: Tap | None = None
     ) -> None:
+        """With `joins`, short utterances share a window."""
+        super().__init__()
+        self._joins = joins
         self._tap = tap
-        self._joins_utterances = joins_utterances
-        self.duration = 0.0
-        self.declared_seconds: float | None = None
-        self.notices: list[str] = []
-        self.only_channel: int | None = None
-        self.error: WhisperSpecError | None = None
         self._name = name_of(audio)
         self._waits = reading.waits
         self._next: Cut | None = None
@@ -119,7 +116,7 @@ class FileSource:
             cuts = (cut for cut in chain(first_two, cuts) if cut.audio.samples.any())
             if options.split_channels:
                 cuts = self._with_channels_checked(cuts, stream.channels)
-            yield from _joined(cuts) if self._joins_utterances else cuts
+            yield from _joined(cuts) if self._joins else cuts
             self.duration = stream.duration
 
     def _with_channels_checked(self, cuts: Iterator[Cut], watch: ChannelWatch) -> Generator[Cut, None, None]:

@@ -1,6 +1,5 @@
 """The stage after the assembler: a whole transcript gets its speakers, from its voices or from a file of turns."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from whisper_spec.diarization.clustering import find_turns
@@ -9,11 +8,9 @@ from whisper_spec.transcript.segments import Turn
 from whisper_spec.transcript.speakers import Detokenize, misfit_warnings, renamed, renamed_turns, with_speakers
 from whisper_spec.transcript.transcript import Transcript
 
-SpeakerStage = Callable[[Transcript], Transcript]
-
 
 def diarized(
-    transcript: Transcript, finder: TrackFinder, speaker_range: tuple[int, float], detokenize: Detokenize
+    finder: TrackFinder, speaker_range: tuple[int, float], detokenize: Detokenize, transcript: Transcript
 ) -> Transcript:
     """Speaker 1 has the first word. Those who have none come last."""
     if not transcript.segments:
@@ -34,7 +31,7 @@ def diarized(
     return labelled
 
 
-def with_given_turns(transcript: Transcript, turns: list[Turn], detokenize: Detokenize | None = None) -> Transcript:
+def with_given_turns(turns: list[Turn], detokenize: Detokenize, transcript: Transcript) -> Transcript:
     labelled = transcript.with_segments(with_speakers(transcript.segments, turns, detokenize), turns)
     return _warning(labelled, misfit_warnings(labelled.segments, turns))
 

@@ -8,10 +8,6 @@ from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
 _MAX_WORDS_A_SECOND = 7
 
 
-def _spellings(words: list[DecodedWord]) -> list[str]:
-    return [word.spelling for word in words]
-
-
 def _words(segments: list[DecodedSegment]) -> list[DecodedWord]:
     return [word for segment in segments for word in segment.words]
 
@@ -67,12 +63,12 @@ def _drop_repeated_words(
     left = _words(before)
     right = _words(after)
     max_shared = round(shared_seconds * _MAX_WORDS_A_SECOND) + 2
-    tail = left[-max_shared:]
-    head = right[:max_shared]
+    tail = [word.spelling for word in left[-max_shared:]]
+    head = [word.spelling for word in right[:max_shared]]
 
     spoken_seconds = sum(segment.end - segment.start for segment in before)
     words_a_second = len(left) / max(spoken_seconds, 1.0)
-    cut = _find_cut(_spellings(tail), _spellings(head), words_a_second * shared_seconds)
+    cut = _find_cut(tail, head, words_a_second * shared_seconds)
     if cut is None:
         return before, after
     tail_end, right_start = cut
