@@ -1,7 +1,7 @@
 from tests.support.speech import sample, without_stats
 from whisper_spec import Transcriber
 from whisper_spec.drafts import DRAFT_KINDS
-from whisper_spec.drafts.kind import DraftKind
+from whisper_spec.drafts.chain import DraftKind
 
 
 class PhraseDrafts(DraftKind):

@@ -8,7 +8,7 @@ from time import perf_counter
 from whisper_spec.backends.hardware import wait_for
 from whisper_spec.backends.interface import Array, BatchShape
 from whisper_spec.backends.runner import Runner
-from whisper_spec.drafts.kind import DraftKind
+from whisper_spec.drafts.chain import DraftKind
 from whisper_spec.drafts.model_pair import Model, ModelPair
 from whisper_spec.speculation.cost import CostModel, DraftCost
 from whisper_spec.speculation.length import DraftLength

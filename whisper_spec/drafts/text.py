@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from whisper_spec.backends.interface import BatchShape
-from whisper_spec.drafts.kind import DraftKind
+from whisper_spec.drafts.chain import DraftKind
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.families.family import Family
 from whisper_spec.options import DecodeOptions
@@ -34,13 +34,8 @@ def read_draft_lines(options: DecodeOptions) -> list[Line]:
         lines = read_spoken_lines(Path(options.draft_text))
     else:
         lines = plain_lines("\n".join(options.draft_text))
-    return [_as_a_model_writes(line) for line in lines]
-
-
-def _as_a_model_writes(line: Line) -> Line:
-    if line.last_token is not None:  # a model did write it
-        return line
-    return line._replace(text=line.text.translate(_TYPOGRAPHY))
+    # A line that has its tokens was written by a model.
+    return [line._replace(text=line.text.translate(_TYPOGRAPHY)) if line.last_token is None else line for line in lines]
 
 
 @dataclass
@@ -175,3 +170,19 @@ class TextDrafts(DraftKind):
         if line.last_token is None or line.window_seconds is None:
             return None
         return self.models.family.shifted_timestamp(line.last_token, line.window_seconds - window_seconds)
+
+
+class HypothesisDrafts(TextDrafts):
+    """A live utterance's last partial text as the draft for the next one, and for the final."""
+
+    name = "hypothesis"
+    least_evidence = LONGEST_MATCH  # the text is of this very audio, so one matching token is enough
+
+    @classmethod
+    def prepare(cls, options: DecodeOptions, family: Family) -> None:
+        """Each window brings its own text."""
+
+    def _text_for(self, window: Window) -> KnownText | None:
+        if not window.hypothesis:
+            return None
+        return KnownText.of([Line(window.hypothesis, window.audio.start_seconds)], self.models.family)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from whisper_spec.backends.interface import BatchShape
-from whisper_spec.drafts.kind import DraftKind
+from whisper_spec.drafts.chain import DraftKind
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.errors import DraftError
 from whisper_spec.speculation.length import DraftLength

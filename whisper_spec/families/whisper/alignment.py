@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.backends.interface import CachedDecoder
+from whisper_spec.families.whisper.segments import Words
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.vocabulary import SECONDS_PER_TIMESTAMP, Vocabulary
-from whisper_spec.families.whisper.words import Words
 from whisper_spec.languages import is_spoken
 from whisper_spec.transcript.boundaries import offsets
 from whisper_spec.transcript.decoded import DecodedSegment, Timing

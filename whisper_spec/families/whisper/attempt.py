@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from whisper_spec.families.whisper.row import WhisperRow
-from whisper_spec.families.whisper.words import Words, words_of
+from whisper_spec.families.whisper.segments import Words, words_of
 from whisper_spec.options import DecodeOptions
 from whisper_spec.transcript.decoded import DecodedSegment, Scores
 

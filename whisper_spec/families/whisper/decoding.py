@@ -11,13 +11,18 @@ from whisper_spec.families.family import Decoding, overflow_result, scores_of
 from whisper_spec.families.whisper import repairs
 from whisper_spec.families.whisper.alignment import align_words, spread_words
 from whisper_spec.families.whisper.attempt import Attempt
-from whisper_spec.families.whisper.hallucination import leave_out_hallucinations
-from whisper_spec.families.whisper.judge import Judge
+from whisper_spec.families.whisper.judge import Judge, leave_out_hallucinations
 from whisper_spec.families.whisper.prompt import prefix_tokens, primer_from, window_prompt
 from whisper_spec.families.whisper.row import WhisperRow
-from whisper_spec.families.whisper.segments import by_sentence, timed_segments, trim_to_speech, widen_to_words
+from whisper_spec.families.whisper.segments import (
+    by_sentence,
+    n_unpunctuated,
+    span,
+    timed_segments,
+    trim_to_speech,
+    widen_to_words,
+)
 from whisper_spec.families.whisper.traits import Traits
-from whisper_spec.families.whisper.words import n_unpunctuated, span
 from whisper_spec.speculation.beam import merit
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import timed

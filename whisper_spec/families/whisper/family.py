@@ -11,12 +11,12 @@ from whisper_spec.backends.network.padding_table import FIRST_FRAME
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.catalog import Architecture, drafts_for, longest_window_seconds
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.checkpoints.pairing import check_abilities
-from whisper_spec.errors import OptionError
+from whisper_spec.checkpoints.draft_note import check_note
+from whisper_spec.checkpoints.pairing import check_abilities, check_vocabularies
+from whisper_spec.errors import ModelError, OptionError
 from whisper_spec.families.family import Context, Decoding, Family, Pairing
 from whisper_spec.families.whisper.decoding import WindowDecoding
 from whisper_spec.families.whisper.features import spectrogram_of
-from whisper_spec.families.whisper.pairing import pair
 from whisper_spec.families.whisper.prompt import (
     ALWAYS_PRIMED,
     MAX_ADDED_TOKENS,
@@ -35,12 +35,7 @@ from whisper_spec.window import Detection, Features, Window
 
 _ENCODED_PADDING_SECONDS = 0.5  # next to the sound, the padding does depend on it
 # See docs/performance.md.
-_CHECKED_PADDINGS = {
-    "base": "table",
-    "small": "table",
-    "medium": "sampled",
-    "large-v3-turbo": "sampled",
-}
+_CHECKED_PADDINGS = {"base": "table", "small": "table", "medium": "sampled", "large-v3-turbo": "sampled"}
 _CHECKED_PRUNING = ("medium", "large-v3-turbo")
 
 
@@ -91,7 +86,27 @@ class Whisper(Family):
         return WindowDecoding(window, self.traits, runner, index).run()
 
     def pair_with(self, draft: Checkpoint) -> Pairing:
-        return pair(Traits(draft), self.traits)
+        own, target = Traits(draft), self.traits
+        check_vocabularies(draft.label, not own.multilingual, target.label, not target.multilingual)
+        same_size = own.shape.vocab_size == target.shape.vocab_size
+        must_compare = draft.has_tokenizer or not same_size
+        if must_compare and not own.vocabulary.shares_text_tokens(self.vocabulary):
+            raise ModelError(
+                f"{draft.label} has another tokeniser and cannot draft for {target.label}. Use --draft none."
+            )
+        if own.shape.max_target_positions < self.max_length:
+            raise ModelError(
+                f"{draft.label} holds fewer tokens than {target.label} and cannot draft for it. Use --draft none."
+            )
+        check_note(draft, self.checkpoint)
+        if not draft.has_encoder and own.shape.d_model != target.shape.d_model:
+            raise ModelError(
+                f"{draft.label} holds only a decoder, made for another encoder than {target.label}'s. Use --draft tiny."
+            )
+        # An encoder of the target's size costs more than any draft saves, so it is never run: the draft's decoder
+        # takes the target's output. That is exact for distil-Whisper, and close for a fine-tuned target.
+        shares_encoder = not draft.has_encoder or own.encoder_sizes == target.encoder_sizes
+        return Pairing(shares_encoder, None if same_size else self.vocabulary.ids_in(own.vocabulary))
 
     def automatic_drafts(self, language: str, task: str) -> list[str]:
         """By the target's architecture, so that a fine-tuned folder gets its base model's drafts."""

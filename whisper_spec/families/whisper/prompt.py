@@ -5,10 +5,9 @@ from itertools import chain
 
 from whisper_spec.families.family import Context
 from whisper_spec.families.glossary import read_glossary
-from whisper_spec.families.whisper.segments import split_words
+from whisper_spec.families.whisper.segments import Words, split_words
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.vocabulary import Vocabulary
-from whisper_spec.families.whisper.words import Words
 from whisper_spec.options import DecodeOptions
 from whisper_spec.window import Window
 

@@ -8,8 +8,7 @@ import numpy as np
 from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, frame_levels, to_frames
 from whisper_spec.families.whisper.attempt import Attempt
 from whisper_spec.families.whisper.judge import Judge
-from whisper_spec.families.whisper.segments import MARGIN_SECONDS
-from whisper_spec.families.whisper.words import least_seconds, span
+from whisper_spec.families.whisper.segments import MARGIN_SECONDS, least_seconds, span
 from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
 from whisper_spec.window import Result, Window
 

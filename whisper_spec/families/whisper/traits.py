@@ -60,26 +60,24 @@ class Traits:
             return False
         is_published_anew = self.checkpoint.name.hub_id is not None and self.checkpoint.name.stock_name is None
         was_trained = any((self.checkpoint.source / name).exists() for name in _TRAINER_FILES)
-        return not is_published_anew and not was_trained and self._configured_language in (None, "en")
+        return not is_published_anew and not was_trained and self.tuned_language in (None, "en")
 
     def punctuates(self, language: str | None) -> bool:
         """A fine-tuned model may have been taught not to."""
         return bool(self.checkpoint.name.stock_name) and language not in _WITHOUT_PUNCTUATION
 
     @property
+    def encoder_sizes(self) -> tuple[int, int, int]:
+        return self.shape.d_model, self.shape.encoder_layers, self.shape.num_mel_bins
+
+    @property
     def is_turbo(self) -> bool:
         return (self.shape.encoder_layers, self.shape.decoder_layers, self.shape.num_mel_bins) == (32, 4, 128)
 
-    @property
-    def tuned_language(self) -> str | None:
-        """The language to use when none is asked for, in a model with the multilingual vocabulary."""
-        if not self.multilingual:
-            return None
-        return "en" if self.english_only else self._configured_language
-
     @cached_property
-    def _configured_language(self) -> str | None:
-        """As in transformers, `language` or `task` overrides the older `forced_decoder_ids`."""
+    def tuned_language(self) -> str | None:
+        """The language to use when none is asked for, in a model with the multilingual vocabulary.
+        As in transformers, `language` or `task` overrides the older `forced_decoder_ids`."""
         name = self.generation.get("language")
         if isinstance(name, str):
             return language_code(name.strip("<|>"))

@@ -33,12 +33,15 @@ class Vocabulary:
         self.tasks = {task: self._special(task) for task in ("transcribe", "translate")}
         found = {code: tokenizer.token_to_id(f"<|{code}|>") for code in NAMES}
         self.languages: dict[str, int] = {code: token for code, token in found.items() if token is not None}
-        self.controls = [
-            self.start_of_transcript,
-            *range(self.tasks["translate"], self.no_timestamps),
-        ]  # up to no-speech
-        self.suppressed = self._listed(generation.get("suppress_tokens"), self._standard_suppressed)
-        self.suppressed_first = self._listed(generation.get("begin_suppress_tokens"), self._standard_suppressed_first)
+        self.controls = [self.start_of_transcript, *range(self.tasks["translate"], self.no_speech + 1)]
+        # An empty list is a choice: a model tuned with one may have learnt to write the symbols.
+        always, at_first = generation.get("suppress_tokens"), generation.get("begin_suppress_tokens")
+        if always is None:
+            always = sorted({*non_speech_tokens(self.encode), *self.controls})
+        if at_first is None:
+            at_first = [*self.encode(" "), self.end_of_text]
+        self.suppressed = [token for token in always if 0 <= token < size]
+        self.suppressed_first = [token for token in at_first if 0 <= token < size]
         self.max_first_timestamp: int | None = generation.get("max_initial_timestamp_index")
         if self.first_timestamp > size:
             raise ModelError("The tokeniser has more tokens than the model. Use the one that it was trained with.")
@@ -49,24 +52,12 @@ class Vocabulary:
             raise ModelError(f"The tokeniser has no <|{name}|> token. Copy the base Whisper model's tokenizer.json.")
         return int(token)
 
-    def _listed(self, given: Sequence[int] | None, standard: Callable[[], list[int]]) -> list[int]:
-        """An empty list is a choice: a model tuned with one may have learnt to write the symbols."""
-        tokens = standard() if given is None else given
-        return [token for token in tokens if 0 <= token < self.size]
-
-    def _standard_suppressed(self) -> list[int]:
-        return sorted({*non_speech_tokens(self.encode), *self.controls})
-
-    def _standard_suppressed_first(self) -> list[int]:
-        return [*self.encode(" "), self.end_of_text]
-
     def encode(self, text: str) -> list[int]:
-        ids = self._tokenizer.encode(text, add_special_tokens=False).ids
-        return [token for token in ids if token < self.end_of_text]
+        return self.text_tokens(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
     def decode(self, tokens: Iterable[int]) -> str:
         """The text, without special tokens or timestamps."""
-        return str(self._tokenizer.decode([token for token in tokens if token < self.end_of_text]))
+        return str(self._tokenizer.decode(self.text_tokens(tokens)))
 
     def seconds(self, timestamp: int) -> float:
         return (timestamp - self.first_timestamp) * SECONDS_PER_TIMESTAMP
