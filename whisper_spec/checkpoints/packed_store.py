@@ -4,22 +4,19 @@ An entry is `KEY.bin`: the arrays' bytes, then their index as JSON, then a trail
 files that it was made from, so that an entry which nothing can use is found without opening it.
 """
 
-import hashlib
 import json
 import mmap
-import os
-import re
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import platformdirs
 import xxhash
 
+from whisper_spec.checkpoints.disk_cache import cache_folder, key_of, remove_unused, stamps, writers_lock
 from whisper_spec.errors import FileError
 from whisper_spec.system.atomic import atomic_file, write_text
 
@@ -27,32 +24,17 @@ Prepared = Mapping[str, Mapping[str, Any]]  # weights ready to load, by layer an
 
 LAYOUT_VERSION = 4  # raise it with any change to how weights are quantised, laid out, named or checked
 
-_KEY_DIGITS = 24
 _ALIGNMENT = 64
 _TRAILER = struct.Struct("<Q16s")  # where the index starts, and the hash of all before the trailer
 _HASHED_AT_ONCE = 2**20
-_ENTRY_FILE = re.compile(rf"[0-9a-f]{{{_KEY_DIGITS}}}\.(bin|pt|json)")
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("WHISPER_SPEC_CACHE") or platformdirs.user_cache_dir("whisper-spec"))
-
-
-def writers_lock(folder: Path, blocking: bool = True) -> AbstractContextManager[object]:
-    """Held by whoever writes in one of the cache's folders. The system frees it when its holder is killed, so
-    anything half written that the next holder finds there is abandoned."""
-    from filelock import FileLock  # slow to import, and most runs write nothing
-
-    return FileLock(folder.with_suffix(".lock"), blocking=blocking)
 
 
 def load_or_pack(weight_files: list[Path], part: str, pack: Callable[[], Prepared]) -> Prepared:
     """`part` names what `pack` makes of these files. One entry a checkpoint and part, replaced when it is stale."""
     sources = [path.resolve() for path in weight_files]
-    key = hashlib.sha256(os.fsencode(repr([sources, part]))).hexdigest()[:_KEY_DIGITS]
-    entry = cache_folder() / "int8" / f"{key}.bin"
+    entry = cache_folder() / "int8" / f"{key_of(repr([sources, part]))}.bin"
     stamp = _stamp(sources)
-    _remove_unused(entry.parent)
+    remove_unused(entry.parent, _is_current)
     if stored := _read(entry, stamp):
         return stored
     prepared = pack()
@@ -62,11 +44,13 @@ def load_or_pack(weight_files: list[Path], part: str, pack: Callable[[], Prepare
     return _read(entry, stamp) or prepared
 
 
-def _stamp(sources: list[Path]) -> str:
-    """Changes when the layout or any of the files does."""
-    statuses = [path.stat() for path in sources]
-    versions = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
-    return repr([LAYOUT_VERSION, *versions])
+def _stamp(sources: Iterable[Path]) -> str:
+    return repr([LAYOUT_VERSION, *stamps(sources)])
+
+
+def _is_current(path: Path) -> bool:
+    record = json.loads(path.with_suffix(".json").read_bytes())
+    return bool(record["stamp"] == _stamp(map(Path, record["sources"])))
 
 
 def _read(entry: Path, stamp: str) -> Prepared | None:
@@ -112,31 +96,3 @@ def _write(entry: Path, sources: list[Path], stamp: str, prepared: Prepared) -> 
                 arrays.append((layer, name, array.dtype.str, array.shape, append(array.tobytes())))
         index_start = append(json.dumps({"stamp": stamp, "arrays": arrays}).encode())
         file.write(_TRAILER.pack(index_start, digest.digest()))
-
-
-def _remove_unused(folder: Path) -> None:
-    """Entries need no lock: a process keeps a file that it has mapped, and one that finds none packs again."""
-    try:
-        paths = list(folder.iterdir())
-    except OSError:
-        return
-    for path in paths:
-        with suppress(OSError):  # read-only, another user's, still being written, or gone already
-            if path.match(".*.partial"):
-                with writers_lock(folder, blocking=False):
-                    path.unlink()
-            elif _is_unused(path):
-                path.unlink()
-
-
-def _is_unused(path: Path) -> bool:
-    if not _ENTRY_FILE.fullmatch(path.name):
-        return False
-    try:
-        record = json.loads(path.with_suffix(".json").read_bytes())
-        sources = [Path(source) for source in record["sources"]]
-        return bool(record["stamp"] != _stamp(sources))
-    except (FileNotFoundError, NotADirectoryError):  # the checkpoint is gone, or the layout is 1, with no record
-        return True
-    except (ValueError, KeyError, TypeError):  # a damaged record
-        return True

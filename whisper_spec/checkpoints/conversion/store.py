@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import shutil
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,8 +14,8 @@ import xxhash
 
 from whisper_spec.checkpoints.conversion import adapter, ctranslate2, openai
 from whisper_spec.checkpoints.conversion.converted import Converted
+from whisper_spec.checkpoints.disk_cache import cache_folder, key_of, remove_unused, stamps, writers_lock
 from whisper_spec.checkpoints.files import ADAPTER_WEIGHTS, CTRANSLATE2_WEIGHTS, TOKENIZER_FILES
-from whisper_spec.checkpoints.packed_store import cache_folder, writers_lock
 from whisper_spec.errors import ModelError, first_line
 from whisper_spec.system.disk import is_disk_full
 from whisper_spec.system.memory import is_out_of_memory
@@ -28,7 +26,7 @@ if TYPE_CHECKING:
 _VERSION = 1  # raise it with any change to what a converter writes
 _SOURCES = "sources.json"
 _DIGEST = ".digest"
-_WORKSPACE = ".workspace"
+_WORKSPACE = ".workspace.partial"
 _SHARD_BYTES = 2**29  # a shard is held in memory until it is written
 
 
@@ -46,11 +44,7 @@ def converted_folder(weights: Path, model_dir: Path | None) -> Path:
 def _entry(sources: list[Path], form: str, convert: Callable[[], Converted]) -> Path:
     resolved = [str(path.resolve()) for path in sources]
     entry = cache_folder() / "converted" / _key(resolved)
-    workspace = entry.with_name(_WORKSPACE)
-    with suppress(OSError):  # another process is using it, or the cache is read-only
-        if workspace.exists():
-            with writers_lock(entry.parent, blocking=False):
-                shutil.rmtree(workspace)
+    remove_unused(entry.parent, _is_current)
     if _is_intact(entry):
         return entry
     try:
@@ -73,7 +67,6 @@ def _make(entry: Path, sources: list[str], convert: Callable[[], Converted]) -> 
     workspace = entry.with_name(_WORKSPACE)
     for folder in (entry, workspace):
         shutil.rmtree(folder, ignore_errors=True)
-    _remove_unused(entry.parent)
     workspace.mkdir(parents=True)
     try:
         _write(convert(), workspace)
@@ -103,18 +96,13 @@ def _digest(folder: Path) -> bytes:
 
 
 def _key(sources: list[str]) -> str:
-    statuses = [Path(source).stat() for source in sources]
-    versions = [(status.st_size, status.st_mtime_ns) for status in statuses]
-    return hashlib.sha256(json.dumps([_VERSION, sources, versions]).encode()).hexdigest()[:24]
+    """A new mode or owner changes only a file's status, and is not worth a conversion."""
+    contents = [(size, modified) for size, modified, _ in stamps(map(Path, sources))]
+    return key_of(json.dumps([_VERSION, sources, contents]))
 
 
-def _remove_unused(folder: Path) -> None:
-    """Removes the entries whose sources have changed or are gone."""
-    for record in folder.glob(f"*/{_SOURCES}"):
-        with suppress(OSError, ValueError):
-            if _key(json.loads(record.read_bytes())) == record.parent.name:
-                continue
-        shutil.rmtree(record.parent, ignore_errors=True)
+def _is_current(entry: Path) -> bool:
+    return _key(json.loads((entry / _SOURCES).read_bytes())) == entry.name
 
 
 def _write(converted: Converted, folder: Path) -> None:
