@@ -52,7 +52,7 @@ def test_other_errors_are_not_taken_for_a_lack_of_memory(error):
     assert not is_out_of_memory(error)
 
 
-@pytest.mark.parametrize("step", ["checkpoints.tensors.safe_open", "backends.network.weights.prepare_decoder"])
+@pytest.mark.parametrize("step", ["checkpoints.checkpoint.safe_open", "backends.network.weights.prepare_decoder"])
 @pytest.mark.parametrize("fail", [allocate_too_much, raising(MemoryError()), raising(torch.OutOfMemoryError())])
 def test_running_out_of_memory_while_loading_is_one_line(cli, monkeypatch, step, fail):
     monkeypatch.setattr(f"whisper_spec.{step}", fail)

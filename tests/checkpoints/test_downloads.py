@@ -10,7 +10,7 @@ from tests.support.hub import NEW, OLD
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.hub import offline
-from whisper_spec.checkpoints.onnx_files import onnx_file
+from whisper_spec.diarization.models import onnx_file
 from whisper_spec.errors import ModelError, WhisperSpecWarning
 
 

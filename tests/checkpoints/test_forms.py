@@ -18,7 +18,7 @@ from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.conversion import ctranslate2
-from whisper_spec.checkpoints.conversion.ctranslate2_file import ModelFile
+from whisper_spec.checkpoints.conversion.ctranslate2 import ModelFile
 from whisper_spec.compat import faster_whisper, whisper
 from whisper_spec.families.family import family_of
 

@@ -2,8 +2,7 @@ import pytest
 
 from tests.support.hub import NEW, OLD, content
 from tests.support.speech import SAMPLES
-from whisper_spec.checkpoints.onnx_files import onnx_file
-from whisper_spec.diarization.models import VOICE_MODEL
+from whisper_spec.diarization.models import VOICE_MODEL, onnx_file
 from whisper_spec.errors import ModelError
 
 

@@ -111,8 +111,7 @@ def test_the_command_names_the_speakers_and_imports_no_torch(transcriber, voice_
 
 
 def test_a_file_that_is_no_voice_model_is_one_line(cli, tmp_path):
-    from whisper_spec.checkpoints.onnx_files import onnx_file
-    from whisper_spec.diarization.models import SEGMENTATION_MODEL
+    from whisper_spec.diarization.models import SEGMENTATION_MODEL, onnx_file
 
     for model, cause in [
         (onnx_file(SEGMENTATION_MODEL, None), "is not a voice model"),

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from whisper_spec.distillation.examples import Example, hold_back
+from whisper_spec.distillation.labels import Example, hold_back
 
 WINDOW = 480_000
 

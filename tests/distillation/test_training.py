@@ -4,11 +4,9 @@ import pytest
 import torch
 
 from tests.support.speech import SAMPLES
-from whisper_spec.distillation.example_maker import padding_of
 from whisper_spec.distillation.job import choose_kinds
-from whisper_spec.distillation.kinds import tuned_tiny
-from whisper_spec.distillation.labelling import label
-from whisper_spec.distillation.student import Guesses, Student
+from whisper_spec.distillation.labelling import label, padding_of
+from whisper_spec.distillation.student import Guesses, Student, tuned_tiny
 from whisper_spec.distillation.training import Training, count_passes
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine

@@ -72,9 +72,5 @@ def choose_backend(
                 message = f"{refusal.cause}. Running in {backend.precision}, which is slower."
                 warnings.warn(message, WhisperSpecWarning, stacklevel=2)
         return candidate, backend
-    raise _most_telling(refusals, precision)
-
-
-def _most_telling(refusals: list[WhisperSpecError], precision: str) -> WhisperSpecError:
-    """The refusal to show: for int8 that of the kernels, and otherwise that of the most general back end."""
-    return refusals[0] if precision == "int8" else refusals[-1]
+    # For int8 the kernels' refusal says the most, and otherwise that of the most general back end.
+    raise refusals[0] if precision == "int8" else refusals[-1]

@@ -7,7 +7,6 @@ from itertools import accumulate, islice
 import numpy as np
 
 from whisper_spec.backends.interface import Allowed, Array, CachedDecoder, TokenRules
-from whisper_spec.backends.repeats import penalise_repeats
 from whisper_spec.options import Suppression
 from whisper_spec.speculation.row import Choice, Row
 
@@ -110,7 +109,7 @@ class Runner:
             return logits
         scores = self.decoder.numpy(logits).copy()
         for own, generated in zip(scores, prefixes, strict=True):
-            penalise_repeats(own, generated, self._suppression)
+            _penalise_repeats(own, generated, self._suppression)
         return self.decoder.array(scores)
 
     def _choose(
@@ -164,3 +163,17 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     """Along the last axis."""
     weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def _penalise_repeats(logits: np.ndarray, generated: Sequence[int], suppression: Suppression) -> None:
+    """The two options against repetition, as CTranslate2 has them. Both look only at what the window has generated,
+    so a draft changes no choice. logits: (vocab,), those after `generated`, which are changed in place."""
+    seen = np.unique(np.array(generated, np.int64))
+    penalty = np.float32(suppression.repetition_penalty)
+    logits[seen] = np.where(logits[seen] < 0, logits[seen] * penalty, logits[seen] / penalty)
+
+    if size := suppression.no_repeat_ngram_size:
+        opening = generated[len(generated) - size + 1 :]
+        for last in range(size - 1, len(generated)):
+            if generated[last - size + 1 : last] == opening:
+                logits[generated[last]] = -np.inf

@@ -1,20 +1,51 @@
-"""The models that have short names, and what is known of them before anything is fetched."""
+"""What a model's name means: a stock model, a hub id or a folder. All of it is known before anything is fetched."""
 
 import difflib
+import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
-from whisper_spec.checkpoints.trainer import chosen_checkpoint
 from whisper_spec.errors import ModelError
 
-_OPENAI = "tiny tiny.en base base.en small small.en medium medium.en large-v2 large-v3 large-v3-turbo"
-_DISTIL = "distil-small.en distil-medium.en distil-large-v2 distil-large-v3 distil-large-v3.5"
+
+@dataclass(frozen=True)
+class Architecture:
+    """What decides a target's drafts."""
+
+    width: int
+    decoder_layers: int
+    mel_bins: int = 80
+    multilingual: bool = True
+
+
+TARGETS = {
+    "tiny": Architecture(384, 4),
+    "tiny.en": Architecture(384, 4, multilingual=False),
+    "base": Architecture(512, 6),
+    "base.en": Architecture(512, 6, multilingual=False),
+    "small": Architecture(768, 12),
+    "small.en": Architecture(768, 12, multilingual=False),
+    "medium": Architecture(1024, 24),
+    "medium.en": Architecture(1024, 24, multilingual=False),
+    "large-v1": Architecture(1280, 32),
+    "large-v2": Architecture(1280, 32),
+    "large-v3": Architecture(1280, 32, 128),
+    "large-v3-turbo": Architecture(1280, 4, 128),
+}
+_DISTILLED_FROM = {
+    "distil-small.en": "small.en",
+    "distil-medium.en": "medium.en",
+    "distil-large-v2": "large-v2",
+    "distil-large-v3.5": "large-v3",
+    "distil-large-v3": "large-v3",
+}
 HUB_IDS = (
-    {name: f"openai/whisper-{name}" for name in _OPENAI.split()}
+    {name: f"openai/whisper-{name}" for name in TARGETS}
     | {"large-v1": "openai/whisper-large"}
-    | {name: f"distil-whisper/{name}" for name in _DISTIL.split()}
+    | {name: f"distil-whisper/{name}" for name in _DISTILLED_FROM}
 )
 _SHORT_NAMES = {hub_id: name for name, hub_id in HUB_IDS.items()}
 _ALIASES = {"large": "large-v3", "turbo": "large-v3-turbo"} | _SHORT_NAMES
@@ -23,6 +54,9 @@ _REVISION = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*")  # as in v1.0 or refs/pr/3
 OPENAI_SUFFIXES = (".pt", ".pth")
 _UNREADABLE_FORMS = {"whisper.cpp's ggml": ("ggml*.bin", "*.gguf"), "ONNX": ("*.onnx",)}
 UNREADABLE_ADVICE = "Give the checkpoint that it was made from: a name such as small, a hub id or a folder."
+
+_TRAINER_CHECKPOINT = re.compile(r"checkpoint-(\d+)")
+_TRAINER_STATE = "trainer_state.json"  # which the Trainer writes last
 
 
 def _conversions() -> dict[str, str]:
@@ -102,39 +136,6 @@ def stock_name_in(path: str) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class Architecture:
-    """What decides a target's drafts."""
-
-    width: int
-    decoder_layers: int
-    mel_bins: int = 80
-    multilingual: bool = True
-
-
-TARGETS = {
-    "tiny": Architecture(384, 4),
-    "tiny.en": Architecture(384, 4, multilingual=False),
-    "base": Architecture(512, 6),
-    "base.en": Architecture(512, 6, multilingual=False),
-    "small": Architecture(768, 12),
-    "small.en": Architecture(768, 12, multilingual=False),
-    "medium": Architecture(1024, 24),
-    "medium.en": Architecture(1024, 24, multilingual=False),
-    "large-v1": Architecture(1280, 32),
-    "large-v2": Architecture(1280, 32),
-    "large-v3": Architecture(1280, 32, 128),
-    "large-v3-turbo": Architecture(1280, 4, 128),
-}
-_DISTILLED_FROM = {
-    "distil-small.en": "small.en",
-    "distil-medium.en": "medium.en",
-    "distil-large-v2": "large-v2",
-    "distil-large-v3.5": "large-v3",
-    "distil-large-v3": "large-v3",
-}
-
-
 def drafts_for(target: Architecture, origin: str | None, english_transcription: bool) -> list[str]:
     """Best first. `origin` is the stock model that the target is or was tuned from, where that is known."""
     turbo = TARGETS["large-v3-turbo"]  # the smallest decoder on which a draft has repaid its own encoder
@@ -154,7 +155,7 @@ def parse_model_name(given: str | os.PathLike[str]) -> ModelName:
     """A folder, a `.pt` file, or a short name or a hub id, which may end in `@revision`."""
     text = os.fspath(given)
     path = Path(text).expanduser()
-    if _is_model_folder(text) or (not isinstance(given, str) and path.is_dir() and chosen_checkpoint(path)):
+    if _is_model_folder(text) or (not isinstance(given, str) and path.is_dir() and _chosen_checkpoint(path)):
         return _folder_name(text, path)
 
     may_be_hub_id = isinstance(given, str)  # a Path is meant as a path
@@ -199,7 +200,7 @@ def refuse_unreadable(label: str, files: list[Path]) -> None:
 
 
 def _folder_name(text: str, path: Path) -> ModelName:
-    if not (chosen := chosen_checkpoint(path)):
+    if not (chosen := _chosen_checkpoint(path)):
         return ModelName(text, folder=path)
     checkpoint, which = chosen
     return ModelName(text, folder=checkpoint, notice=f"Using the {which} checkpoint in {text}, {checkpoint.name}.")
@@ -222,3 +223,26 @@ def _at_revision(label: str, hub_id: str, revision: str) -> ModelName:
     if not _REVISION.fullmatch(revision) or ".." in revision:
         raise ModelError(f"{revision!r} is not a revision of {label}. After the @, give a branch, a tag or a commit.")
     return ModelName(f"{label}@{revision}", hub_id, revision=revision)
+
+
+def output_folder_of(folder: Path) -> Path | None:
+    """The output folder of transformers' Trainer, if `folder` is one of its checkpoints."""
+    return folder.resolve().parent if _TRAINER_CHECKPOINT.fullmatch(folder.resolve().name) else None
+
+
+def _chosen_checkpoint(folder: Path) -> tuple[Path, str] | None:
+    """For a Trainer's output folder with no weights of its own: a checkpoint, and whether it is the best or latest."""
+    if any(path for pattern in ("*.safetensors", "*model*.bin") for path in folder.glob(pattern)):
+        return None
+    by_step = {int(found[1]): path for path in folder.glob("*") if (found := _TRAINER_CHECKPOINT.fullmatch(path.name))}
+    if not by_step:
+        return None
+    latest = by_step[max(by_step, key=lambda step: ((by_step[step] / _TRAINER_STATE).is_file(), step))]
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        # The path is that of the machine that trained, with either kind of slash.
+        best = (
+            folder / PureWindowsPath(json.loads((latest / _TRAINER_STATE).read_bytes())["best_model_checkpoint"]).name
+        )
+        if best in by_step.values():
+            return best, "best"
+    return latest, "latest"

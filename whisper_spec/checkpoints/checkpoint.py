@@ -1,13 +1,17 @@
 """One checkpoint of any family: its configuration at once, and its tokeniser and tensors when asked for."""
 
+from __future__ import annotations
+
 import warnings
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from safetensors import safe_open
 from tokenizers import Tokenizer
 
-from whisper_spec.checkpoints.catalog import HUB_IDS, ModelName, refuse_unreadable
+from whisper_spec.checkpoints.catalog import HUB_IDS, ModelName, output_folder_of, refuse_unreadable
 from whisper_spec.checkpoints.conversion.store import converted_folder
 from whisper_spec.checkpoints.files import (
     ADAPTER_CONFIG,
@@ -16,19 +20,58 @@ from whisper_spec.checkpoints.files import (
     has_tokenizer,
     is_foreign,
     read_json,
+    reading,
     single_file,
     weight_files,
 )
-from whisper_spec.checkpoints.tensors import StoredTensors
-from whisper_spec.checkpoints.trainer import output_folder_of
-from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
-from whisper_spec.system.memory import is_out_of_memory, reporting_out_of_memory
+from whisper_spec.errors import ModelError, WhisperSpecWarning
+from whisper_spec.system.memory import reporting_out_of_memory
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _STOCK_VOCABULARIES = {
     51_864: ("tiny.en", "base.en", "small.en", "medium.en"),
     51_865: ("tiny", "base", "small", "medium", "large-v2"),
     51_866: ("large-v3", "large-v3-turbo"),
 }
+
+
+class StoredTensors(Mapping[str, "Tensor"]):
+    """Tensors by name, without the `model.` prefix. A safetensors file is mapped anew for each,
+    so that only those in use take memory."""
+
+    def __init__(self, label: str, paths: list[Path]) -> None:
+        self._label = label
+        self._places: dict[str, Tensor | tuple[Path, str]] = {}
+        for path in paths:
+            with reading(path):
+                if path.suffix == ".safetensors":
+                    with safe_open(path, "numpy") as file:
+                        found = {name: (path, name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+                else:
+                    import torch
+
+                    found = torch.load(path, "cpu", weights_only=True, mmap=True)
+            self._places |= {name.removeprefix("model."): place for name, place in found.items()}
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._places:
+            raise ModelError(f"{self._label} lacks the tensor {name}. Give a complete Whisper checkpoint.")
+        place = self._places[name]
+        if not isinstance(place, tuple):
+            return place.detach()
+        with safe_open(place[0], "pt") as file:
+            return file.get_tensor(place[1])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
 class Checkpoint:
@@ -90,8 +133,13 @@ class Checkpoint:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        with reporting_out_of_memory(self.label):
-            return self._read_tokenizer(self.tokenizer_folder)
+        folder = self.tokenizer_folder
+        with reporting_out_of_memory(self.label), reading(f"{self.label}'s tokeniser"):
+            if (path := folder / "tokenizer.json").is_file():
+                return Tokenizer.from_file(str(path))
+            from transformers import AutoTokenizer
+
+            return AutoTokenizer.from_pretrained(folder).backend_tokenizer
 
     @cached_property
     def tokenizer_folder(self) -> Path:
@@ -107,20 +155,6 @@ class Checkpoint:
             )
         names = [ModelName(f"the tokeniser of {name}", HUB_IDS[name]) for name in stock_names]
         return single_file(names, "tokenizer.json", self._model_dir).parent
-
-    def _read_tokenizer(self, folder: Path) -> Tokenizer:
-        try:
-            if (path := folder / "tokenizer.json").is_file():
-                tokenizer = Tokenizer.from_file(str(path))
-            else:
-                from transformers import AutoTokenizer
-
-                tokenizer = AutoTokenizer.from_pretrained(folder).backend_tokenizer
-        except Exception as error:  # tokenizers raises a bare Exception
-            if is_out_of_memory(error):
-                raise
-            raise ModelError(f"Cannot read {self.label}'s tokeniser: {first_line(error)}. Save it again.") from error
-        return tokenizer
 
     @cached_property
     def _source_weights(self) -> list[Path]:

@@ -2,9 +2,10 @@
 
 import json
 import re
+import shutil
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from urllib.parse import quote
 from whisper_spec.checkpoints import hub
 from whisper_spec.checkpoints.catalog import OPENAI_SUFFIXES, UNREADABLE_ADVICE, ModelName
 from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
+from whisper_spec.system.memory import is_out_of_memory
 
 DRAFT_NOTE = "whisper_spec_draft.json"
 _GENERATION_CONFIG = "generation_config.json"
@@ -23,7 +25,7 @@ _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 CTRANSLATE2_WEIGHTS = "model.bin"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-TOKENIZER_FILES = (
+_TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
     "vocab.json",
@@ -35,7 +37,7 @@ TOKENIZER_FILES = (
 )
 _SMALL_FILES = (
     _GENERATION_CONFIG,
-    *TOKENIZER_FILES,
+    *_TOKENIZER_FILES,
     ADAPTER_CONFIG,
     "trainer_state.json",
     DRAFT_NOTE,
@@ -44,11 +46,20 @@ _SMALL_FILES = (
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Around a library that reads a checkpoint's files. None of them has one type of error for a damaged file."""
     try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        raise ModelError(f"Cannot read {what}: {first_line(error)}. Fetch or save the model again.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path):
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise ModelError(f"Cannot read {path}: {first_line(error)}. Fetch or save the model again.") from error
 
 
 def _weight_choices(folder: Path) -> list[list[str]]:
@@ -76,9 +87,14 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def has_tokenizer(folder: Path) -> bool:
-    return (folder / "tokenizer.json").is_file() or all(
-        (folder / name).is_file() for name in ("vocab.json", "merges.txt")
-    )
+    return _has_any(folder, "tokenizer.json") or (_has_any(folder, "vocab.json") and _has_any(folder, "merges.txt"))
+
+
+def copy_tokenizer(source: Path, folder: Path) -> None:
+    """With the rest of what transformers' processor reads."""
+    for name in (*_TOKENIZER_FILES, "processor_config.json"):
+        if (source / name).is_file():
+            shutil.copyfile(source / name, folder / name)
 
 
 def _can_run(folder: Path) -> bool:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from whisper_spec.checkpoints.catalog import ModelName
 from whisper_spec.errors import ModelError, first_line
-from whisper_spec.system.disk import is_disk_full
+from whisper_spec.system.memory import is_disk_full
 
 _PATIENCE_SECONDS = 5
 

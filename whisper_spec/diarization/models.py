@@ -1,6 +1,9 @@
 """The two networks: one finds the voices in 10 s of sound, and the other gives a voice a vector."""
 
+import os
+import re
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +11,9 @@ import numpy as np
 
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.speech import Flags, onnx_session
-from whisper_spec.checkpoints.onnx_files import onnx_file
+from whisper_spec.checkpoints import hub
+from whisper_spec.checkpoints.catalog import ModelName
+from whisper_spec.checkpoints.files import single_file
 from whisper_spec.errors import ModelError, first_line
 from whisper_spec.options import StrPath
 
@@ -27,6 +32,9 @@ PIECE_SAMPLES = 32_240
 _N_BANKS = 80
 # The voices that each of the segmentation's classes stands for.
 _POWERSET = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.bool_)
+
+_ON_THE_HUB = re.compile(r"(?P<hub_id>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>\w.*\.onnx))?(?:@(?P<revision>\w[\w.-]*))?")
+_USUAL_FILES = ("onnx/model.onnx", "model.onnx")
 
 
 class SpeakerModels:
@@ -68,13 +76,15 @@ class SpeakerModels:
         # sherpa-onnx marks the models that take samples in [-1, 1]. The others take Kaldi's 16-bit range.
         metadata = self._voice.get_modelmeta().custom_metadata_map
         self._sample_scale = 1 if metadata.get("normalize_samples") == "1" else 2**15
-        expected = "It must map filter banks, (batch, frames, 80), to one vector each, as WeSpeaker's exports do."
         try:
             vector = self.embed(np.random.default_rng(0).normal(0, 0.1, SAMPLE_RATE).astype(np.float32))
+            if vector.ndim != 1:
+                raise ValueError(f"its output has the shape {vector.shape}")
         except Exception as error:  # ONNX Runtime's errors have no common class
-            raise ModelError(f"{self._voice_model} is not a voice model. {expected}") from error
-        if vector.ndim != 1:
-            raise ModelError(f"{self._voice_model} is not a voice model. {expected}")
+            raise ModelError(
+                f"{self._voice_model} is not a voice model. "
+                "It must map filter banks, (batch, frames, 80), to one vector each, as WeSpeaker's exports do."
+            ) from error
 
     def _session(self, name: StrPath) -> Any:
         try:
@@ -103,3 +113,26 @@ def _filter_banks(speech: Samples) -> Samples:
     banks.input_finished()
     frames = np.array([banks.get_frame(index) for index in range(banks.num_frames_ready)], np.float32)
     return frames - frames.mean(axis=0)
+
+
+def onnx_file(name: StrPath, model_dir: Path | None) -> Path:
+    """`name` is a file, or a place on the hub: OWNER/REPOSITORY[/FILE.onnx][@REVISION]."""
+    path = Path(name).expanduser()
+    if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name that is too long)
+        return path
+    found = _ON_THE_HUB.fullmatch(name) if isinstance(name, str) else None
+    if not found or found["hub_id"].endswith(".onnx") or os.path.isdir(path.parts[0]):  # noqa: PTH112
+        raise ModelError(f"There is no ONNX file {name}. Give one, or one on the hub as OWNER/REPOSITORY/FILE.onnx.")
+
+    model = ModelName(found["hub_id"], found["hub_id"], revision=found["revision"])
+    filenames = [found["file"]] if found["file"] else _USUAL_FILES
+    for filename in filenames:
+        with suppress(hub.DownloadError), hub.offline():
+            return single_file([model], filename, model_dir)
+    for filename in filenames:
+        try:
+            return single_file([model], filename, model_dir)
+        except hub.DownloadError as error:
+            if found["file"] or not error.is_absent:
+                raise
+    raise ModelError(f"The hub has no model.onnx for {name} (HTTP 404). Name its file: {model.hub_id}/FILE.onnx.")

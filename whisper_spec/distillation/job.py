@@ -3,6 +3,7 @@
 import shutil
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +13,12 @@ from torch import Tensor
 from whisper_spec.backends.hardware import computing
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.disk_cache import key_of
 from whisper_spec.checkpoints.draft_note import DraftNote, read_note, target_name
-from whisper_spec.distillation.example_maker import padding_of
-from whisper_spec.distillation.examples import Example, Split, hold_back, total_seconds
-from whisper_spec.distillation.kinds import Kind, distil_shaped, tuned_tiny
-from whisper_spec.distillation.labelling import digest, label
+from whisper_spec.distillation.labelling import label, padding_of
+from whisper_spec.distillation.labels import Example, Split, hold_back, total_seconds
 from whisper_spec.distillation.output_folder import keep_labels_for_good, publish, work_folder
-from whisper_spec.distillation.student import Student
+from whisper_spec.distillation.student import Kind, Student, distil_shaped, tuned_tiny
 from whisper_spec.distillation.training import Training
 from whisper_spec.distillation.trial import Score, Trial
 from whisper_spec.drafts.model_pair import ModelPair
@@ -62,7 +62,8 @@ def distill(
     engine = _load(model_options, decode_options)
     models = engine.models
     with work_folder(folder, options.keep_work) as work:
-        _forewarn(models, options.kind, folder, progress)
+        earlier_note = read_note(folder)
+        _forewarn(models, options.kind, earlier_note, folder, progress)
         examples = label(engine, files, decode_options, work.labels, progress)
         _check_amount(examples)
         split = hold_back(examples)
@@ -90,9 +91,12 @@ def distill(
             tokens_a_pass_before=round(kept.before.tokens_a_pass, 3),
             tokens_a_pass=round(kept.after.tokens_a_pass, 3),
         )
-        earlier = _score_earlier(folder, note.target, trial)
-        keeps_earlier = earlier is not None and _is_better(earlier, kept, folder)
-        destination = folder / _RUNNER_UP if keeps_earlier else folder
+        earlier, destination = None, folder
+        if earlier_note and earlier_note.target == note.target:
+            with suppress(ModelError):  # a draft that no longer loads is replaced
+                earlier = trial.score(str(folder.resolve()), "the earlier draft")
+            if earlier and _is_better(earlier, earlier_note.kind, kept):
+                destination = folder / _RUNNER_UP
         publish(kept.folder, note, destination)
     return Outcome(candidates, kept, earlier, destination)
 
@@ -107,21 +111,9 @@ def label_only(
         return label(engine, files, options, work.labels, progress)
 
 
-def _score_earlier(folder: Path, target: str, trial: Trial) -> Score | None:
-    """None unless the folder holds a draft for this target that loads."""
-    note = read_note(folder)
-    if note is None or note.target != target:
-        return None
-    try:
-        return trial.score(str(folder.resolve()), "the earlier draft")
-    except ModelError:
-        return None
-
-
-def _is_better(earlier: Score, new: Candidate, folder: Path) -> bool:
+def _is_better(earlier: Score, earlier_kind: str, new: Candidate) -> bool:
     """Drafts of one kind cost the same, and their passes can be counted without a timer's noise."""
-    note = read_note(folder)
-    if note and note.kind == new.kind:
+    if earlier_kind == new.kind:
         return earlier.tokens_a_pass > new.after.tokens_a_pass
     return earlier.speedup > new.after.speedup
 
@@ -150,9 +142,9 @@ def _load(model_options: ModelOptions, options: DecodeOptions) -> Engine:
     return Engine(models.with_draft(student))
 
 
-def _forewarn(models: ModelPair, kind: str, folder: Path, progress: Progress) -> None:
+def _forewarn(models: ModelPair, kind: str, earlier: DraftNote | None, folder: Path, progress: Progress) -> None:
     """Of what a user would stop for, while stopping is still cheap."""
-    if earlier := read_note(folder):
+    if earlier:
         is_comparable = earlier.target == target_name(models.checkpoint)
         condition = "only by a faster one" if is_comparable else f"although it is for {earlier.target}"
         progress.say(f"The {earlier.kind} draft in {folder} will be replaced, {condition}.")
@@ -179,7 +171,7 @@ def _train(
     kind: Kind, models: ModelPair, split: Split, epochs: int, folder: Path, progress: Progress
 ) -> dict[str, Tensor]:
     names = [(example.recording.name, example.path.name) for example in split.training]
-    state_path = folder / f"{kind.name}-{digest(names, epochs, kind.learning_rate)}.pt"
+    state_path = folder / f"{kind.name}-{key_of(ascii((names, epochs, kind.learning_rate)))}.pt"
     device = models.backend.device
     with computing(models.threads), reporting_out_of_memory(f"the {kind.name} draft", device):
         student = Student(kind, padding_of(kind.source, models), models.family.rules.biases, device)

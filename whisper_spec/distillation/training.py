@@ -9,7 +9,7 @@ from time import monotonic
 import torch
 from torch import Tensor
 
-from whisper_spec.distillation.examples import Example, spread
+from whisper_spec.distillation.labels import Example, spread
 from whisper_spec.distillation.student import Guesses, Student
 from whisper_spec.speculation.length import DraftLength
 from whisper_spec.system.atomic import atomic_file

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from whisper_spec.distillation.examples import Example, spread, total_seconds
+from whisper_spec.distillation.labels import Example, spread, total_seconds
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine

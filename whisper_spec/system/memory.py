@@ -1,6 +1,7 @@
-"""Telling that memory ran out."""
+"""Telling that memory or disk space ran out."""
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -42,3 +43,8 @@ def reporting_out_of_memory(label: str, device: str | None = None) -> Iterator[N
         raise ModelError(
             f"Memory ran out while loading {label}{place}. Free some, or use a smaller model or precision."
         ) from error
+
+
+def is_disk_full(error: Exception) -> bool:
+    """Goes by the system's words, because hf_xet and safetensors pass them on in errors that have no errno."""
+    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))

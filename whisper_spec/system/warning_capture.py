@@ -1,4 +1,4 @@
-"""Keeping our warnings for a reader who does not see the log."""
+"""Keeping our warnings for a reader who does not see the log, and keeping transformers' output out of it."""
 
 import warnings
 from collections.abc import Iterator
@@ -24,3 +24,22 @@ def collecting_warnings(messages: list[str]) -> Iterator[None]:
         warnings.simplefilter("always", WhisperSpecWarning)
         warnings.showwarning = collect
         yield
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """No progress bar or loading report, and the caller's settings afterwards."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    previous_hook = logging.set_tqdm_hook(_hidden_bar)
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(previous_hook)
+        logging.set_verbosity(verbosity)
+
+
+def _hidden_bar(new_bar: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    return new_bar(*arguments, **keywords | {"disable": True})

@@ -4,7 +4,7 @@ import torch
 
 from whisper_spec.backends.kernels import binding, twins
 from whisper_spec.backends.kernels.binding import Linear, PackedMemory
-from whisper_spec.backends.kernels.packing import GROUP_LIMIT, group_peaks, pack_linear, unpack_integers
+from whisper_spec.backends.kernels.packing import GROUP_LIMIT, group_peaks, pack_linear
 from whisper_spec.backends.kernels.sketch import SketchedOutput, prepare_sketch
 
 
@@ -107,7 +107,8 @@ def test_a_sketched_output_layer_gives_its_best_logits_exactly_and_the_rest_roug
 def test_packed_groups_stay_within_int16():
     torch.manual_seed(0)
     weight = torch.distributions.StudentT(2.0).sample((300, 200))
-    assert group_peaks(unpack_integers(pack_linear(weight, None)).float()).max() <= GROUP_LIMIT
+    integers = torch.from_numpy(binding.untiled(pack_linear(weight, None).weights))
+    assert group_peaks(integers.float()).max() <= GROUP_LIMIT
 
 
 def test_linear_reads_overlapping_rows(kernels):

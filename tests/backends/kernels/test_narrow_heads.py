@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from whisper_spec.backends.kernels import twins
+from whisper_spec.backends.kernels.backend import KernelOperations
 from whisper_spec.backends.kernels.binding import INSTRUCTION_SETS, TILE_BODIES, Kernels, PackedMemory
-from whisper_spec.backends.kernels.operations import KernelOperations
 from whisper_spec.backends.network.operations import Heads, Padding
 from whisper_spec.backends.torch.operations import TorchOperations
 

@@ -18,8 +18,8 @@ from tests.support.speech import (
     without_stats,
 )
 from whisper_spec import Transcriber, WhisperSpecError
+from whisper_spec.backends.kernels.backend import KernelOperations
 from whisper_spec.backends.kernels.binding import INSTRUCTION_SETS, TILE_BODIES, Kernels
-from whisper_spec.backends.kernels.operations import KernelOperations
 from whisper_spec.backends.network.operations import Heads
 from whisper_spec.backends.network.padding_sample import N_SAMPLED, PaddingSample, rank_frames
 from whisper_spec.backends.network.padding_table import FIRST_FRAME, N_MERGED, PaddingTable, merge

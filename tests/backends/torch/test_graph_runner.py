@@ -11,9 +11,7 @@ import torch
 from tests.support.speech import SAMPLES, sample, tokens
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.backends.runner import Runner
-from whisper_spec.backends.torch.graph_runner import GraphRunner
-from whisper_spec.backends.torch.graphs import Graphs
-from whisper_spec.backends.torch.static_buffers import BufferedRow
+from whisper_spec.backends.torch.graph_runner import BufferedRow, GraphRunner, Graphs
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine

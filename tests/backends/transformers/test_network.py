@@ -5,7 +5,7 @@ import torch
 
 from tests.support.moonshine import random_moonshine
 from whisper_spec.backends.interface import BatchShape
-from whisper_spec.backends.transformers.network import TransformersNetwork
+from whisper_spec.backends.transformers.backend import TransformersNetwork
 from whisper_spec.backends.transformers.stock_decoder import EncoderOutput
 
 MAX_LENGTH = 12

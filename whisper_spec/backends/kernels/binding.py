@@ -59,6 +59,16 @@ def _new_rows(rows: int, width: int) -> Floats:
     return _aligned((rows, width), np.float32) if rows >= _MANY_ROWS else np.empty((rows, width), np.float32)
 
 
+def tiled(weights: np.ndarray) -> np.ndarray:
+    """From (outputs, inputs) to the kernels' layout: [panels][blocks][2 halves][4 steps][16 outputs][4 inputs]."""
+    n_panels = len(weights) // PANEL
+    return weights.reshape(n_panels, 2, 16, -1, 4, 4).transpose(0, 3, 1, 4, 2, 5).reshape(n_panels, -1)
+
+
+def untiled(panels: np.ndarray) -> np.ndarray:
+    return panels.reshape(len(panels), -1, 2, 4, 16, 4).transpose(0, 2, 4, 1, 3, 5).reshape(len(panels) * PANEL, -1)
+
+
 class Linear:
     """The weights and columns of a `packing.PackedLinear`, with an optional layer norm before them."""
 

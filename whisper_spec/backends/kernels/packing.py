@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from whisper_spec.backends.kernels.binding import DEPTH, PANEL
+from whisper_spec.backends.kernels.binding import DEPTH, PANEL, tiled
 
 # AVX2 adds the products of eight weights in one int16 lane. With activations up to 255, that cannot
 # overflow while the group's positive weights, and its negative ones, each sum to at most 128.
@@ -14,8 +15,8 @@ GROUP_LIMIT = 128
 
 
 class PackedLinear(NamedTuple):
-    weights: Tensor  # int8 (panels, PANEL * padded inputs): [blocks][2 halves][4 steps][16 outputs][4 inputs]
-    columns: Tensor  # float32 (3, padded outputs): each output's scale, sum of integer weights, and bias
+    weights: np.ndarray  # int8 (panels, PANEL * padded inputs), from `tiled`
+    columns: np.ndarray  # float32 (3, padded outputs): each output's scale, sum of integer weights, and bias
 
 
 def group_peaks(weight: Tensor) -> Tensor:
@@ -45,12 +46,5 @@ def pack_linear(weight: Tensor, bias: Tensor | None) -> PackedLinear:
     ]
     integers, scales = (torch.cat(column) for column in zip(*parts, strict=True))
     biases = torch.zeros_like(scales) if bias is None else pad(bias.float(), (0, -outputs % PANEL))
-    panels = len(integers) // PANEL
-    tiled = integers.view(panels, 2, 16, -1, 4, 4).permute(0, 3, 1, 4, 2, 5).reshape(panels, -1)
-    return PackedLinear(tiled, torch.stack([scales, integers.sum(1, dtype=torch.int32).float(), biases]))
-
-
-def unpack_integers(packed: PackedLinear) -> Tensor:
-    """The integer weights: (padded outputs, padded inputs)."""
-    panels = len(packed.weights)
-    return packed.weights.view(panels, -1, 2, 4, 16, 4).permute(0, 2, 4, 1, 3, 5).reshape(panels * PANEL, -1)
+    columns = torch.stack([scales, integers.sum(1, dtype=torch.int32).float(), biases])
+    return PackedLinear(tiled(integers.numpy()), columns.numpy())

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from whisper_spec.backends.kernels.binding import DEPTH, PANEL, Floats, Kernels, Linear
+from whisper_spec.backends.kernels.binding import PANEL, Floats, Kernels, Linear, tiled, untiled
 from whisper_spec.checkpoints.packed_store import Prepared
 
 _MAX_CANDIDATES = 32  # for each position
@@ -24,7 +24,7 @@ def prepare_sketch(layer: Linear) -> Prepared:
     parts = [slice(first, first + _PANELS_AT_ONCE) for first in range(0, len(packed), _PANELS_AT_ONCE)]
 
     def weights_of(panels: slice) -> Floats:
-        return _untiled(packed[panels]) * scales.reshape(-1, PANEL)[panels].reshape(-1, 1)
+        return untiled(packed[panels]) * scales.reshape(-1, PANEL)[panels].reshape(-1, 1)
 
     common = np.sum([weights_of(panels).sum(axis=0) for panels in parts], axis=0) / layer.outputs
     all_bits, all_columns = [], []
@@ -33,7 +33,7 @@ def prepare_sketch(layer: Linear) -> Prepared:
         scaled = own * gain
         steps = scaled.std(axis=1).clip(1e-30)
         levels = np.floor(scaled / steps[:, None]).clip(-2, 1).astype(np.int8) + 2
-        all_bits.append(_four_to_a_byte(_tiled(levels)))
+        all_bits.append(_four_to_a_byte(tiled(levels)))
         # A normed row sums to zero, so it makes no difference that the levels are not centred.
         all_columns.append(np.stack([steps, levels.sum(axis=1), own @ shift]))
     columns = np.concatenate(all_columns, axis=1).astype(np.float32)
@@ -76,17 +76,6 @@ def _candidates(logits: Floats) -> np.ndarray:
     if len(tokens) <= _MAX_CANDIDATES:
         return tokens
     return tokens[np.argpartition(logits[tokens], -_MAX_CANDIDATES)[-_MAX_CANDIDATES:]]
-
-
-def _untiled(panels: np.ndarray) -> np.ndarray:
-    """From the layout of `packing.PackedLinear` to (outputs, inputs)."""
-    return panels.reshape(len(panels), -1, 2, 4, 16, 4).transpose(0, 2, 4, 1, 3, 5).reshape(len(panels) * PANEL, -1)
-
-
-def _tiled(weights: np.ndarray) -> np.ndarray:
-    n_panels = len(weights) // PANEL
-    by_block = weights.reshape(n_panels, 2, 16, weights.shape[1] // DEPTH, 4, 4)
-    return by_block.transpose(0, 3, 1, 4, 2, 5).reshape(n_panels, -1)
 
 
 def _four_to_a_byte(levels: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from whisper_spec.backends.kernels.packing import PackedLinear, unpack_integers
+from whisper_spec.backends.kernels.binding import untiled
+from whisper_spec.backends.kernels.packing import PackedLinear
 
 
 def linear(
@@ -17,8 +18,9 @@ def linear(
     step = (above + below).clamp(min=1e-30)
     zero = (255 * (below / step)).round()
     levels = (x / step + zero).round().clamp(0, 255) - zero
-    sums = levels.double() @ unpack_integers(packed)[:outputs, : x.shape[1]].double().T
-    scale, _, bias = packed.columns[:, :outputs]
+    integers = torch.from_numpy(untiled(packed.weights))
+    sums = levels.double() @ integers[:outputs, : x.shape[1]].double().T
+    scale, _, bias = torch.from_numpy(packed.columns[:, :outputs])
     y = sums.float() * (step * scale) + bias
     y = F.gelu(y) if gelu else y
     return y if residual is None else y + residual

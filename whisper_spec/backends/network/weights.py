@@ -25,31 +25,32 @@ def _norm(tensors: Tensors, name: str) -> Tensor:
     return torch.stack([tensors[f"{name}.weight"], tensors[f"{name}.bias"]])
 
 
-def _joined(tensors: Tensors, prefix: str, names: str, norm: str | None = None) -> LinearWeights:
+def _joined(tensors: Tensors, prefix: str, *names: str, norm: str | None = None) -> LinearWeights:
     """Several projections of one input, as one product."""
-    weights = [tensors[f"{prefix}.{name}.weight"] for name in names.split()]
+    weights = [tensors[f"{prefix}.{name}.weight"] for name in names]
     biases = [
         weight.new_zeros(len(weight)) if name == "k_proj" else tensors[f"{prefix}.{name}.bias"]
-        for name, weight in zip(names.split(), weights, strict=True)
+        for name, weight in zip(names, weights, strict=True)
     ]
     weight = weights[0] if len(weights) == 1 else torch.cat(weights)
     return LinearWeights(weight, torch.cat(biases), _norm(tensors, norm) if norm else None)
 
 
 def _feed_forward(tensors: Tensors, at: str) -> tuple[LinearWeights, LinearWeights]:
-    return _joined(tensors, at, "fc1", f"{at}.final_layer_norm"), _joined(tensors, at, "fc2")
+    return _joined(tensors, at, "fc1", norm=f"{at}.final_layer_norm"), _joined(tensors, at, "fc2")
 
 
 def _layers(tensors: Tensors, half: str, count: int) -> Iterator[tuple[str, LinearWeights]]:
     for i in range(count):
         at = f"{half}.layers.{i}"
-        yield f"{i}.qkv", _joined(tensors, f"{at}.self_attn", "q_proj k_proj v_proj", f"{at}.self_attn_layer_norm")
-        yield f"{i}.out", _joined(tensors, f"{at}.self_attn", "out_proj")
+        own, cross = f"{at}.self_attn", f"{at}.encoder_attn"
+        yield f"{i}.qkv", _joined(tensors, own, "q_proj", "k_proj", "v_proj", norm=f"{own}_layer_norm")
+        yield f"{i}.out", _joined(tensors, own, "out_proj")
         yield from zip((f"{i}.fc1", f"{i}.fc2"), _feed_forward(tensors, at), strict=True)
         if half == "decoder":
-            yield f"{i}.cross_q", _joined(tensors, f"{at}.encoder_attn", "q_proj", f"{at}.encoder_attn_layer_norm")
-            yield f"{i}.cross_kv", _joined(tensors, f"{at}.encoder_attn", "k_proj v_proj")
-            yield f"{i}.cross_out", _joined(tensors, f"{at}.encoder_attn", "out_proj")
+            yield f"{i}.cross_q", _joined(tensors, cross, "q_proj", norm=f"{cross}_layer_norm")
+            yield f"{i}.cross_kv", _joined(tensors, cross, "k_proj", "v_proj")
+            yield f"{i}.cross_out", _joined(tensors, cross, "out_proj")
 
 
 def prepare_encoder(tensors: Tensors, shape: Shape, operations: Operations) -> Prepared:

@@ -1,8 +1,9 @@
 """A runner whose passes have fixed shapes and never wait for the host, so that CUDA can replay them as graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, cast
+from functools import partial
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 import torch
@@ -11,16 +12,105 @@ from torch import Tensor
 from whisper_spec.backends.interface import BatchShape, TokenRules
 from whisper_spec.backends.network.loading import WhisperNetwork
 from whisper_spec.backends.runner import Runner
-from whisper_spec.backends.torch.graphs import Graphs
 from whisper_spec.backends.torch.operations import TorchOperations, full_plan
-from whisper_spec.backends.torch.static_buffers import BufferedRow, StaticBuffers, upload
 from whisper_spec.speculation.row import Choice, Row
+from whisper_spec.system.collector import collector_paused
+
+_N_FIELDS = 4  # before a row's tokens
 
 _DRAFT_REACH = 2  # a draft lacks two tokens after a round that accepted all, so its step always feeds two
 _DRAFT_STEPS = 4  # queued between two waits for the device; those past a doubtful token are wasted
 _VERIFY_STEPS = (1, 3, 5, 9, 13)  # few, since each is a graph of its own
 _FEED_STEPS = (4, 64)
 _FEED_FIELDS = 3
+
+
+class Graphs:
+    """Runs a step once, and replays it as a CUDA graph from then on. Off CUDA it is simply called. A step is a method
+    that reads and writes only tensors that outlive it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._captured: dict[Hashable, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+
+    @property
+    def captures(self) -> bool:
+        return self._stream is not None
+
+    def run(self, step: Any, *sizes: Hashable) -> Tensor:
+        """The result is good until the next call, since all graphs share their working memory."""
+        if self._stream is None:
+            return step(*sizes)
+        # Not the method itself, which would tie its runner into a cycle and keep the buffers alive.
+        key = (id(step.__self__), step.__name__, sizes)
+        with torch.cuda.device(self._stream.device):
+            if key not in self._captured:
+                return self._capture(self._stream, key, partial(step, *sizes))
+            graph, result = self._captured[key]
+            graph.replay()
+            return result
+
+    def _capture(self, stream: torch.cuda.Stream, key: Hashable, step: Callable[[], Tensor]) -> Tensor:
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            result = step()  # does the work, and lets cuBLAS set itself up; capturing runs nothing
+        stream.synchronize()
+        graph = torch.cuda.CUDAGraph()
+        pool = next((earlier.pool() for earlier, _ in self._captured.values()), None)
+        # Collecting some other graph now would end the capture with an error.
+        with collector_paused(), torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+            kept = step()
+        self._captured[key] = graph, kept
+        return result
+
+
+def _upload(array: np.ndarray, buffer: Tensor) -> None:
+    """From pinned memory, a copy does not wait for the device."""
+    source = torch.from_numpy(array)
+    buffer.copy_(source.pin_memory() if buffer.is_cuda else source, non_blocking=True)
+
+
+class BufferedRow(NamedTuple):
+    row: Row
+    tokens: list[int]  # with the proposal
+    first_choice: int
+    settings: tuple[int]
+
+
+class StaticBuffers:
+    """The rows of a batch, at addresses that never change. They are written once before a pass, or before a run of
+    a draft's steps, which append to them on the device."""
+
+    def __init__(self, shape: BatchShape, vocab_size: int, device: torch.device) -> None:
+        self._max_length = shape.max_length
+        self._table = torch.zeros(shape.n_rows, _N_FIELDS + shape.max_length, dtype=torch.int64, device=device)
+        self.length = self._table[:, 0:1]  # with the proposal
+        self.first_choice = self._table[:, 1:2]  # the position of the first token to choose
+        self.prompt_length = self._table[:, 2:3]
+        self.settings = self._table[:, 3:_N_FIELDS]  # of the token rules
+        self.tokens = self._table[:, _N_FIELDS:]
+        self.noise = torch.zeros(shape.n_rows, shape.max_proposal + 1, vocab_size, dtype=torch.float32, device=device)
+        self._noisy_rows: set[int] = set()
+        self._idle_table = np.zeros(self._table.shape, np.int64)
+        # A pass covers whole rows. An idle row writes to its last slot, which no sequence uses.
+        self._idle_table[:, :2] = 2 * shape.max_length
+
+    def write(self, rows: Sequence[BufferedRow], n_choices: int) -> None:
+        table = self._idle_table.copy()
+        for row, tokens, first_choice, settings in rows:
+            values = [len(tokens), first_choice, row.prompt_length, *settings, *tokens]
+            table[row.index, : len(values)] = values
+            self._write_noise(row, first_choice - row.prompt_length, n_choices)
+        _upload(table, self._table)
+
+    def _write_noise(self, row: Row, first_position: int, n_choices: int) -> None:
+        if row.temperature:
+            noise = [row.noise(first_position + step, self.noise.shape[2]) for step in range(n_choices)]
+            _upload(np.stack(noise), self.noise[row.index, :n_choices])
+            self._noisy_rows.add(row.index)
+        elif row.index in self._noisy_rows:
+            self.noise[row.index].zero_()
+            self._noisy_rows.remove(row.index)
 
 
 class DeviceRules(TokenRules, Protocol):
@@ -148,7 +238,7 @@ class GraphRunner(Runner):
         n_new = len(tokens) - start
         feeding = np.zeros(self._feeding.shape, np.int64)
         feeding[0, : _FEED_FIELDS + len(tokens)] = [start, n_new - 1, prompt_length, *tokens]
-        upload(feeding, self._feeding)
+        _upload(feeding, self._feeding)
         steps = next(steps for steps in (*_FEED_STEPS, len(self._places)) if steps >= n_new)
         self._cache.hold({index: len(tokens)})
         return self._graphs.run(self.feed_step, index, steps)

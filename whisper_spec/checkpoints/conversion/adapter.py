@@ -8,7 +8,7 @@ from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.conversion.converted import Converted
 from whisper_spec.checkpoints.files import ADAPTER_CONFIG, ModelFiles, has_tokenizer, is_foreign, read_json
 from whisper_spec.errors import ModelError
-from whisper_spec.system.quiet import quiet_transformers
+from whisper_spec.system.warning_capture import quiet_transformers
 
 
 def base_name(folder: Path) -> str:

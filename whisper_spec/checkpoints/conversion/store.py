@@ -15,10 +15,9 @@ import xxhash
 from whisper_spec.checkpoints.conversion import adapter, ctranslate2, openai
 from whisper_spec.checkpoints.conversion.converted import Converted
 from whisper_spec.checkpoints.disk_cache import cache_folder, key_of, remove_unused, stamps, writers_lock
-from whisper_spec.checkpoints.files import ADAPTER_WEIGHTS, CTRANSLATE2_WEIGHTS, TOKENIZER_FILES
+from whisper_spec.checkpoints.files import ADAPTER_WEIGHTS, CTRANSLATE2_WEIGHTS, copy_tokenizer
 from whisper_spec.errors import ModelError, first_line
-from whisper_spec.system.disk import is_disk_full
-from whisper_spec.system.memory import is_out_of_memory
+from whisper_spec.system.memory import is_disk_full, is_out_of_memory
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -114,9 +113,8 @@ def _write(converted: Converted, folder: Path) -> None:
     for name, content in files.items():
         if content is not None:
             (folder / name).write_text(json.dumps(content, indent=2))
-    for name in TOKENIZER_FILES:
-        if converted.tokenizer_folder and (converted.tokenizer_folder / name).is_file():
-            shutil.copyfile(converted.tokenizer_folder / name, folder / name)
+    if converted.tokenizer_folder:
+        copy_tokenizer(converted.tokenizer_folder, folder)
 
 
 def _write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Path) -> dict[str, str]:
