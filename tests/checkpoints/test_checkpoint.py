@@ -35,14 +35,17 @@ def drop(*names):
     return lambda folder: [(folder / name).unlink() for name in names]
 
 
+@pytest.fixture(scope="module")
+def stock_tokens(tiny):
+    return tokens(tiny.transcribe(sample("hello.wav"), padding="full"))  # which is what a folder gets
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("change", [shard, pickle_weights, drop("tokenizer.json"), drop("generation_config.json")])
-def test_a_folder_in_another_layout_gives_the_same_tokens(tmp_path, tiny, change):
+def test_a_folder_in_another_layout_gives_the_same_tokens(tmp_path, stock_tokens, change):
     folder = copy_checkpoint("tiny", tmp_path / "model")
     change(folder)
-    assert tokens(Transcriber(folder, None, device="cpu").transcribe(sample("hello.wav"))) == tokens(
-        tiny.transcribe(sample("hello.wav"), padding="full")  # which is what a folder gets
-    )
+    assert tokens(Transcriber(folder, None, device="cpu").transcribe(sample("hello.wav"))) == stock_tokens
 
 
 def as_adapter(folder):

@@ -1,9 +1,11 @@
 """Models as people bring them."""
 
+import copy
 import json
 import random
 import shutil
 import warnings
+from functools import cache
 from pathlib import PurePosixPath
 
 import pytest
@@ -25,6 +27,11 @@ from whisper_spec.families.family import family_of
 pytestmark = pytest.mark.slow
 
 HELLO = SAMPLES / "hello.wav"
+_tuned_once = cache(tuned_model)
+
+
+def a_tuned_model():
+    return copy.deepcopy(_tuned_once())
 
 
 def heard(model):
@@ -48,7 +55,7 @@ def files_in(folder):
 
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
-    return save_whole(tuned_model(), tmp_path_factory.mktemp("tuned"))
+    return save_whole(a_tuned_model(), tmp_path_factory.mktemp("tuned"))
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +83,9 @@ def test_the_trainers_own_output_runs_with_the_stock_tokeniser(expected, tmp_pat
 
     row = {"input_features": torch.zeros(80, 3000), "labels": torch.tensor([50259, 50257])}
     settings = TrainingArguments(tmp_path, max_steps=1, learning_rate=0, save_only_model=True, use_cpu=True)
-    Trainer(tuned_model(), settings, train_dataset=[row]).train()
+    model = a_tuned_model().requires_grad_(False)
+    model.get_decoder().layer_norm.requires_grad_(True)  # the shortest backward pass
+    Trainer(model, settings, train_dataset=[row]).train()
     assert not list(tmp_path.rglob("*token*"))
     with pytest.warns(WhisperSpecWarning, match="latest checkpoint.*checkpoint-1"):
         assert tokens(heard(tmp_path)) == expected
@@ -166,13 +175,13 @@ def test_a_folder_job_is_redone_when_an_adapters_base_changes(adapter, tuned, cl
 
 
 def test_openai_whispers_file_gives_that_librarys_tokens(expected, tmp_path):
-    path = save_openai(tuned_model(), tmp_path / "tuned.pt")
+    path = save_openai(a_tuned_model(), tmp_path / "tuned.pt")
     import whisper as theirs
 
     mel = theirs.log_mel_spectrogram(theirs.pad_or_trim(sample("hello.wav")))
     assert theirs.load_model(path, "cpu").decode(mel, language="en", fp16=False).tokens == expected
     assert tokens(heard(path)) == expected
-    assert_holds(path, tuned_model())
+    assert_holds(path, a_tuned_model())
     assert "giant" in whisper.load_model(str(path), "cpu").transcribe(str(HELLO))["text"]
 
 
@@ -187,7 +196,7 @@ def test_another_pickle_is_refused(tmp_path, content, cause):
 
 def dequantised(quantization):
     """What is left of the tuned model in that type, by CTranslate2's documented formulas."""
-    model = tuned_model()
+    model = a_tuned_model()
     floats = getattr(torch, quantization.removeprefix("int8").strip("_") or "float32")
     if floats != torch.float32:
         model.to(torch.float16 if quantization == "int8_float16" else torch.float32)
@@ -268,7 +277,7 @@ def test_a_fine_tune_of_small_gets_smalls_draft_in_any_form(tmp_path):
 def test_each_form_comes_from_the_hub_once(converted, adapter, tuned, tmp_path, request, form):
     source = {"ctranslate2": converted, "adapter": adapter[0]}.get(form) or trainer_checkpoint(tuned, tmp_path / "out")
     base = original("tiny")
-    model = adapter[1] if form == "adapter" else tuned_model()
+    model = adapter[1] if form == "adapter" else a_tuned_model()
     hub = request.getfixturevalue("hub")
     hub.files = {path.name: path.read_bytes() for path in source.iterdir()}
     if form == "adapter":

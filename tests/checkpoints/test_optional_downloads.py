@@ -17,6 +17,12 @@ from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.options import DecodeOptions, ModelOptions
 
 AUTOMATIC_DRAFTS = "whisper_spec.families.whisper.family.Whisper.automatic_drafts"
+WITH_BRIEF_PATIENCE = """
+from whisper_spec.checkpoints import hub
+from whisper_spec.cli.main import main
+hub._PATIENCE_SECONDS = 0.5
+main()
+"""
 
 
 @pytest.fixture
@@ -95,9 +101,10 @@ def test_a_download_that_outlasts_the_wait_for_an_answer_is_finished(base_folder
             super().end_headers()
             if self.command == "GET" and self.path.endswith(".safetensors"):
                 write = self.wfile.write
-                self.wfile.write = lambda body: (write(body[:1000]), time.sleep(6), write(body[1000:]))
+                self.wfile.write = lambda body: (write(body[:1000]), time.sleep(2.2), write(body[1000:]))
 
     hub.files, hub.RequestHandlerClass = tiny_files, Slow
+    monkeypatch.setattr("whisper_spec.checkpoints.hub._PATIENCE_SECONDS", 2)
     monkeypatch.setattr(AUTOMATIC_DRAFTS, lambda *_: ["tiny"])
     transcriber = Transcriber(base_folder, speculate="always", device="cpu")
     assert transcriber.transcribe(sample("hello.wav")).stats.draft == "tiny"
@@ -105,7 +112,15 @@ def test_a_download_that_outlasts_the_wait_for_an_answer_is_finished(base_folder
 
 @pytest.mark.slow
 def test_the_command_transcribes_and_ends_while_the_hub_stays_silent(tmp_path):
-    command = [sys.executable, "-m", "whisper_spec", "transcribe", SAMPLES / "hello.wav", "--model", original("small")]
+    command = [
+        sys.executable,
+        "-c",
+        WITH_BRIEF_PATIENCE,
+        "transcribe",
+        SAMPLES / "hello.wav",
+        "--model",
+        original("small"),
+    ]
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         variables = {"HF_ENDPOINT": url, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0", "no_proxy": "127.0.0.1"}

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import time
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -10,6 +11,7 @@ import whisper_spec
 from tests.support.checkpoints import original
 from tests.support.jobs import PROGRAM, copy_clips
 from tests.support.speech import ROOT, SAMPLES, without_stats
+from whisper_spec.backends.network.calibration import padding_states
 from whisper_spec.checkpoints.draft_note import read_note
 from whisper_spec.distillation.output_folder import work_folder
 from whisper_spec.distillation.training import Training
@@ -31,6 +33,24 @@ def drafted(draft, clip):
     transcript = whisper_spec.transcribe(SAMPLES / clip, model="base", draft=draft, speculate="always", device="cpu")
     assert transcript.stats.drafted
     return transcript
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_encoders_padding_is_measured_once():
+    """Training leaves the encoder alone, so every draft here has a copy of a stock one."""
+    states = {}
+
+    def remembered(encoder):
+        (fingerprint,) = encoder.whole([np.ones((4, 80), np.float32)])
+        key = np.asarray(fingerprint).tobytes()
+        if key not in states:
+            states[key] = padding_states(encoder)
+        return states[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        for caller in ("backends.network.loading", "distillation.labelling"):
+            patch.setattr(f"whisper_spec.{caller}.padding_states", remembered)
+        yield
 
 
 @pytest.fixture
@@ -84,37 +104,30 @@ def test_a_distil_shaped_draft_runs_no_encoder_and_loads_in_transformers(cli, re
 
 
 @pytest.mark.slow
-def test_training_that_does_harm_leaves_the_draft_that_it_started_from(cli, recordings, tmp_path, monkeypatch):
-    def ruin(training, *_):
-        return {name: torch.zeros_like(weight) for name, weight in training._student.trainable().items()}
-
-    monkeypatch.setattr(Training, "run", ruin)
-    status, _, errors = cli("distill", recordings, "-o", tmp_path / "draft", *FLAGS)
-
-    assert status == 0
-    assert "Training saved no passes" in errors
-    written, stock = (load_file(folder / "model.safetensors") for folder in (tmp_path / "draft", original("tiny")))
-    assert written.keys() == stock.keys()
-    assert all(torch.equal(written[name], stock[name]) for name in stock)
-
-
-@pytest.mark.slow
-def test_a_rerun_keeps_the_better_draft(cli, recordings, tmp_path, monkeypatch):
+def test_training_that_does_harm_is_undone_and_a_rerun_keeps_the_better_draft(cli, recordings, tmp_path, monkeypatch):
     folder = tmp_path / "draft"
     arguments = ("distill", recordings, "-o", folder, "--keep-work", *FLAGS)
 
-    def run_without_training():
+    def run_with(train):
         with monkeypatch.context() as patch:
-            patch.setattr(Training, "run", lambda *_: {})
+            patch.setattr(Training, "run", train)
             return cli(*arguments)
 
-    run_without_training()
+    def ruin(training, *_):
+        return {name: torch.zeros_like(weight) for name, weight in training._student.trainable().items()}
+
+    status, _, errors = run_with(ruin)
+    assert status == 0 and "Training saved no passes" in errors
     assert not read_note(folder).is_trained
+    written, stock = (load_file(each / "model.safetensors") for each in (folder, original("tiny")))
+    assert written.keys() == stock.keys()
+    assert all(torch.equal(written[name], stock[name]) for name in stock)
+
     cli(*arguments)
     assert read_note(folder).is_trained
     weights = (folder / "model.safetensors").read_bytes()
 
-    status, output, _ = run_without_training()
+    status, output, _ = run_with(lambda *_: {})
     assert status == 0 and "Kept the earlier draft" in output
     assert read_note(folder).is_trained and (folder / "model.safetensors").read_bytes() == weights
     assert not read_note(folder / "runner-up").is_trained
@@ -191,7 +204,7 @@ def test_labels_are_read_from_python_and_are_only_those_of_the_last_run(cli, tmp
 def test_the_student_and_its_learning_rate_can_be_chosen(cli, recordings, tmp_path, monkeypatch):
     rates = []
     monkeypatch.setattr(Training, "run", lambda training, *_: rates.append(training._learning_rate) or {})
-    flags = ["--model", "small", "--draft", "base", "--learning-rate", "1e-4", "--device", "cpu", "--language", "en"]
+    flags = [*FLAGS, "--model", "tiny", "--padding", "table", "--draft", "base", "--learning-rate", "1e-4"]
     status, out, _ = cli("distill", recordings, *flags, "-o", tmp_path / "draft")
     assert (status, rates, read_note(tmp_path / "draft").kind) == (0, [1e-4], "base") and "base, before" in out
     assert load_file(tmp_path / "draft/model.safetensors")["model.decoder.embed_tokens.weight"].shape[1] == 512
