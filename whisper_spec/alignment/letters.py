@@ -4,9 +4,11 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 
 from whisper_spec.languages import is_spoken
+from whisper_spec.transcript.boundaries import offsets
 
 _HIRAGANA_OF_KATAKANA = {code: code - 0x60 for code in range(0x30A1, 0x30F7)}
 _FIRST_SYLLABLE = "\u2e80"  # from here on a character is a syllable or more: kana, Han, Hangul
@@ -15,6 +17,7 @@ _WRITTEN_OUT_LETTERS = 5  # "1845" is "eighteen forty-five", and "%" is "percent
 _RULE = re.compile(r"(\W)\1{2,}")  # such as ===== under a heading
 
 
+@lru_cache(maxsize=2**14)  # each word is spelled at several steps, and most words recur
 def spelling(word: str) -> str:
     """A digit or a spoken symbol is repeated, to take the room that it does when it is written out."""
     decomposed = unicodedata.normalize("NFKD", _RULE.sub("", word)).casefold()
@@ -45,7 +48,7 @@ class Spelled:
         spellings = [spelling(word) for word in words]
         return cls(
             letters="".join(spellings),
-            offsets=[0, *accumulate(map(len, spellings))],
+            offsets=offsets(spellings),
             sizes_before=[0, *accumulate(map(_spoken_size, spellings))],
             is_break=[True, *is_break_between, True] if words else [True],
         )
