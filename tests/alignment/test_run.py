@@ -1,6 +1,7 @@
 """`Transcriber.align` and `whisper-spec align`, with a real model."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -8,7 +9,7 @@ from tests.support.speech import SAMPLES, sample, sample_text, silence
 from tests.support.spoken_text import read_spoken_text
 from whisper_spec import Transcript, WhisperSpecError, WhisperSpecWarning
 
-TINY = ("--model", "tiny", "--draft", "none", "--device", "cpu", "--threads", "1")
+TINY = ("--model", "tiny", "--draft", "none", "--device", "cpu", "--threads", "1", "--padding", "table")
 WEATHER = SAMPLES / "weather.flac"
 
 
@@ -16,35 +17,44 @@ def words_of(transcript):
     return [word for segment in transcript.segments for word in segment.words]
 
 
+@pytest.fixture(scope="module")
+def align(tiny):
+    return partial(tiny.align, padding="table")
+
+
+@pytest.fixture(scope="module")
+def transcript(tiny):
+    return tiny.transcribe(sample("weather.flac"), word_timestamps=True, padding="table")
+
+
 @pytest.mark.parametrize("case", [str, str.upper])
-def test_a_script_takes_the_times_of_transcribing_in_fewer_passes(tiny, case):
+def test_a_script_takes_the_times_of_transcribing_in_fewer_passes(align, transcript, case):
     text = case(sample_text("weather.flac"))
-    transcript = tiny.transcribe(sample("weather.flac"), word_timestamps=True)
-    aligned = tiny.align(sample("weather.flac"), text)
+    aligned = align(sample("weather.flac"), text)
     assert [word.word.strip() for word in words_of(aligned)] == text.split()
     assert [word.start for word in words_of(aligned)] == [word.start for word in words_of(transcript)]
     assert aligned.stats.target_passes < transcript.stats.target_passes / 2 and not aligned.warnings
 
 
-def test_both_kinds_of_difference_are_warned_of(tiny):
+def test_both_kinds_of_difference_are_warned_of(align):
     text = sample_text("weather.flac").partition(". ")[2] + " The committee meets on Tuesday."
     with pytest.warns(WhisperSpecWarning) as raised:
-        aligned = tiny.align(sample("weather.flac"), text)
+        aligned = align(sample("weather.flac"), text)
     speech, unspoken = aligned.warnings
     assert "start cold" in speech and "The committee" in unspoken and len(raised) == 2
 
 
-def test_silence_gives_unspoken_words_that_can_be_saved(tiny, tmp_path):
+def test_silence_gives_unspoken_words_that_can_be_saved(align, tmp_path):
     with pytest.warns(WhisperSpecWarning, match="was not heard"):
-        aligned = tiny.align(silence(2), "Hello there.")
+        aligned = align(silence(2), "Hello there.")
     aligned.save(tmp_path / "a.json")
     assert Transcript.load(tmp_path / "a.json") == aligned and aligned.text == "Hello there."
 
 
 @pytest.mark.parametrize(("text", "cause"), [(" \n", "no words"), (SAMPLES / "weather.txt", "must be a string")])
-def test_text_that_is_no_script_is_refused(tiny, text, cause):
+def test_text_that_is_no_script_is_refused(align, text, cause):
     with pytest.raises(WhisperSpecError, match=cause):
-        tiny.align(WEATHER, text)
+        align(WEATHER, text)
 
 
 def test_a_corrected_transcript_is_aligned_again_in_place(cli, tmp_path):
@@ -113,14 +123,14 @@ def test_what_opens_a_line_is_a_speaker_only_if_it_was_not_spoken(cli, tmp_path)
     assert [segment.speaker for segment in aligned.segments[:4]] == ["Ann", "Ann", "Ann", "Bob"]
 
 
-def test_the_script_of_another_recording_is_told_by_the_command_and_the_api(cli, tiny, tmp_path):
+def test_the_script_of_another_recording_is_told_by_the_command_and_the_api(cli, align, tmp_path):
     other = SAMPLES / "weather.txt"
-    status, _, err = cli("align", SAMPLES / "hello.wav", other, "--model", "tiny", "--output-file", tmp_path / "a.srt")
+    status, _, err = cli("align", SAMPLES / "hello.wav", other, *TINY, "--output-file", tmp_path / "a.srt")
     assert status == 0 and "does not match the recording" in err.splitlines()[0]  # a release promised that status
     with pytest.warns(WhisperSpecWarning):
-        assert "does not match" in tiny.align(SAMPLES / "hello.wav", sample_text("weather.flac")).warnings[0]
+        assert "does not match" in align(SAMPLES / "hello.wav", sample_text("weather.flac")).warnings[0]
         whole_book = sample_text("lighthouse.mp3") * 3 + sample_text("hello.wav")
-        assert "does not match" not in tiny.align(SAMPLES / "hello.wav", whole_book).warnings[0]
+        assert "does not match" not in align(SAMPLES / "hello.wav", whole_book).warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -133,6 +143,8 @@ def test_the_script_of_another_recording_is_told_by_the_command_and_the_api(cli,
 def test_an_unspoken_opening_in_prose_stays_text(cli, tmp_path, script):
     (tmp_path / "a.txt").write_text(script)
     flags = ("--clip-timestamps", "0,6", "--beam-size", 2, "--output-file", tmp_path / "a.json")
-    status, _, err = cli("align", SAMPLES / "interview.mp3", tmp_path / "a.txt", *flags, "--model", "tiny")
+    status, _, err = cli(
+        "align", SAMPLES / "interview.mp3", tmp_path / "a.txt", *flags, "--model", "tiny", "--padding", "table"
+    )
     assert status == 0 and Transcript.load(tmp_path / "a.json").text.split() == script.split()
     assert "--draft-text" not in err  # the user gave none

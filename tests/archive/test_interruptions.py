@@ -1,5 +1,4 @@
 import json
-import random
 import subprocess
 import time
 from pathlib import Path
@@ -9,7 +8,8 @@ import pytest
 from tests.support.jobs import PROGRAM, copy_clips, interrupt_after, outputs, write_talk
 from whisper_spec.archive.stored import FileJournal
 
-ALL = ("--model", "tiny", "-f", "all")
+ALL = ("--model", "tiny", "--padding", "table", "-f", "all")
+JOINED = (*ALL, "--padding", "full")  # windows are joined where each would cost a whole 30 s
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_a_recording_is_taken_up_at_its_last_finished_window(cli, tmp_path, monk
 @pytest.mark.slow
 def test_a_recording_of_joined_windows_is_taken_up_and_keeps_its_times(cli, tmp_path, monkeypatch):
     talk = write_talk(tmp_path / "talk.wav", 6)
-    flags = ["--padding", "full", "--word-timestamps", "--no-fallback", "--batch-size", 1, *ALL]
+    flags = ["--word-timestamps", "--no-fallback", "--batch-size", 1, *JOINED]
     assert cli("transcribe", talk, "-o", tmp_path / "whole", *flags)[0] == 0
     interrupt_after(monkeypatch, FileJournal, "add", 1)
     assert cli("transcribe", talk, "-o", tmp_path / "out", *flags)[0] == 130
@@ -50,7 +50,7 @@ def test_a_recording_of_joined_windows_is_taken_up_and_keeps_its_times(cli, tmp_
 @pytest.mark.slow
 def test_windows_left_unjoined_by_an_earlier_release_lose_and_double_no_text(cli, tmp_path, monkeypatch):
     talk = write_talk(tmp_path / "talk.wav", 2)
-    flags = ["--padding", "full", "--no-fallback", *ALL]
+    flags = ["--no-fallback", *JOINED]
     assert cli("transcribe", talk, "-o", tmp_path / "whole", *flags)[0] == 0
     with monkeypatch.context() as earlier:
         earlier.setattr("whisper_spec.pipeline.source.join", lambda *_: None)
@@ -66,7 +66,7 @@ def test_windows_left_unjoined_by_an_earlier_release_lose_and_double_no_text(cli
 @pytest.mark.parametrize(("first", "second"), [([], ["--no-timestamps"]), (["--prune", "off"], ["--prune", "on"])])
 def test_windows_made_with_other_settings_are_not_taken_up(cli, tmp_path, monkeypatch, first, second):
     arguments = ["transcribe", write_talk(tmp_path / "talk.wav", 2), "-o", tmp_path, "--model", "tiny", "-f", "json"]
-    arguments += ["--pause", 3]
+    arguments += ["--pause", 3, "--padding", "table", "--no-fallback"]
     interrupt_after(monkeypatch, FileJournal, "add", 1)
     assert (cli(*arguments, *first)[0], cli(*arguments, *second)[0]) == (130, 0)
     assert json.loads((tmp_path / "talk.wav.json").read_bytes())["stats"]["windows"] == 2
@@ -83,10 +83,14 @@ def test_outputs_that_were_half_replaced_are_still_known_as_ours(cli, tmp_path, 
     assert outputs(tmp_path / "out") == expected
 
 
+def has_a_finished_window(folder):
+    return any(b"\n" in path.read_bytes() for path in folder.glob(".*/*/*.jsonl"))
+
+
 @pytest.mark.slow
 def test_runs_that_are_killed_or_overlap_end_as_one_unbroken_run_does(cli, tmp_path):
     archive = copy_clips(tmp_path / "in", ["a.wav", "x/b.wav", "z/d.wav", "z/e.wav"])
-    write_talk(archive / "y/talk.wav", 20)
+    write_talk(archive / "y/talk.wav", 10)
     flags = [*ALL, "--no-fallback", "--threads", "1", "--batch-size", "1"]
     assert cli("transcribe", archive, "-o", tmp_path / "whole", *flags)[0] == 0
 
@@ -96,7 +100,9 @@ def test_runs_that_are_killed_or_overlap_end_as_one_unbroken_run_does(cli, tmp_p
 
     with start() as killed:
         assert "a.wav" in killed.stderr.readline()
-        time.sleep(random.Random(0).random())
+        assert "b.wav" in killed.stderr.readline()
+        while killed.poll() is None and not has_a_finished_window(tmp_path / "out"):
+            time.sleep(0.01)
         killed.kill()
     n_done = sum(len(json.loads(path.read_bytes())["outputs"]) == 5 for path in (tmp_path / "out").glob(".*/*/*.json"))
     with start() as first, start() as second:

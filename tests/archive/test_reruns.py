@@ -9,18 +9,40 @@ import soundfile
 from tests.support.jobs import copy_clips, interrupt_after, output_files, outputs
 from tests.support.speech import ROOT, SAMPLES
 from whisper_spec.archive.stored import FileJournal
+from whisper_spec.cli.main import main
+
+TINY = ("--model", "tiny", "--padding", "table")
+
+
+@pytest.fixture(scope="module")
+def finished_job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    copy_clips(folder / "in", ["a.wav", "x/b.wav"])
+    with pytest.raises(SystemExit) as exit_:
+        main(["transcribe", str(folder / "in"), "-o", str(folder / "out"), *TINY])
+    assert exit_.value.code == 0 and list(outputs(folder / "out")) == ["a.wav.txt", "x/b.wav.txt"]
+    return folder
 
 
 @pytest.fixture
-def job(cli, tmp_path):
-    copy_clips(tmp_path / "in", ["a.wav", "x/b.wav"])
+def job(cli, tmp_path, finished_job):
+    """Runs a copy of the finished job again. Returns the exit status and the last line."""
+    shutil.copytree(finished_job, tmp_path, dirs_exist_ok=True)
 
-    def run(*flags):
-        status, _, err = cli("transcribe", tmp_path / "in", "-o", tmp_path / "out", "--model", "tiny", *flags)
+    def run(*flags, model=TINY):
+        status, _, err = cli("transcribe", tmp_path / "in", "-o", tmp_path / "out", *model, *flags)
         return status, err.splitlines()[-1]
 
-    assert run() == (0, "2 transcribed, 0 already done, 0 failed.")
+    assert run() == (0, "0 transcribed, 2 already done, 0 failed.")  # this puts the copies' paths and times on record
     return run
+
+
+def drop_from_records(folder, part, name):
+    """As an earlier release would have written them."""
+    for path in (folder / "out/.whisper-spec").glob("*/*.json"):
+        stored = json.loads(path.read_bytes())
+        del stored["outputs"]["txt"][part][name]
+        path.write_text(json.dumps(stored))
 
 
 def test_what_is_done_is_skipped_without_a_model(job, tmp_path, monkeypatch):
@@ -110,7 +132,7 @@ def test_a_folder_that_cannot_be_listed_is_a_failure(job, monkeypatch):
 
 def test_another_recording_of_the_same_name_replaces_nothing(job, cli, tmp_path):
     before, other = outputs(tmp_path / "out"), copy_clips(tmp_path / "other", ["a.wav"], "weather.flac")
-    status, _, err = cli("transcribe", other, "-o", tmp_path / "out", "--model", "tiny")
+    status, _, err = cli("transcribe", other, "-o", tmp_path / "out", *TINY)
     assert (status, outputs(tmp_path / "out")) == (1, before) and "belongs to" in err
 
 
@@ -138,12 +160,9 @@ def test_job_state_of_format_1_is_still_understood(cli, tmp_path):
 )
 def test_a_job_from_before_padding_and_pause_is_redone_only_if_they_are_changed(job, tmp_path, flags, n_redone):
     shutil.rmtree(tmp_path / "in/x")
-    for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
-        stored = json.loads(path.read_bytes())
-        settings = stored["outputs"]["txt"]["settings"]
-        del settings["padding"], settings["pause"]
-        path.write_text(json.dumps(stored))
-    status, _ = job(*flags)
+    drop_from_records(tmp_path, "settings", "padding")
+    drop_from_records(tmp_path, "settings", "pause")
+    status, _ = job(*flags, model=("--model", "tiny"))
     records = [json.loads(path.read_bytes()) for path in (tmp_path / "out/.whisper-spec").glob("*/*.json")]
     assert status == 0
     assert sum("padding" in record["outputs"]["txt"]["settings"] for record in records) == n_redone
@@ -151,11 +170,8 @@ def test_a_job_from_before_padding_and_pause_is_redone_only_if_they_are_changed(
 
 @pytest.mark.parametrize("prune", ["auto", "on", "off"])
 def test_a_job_from_before_pruning_stays_done(job, tmp_path, prune):
-    for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
-        stored = json.loads(path.read_bytes())
-        made = stored["outputs"]["txt"]
-        del made["settings"]["prune"], made["ran_as"]["prune"]
-        path.write_text(json.dumps(stored))
+    drop_from_records(tmp_path, "settings", "prune")
+    drop_from_records(tmp_path, "ran_as", "prune")
     assert job("--prune", prune) == (0, "0 transcribed, 2 already done, 0 failed.")
 
 
@@ -168,21 +184,17 @@ def test_only_what_was_pruned_is_redone_for_a_change_of_pruning(job):
 
 
 def test_a_job_from_when_the_hallucination_flag_had_no_effect_stays_done(job, tmp_path):
-    for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
-        stored = json.loads(path.read_bytes())
-        del stored["outputs"]["txt"]["settings"]["hallucination_silence_threshold"]
-        path.write_text(json.dumps(stored))
+    drop_from_records(tmp_path, "settings", "hallucination_silence_threshold")
     assert job("--hallucination-silence-threshold", "2")[1].startswith("0 transcribed")
 
 
 def test_a_new_script_is_written_again_but_not_for_a_job_from_before_scripts(job, tmp_path):
-    job("--language", "zh-CN")
-    assert not job("--language", "zh-TW")[1].startswith("0 transcribed")
-    for path in (tmp_path / "out/.whisper-spec").glob("*/*.json"):
-        stored = json.loads(path.read_bytes())
-        del stored["outputs"]["txt"]["settings"]["script"]
-        path.write_text(json.dumps(stored))
-    assert job("--language", "zh-TW")[1].startswith("0 transcribed")
+    shutil.rmtree(tmp_path / "in/x")
+    brief = ("--no-fallback", "--max-new-tokens", 8)  # the recording is English, and its text is not looked at
+    job("--language", "zh-CN", *brief)
+    assert "x real time" in job("--language", "zh-TW", *brief)[1]
+    drop_from_records(tmp_path, "settings", "script")
+    assert job("--language", "zh-TW", *brief)[1].startswith("0 transcribed")
 
 
 def test_job_state_from_a_later_release_is_left_alone(job, tmp_path):
@@ -198,7 +210,7 @@ def test_a_truncated_recording_is_listed_at_the_end_of_every_run_until_it_is_men
         path = tmp_path / "in/cut.flac"
         if not path.exists() or path.read_bytes() != contents:
             path.write_bytes(contents)
-        status, _, err = cli("transcribe", tmp_path / "in", "-o", tmp_path / "out", "--model", "tiny")
+        status, _, err = cli("transcribe", tmp_path / "in", "-o", tmp_path / "out", *TINY)
         assert status == 0
         return err.partition("need a look:")[2].strip().splitlines()
 
@@ -209,7 +221,7 @@ def test_a_truncated_recording_is_listed_at_the_end_of_every_run_until_it_is_men
 
 
 def test_a_recording_resumed_after_its_last_window_is_not_called_silent(cli, tmp_path, monkeypatch):
-    job = ("transcribe", SAMPLES / "hello.wav", "-o", tmp_path, "--model", "tiny")
+    job = ("transcribe", SAMPLES / "hello.wav", "-o", tmp_path, *TINY)
     interrupt_after(monkeypatch, FileJournal, "add", 1)
     assert cli(*job)[0] == 130
     status, _, err = cli(*job)
@@ -218,7 +230,7 @@ def test_a_recording_resumed_after_its_last_window_is_not_called_silent(cli, tmp
 
 @pytest.mark.slow
 def test_windows_of_one_automatic_model_are_not_resumed_by_another(cli, tmp_path, monkeypatch):
-    job = ("transcribe", SAMPLES / "hello.wav", "-o", tmp_path, "-f", "json")
+    job = ("transcribe", SAMPLES / "hello.wav", "-o", tmp_path, "-f", "json", "--padding", "table")
     interrupt_after(monkeypatch, FileJournal, "add", 1)
     for model, status in (("base", 130), ("tiny", 0)):
         monkeypatch.setattr("whisper_spec.drafts.model_pair.automatic_model", lambda *_, model=model: model)

@@ -11,12 +11,13 @@ from tests.support.speech import RATE, SAMPLES, sample, silence
 from whisper_spec.archive.stored import FileJournal
 
 pytestmark = pytest.mark.slow
+TINY = ("--model", "tiny", "--padding", "table")
 
 
 def test_a_resumed_recording_has_the_speakers_of_an_unbroken_one(cli, tmp_path, monkeypatch, voice_model):
     talk = sample("interview.mp3")
     soundfile.write(tmp_path / "talk.wav", np.concatenate([talk, silence(4), talk[6 * RATE :]]), RATE)
-    job = ["transcribe", tmp_path / "talk.wav", "--model", "tiny", "--diarize", "--speaker-model", voice_model]
+    job = ["transcribe", tmp_path / "talk.wav", *TINY, "--diarize", "--speaker-model", voice_model]
     job += ["-f", "json", "-f", "rttm", "-f", "html", "--batch-size", 1]
     assert cli(*job, "-o", tmp_path / "whole")[0] == 0
     interrupt_after(monkeypatch, FileJournal, "add", 1)
@@ -31,7 +32,7 @@ def test_a_resumed_recording_has_the_speakers_of_an_unbroken_one(cli, tmp_path, 
 
 def test_one_recordings_turns_are_not_given_to_a_second(tiny):
     first, second = tiny.transcribe_many(
-        [SAMPLES / "yes.wav", SAMPLES / "hello.wav"], speaker_turns=SAMPLES / "interview.rttm"
+        [SAMPLES / "yes.wav", SAMPLES / "hello.wav"], speaker_turns=SAMPLES / "interview.rttm", padding="table"
     )
     assert first.segments[0].speaker and "turns of one recording" in str(second)
 
@@ -43,7 +44,7 @@ def test_other_turns_or_names_redo_the_work_and_a_recording_without_turns_fails_
     turns.write_text(turns.read_text() + "SPEAKER hello 1 0 6 <NA> <NA> Reader <NA> <NA>\n")
 
     def job(*flags):
-        _, _, err = cli("transcribe", tmp_path / "in", "-o", tmp_path / "out", "--model", "tiny", *flags)
+        _, _, err = cli("transcribe", tmp_path / "in", "-o", tmp_path / "out", *TINY, *flags)
         return err.splitlines()[-1].split(".")[0]
 
     assert job("--speaker-turns", turns) == "2 transcribed, 0 already done, 1 failed"
@@ -62,7 +63,7 @@ def test_adding_a_recording_to_a_shared_rttm_transcribes_only_that_one(cli, tmp_
     def job(*names):
         copy_clips(tmp_path / "in", [f"{name}.wav" for name in names])
         turns.write_text("".join(f"SPEAKER {name} 1 0 6 <NA> <NA> Reader <NA> <NA>\n" for name in names))
-        flags = ("-o", tmp_path / "out", "--model", "tiny", "--speaker-turns", turns)
+        flags = ("-o", tmp_path / "out", *TINY, "--speaker-turns", turns)
         return cli("transcribe", tmp_path / "in", *flags)[2].splitlines()[-1]
 
     assert job("a", "b") == "2 transcribed, 0 already done, 0 failed."
@@ -71,6 +72,6 @@ def test_adding_a_recording_to_a_shared_rttm_transcribes_only_that_one(cli, tmp_
             stored = json.loads(path.read_bytes())
             stored["outputs"]["txt"]["settings"]["speaker_turns"] = hashlib.sha256(turns.read_bytes()).hexdigest()
             path.write_text(json.dumps(stored))
-        flags = ("-o", tmp_path / "out", "--model", "tiny", "--speaker-turns", turns)
+        flags = ("-o", tmp_path / "out", *TINY, "--speaker-turns", turns)
         assert "0 transcribed, 2 already done" in cli("transcribe", tmp_path / "in", *flags)[2]
     assert job("c", "b", "a") == "1 transcribed, 2 already done, 0 failed."

@@ -136,6 +136,7 @@ def test_a_row_that_may_be_a_header_fails_only_the_recordings_that_it_would_chan
     listing, out = tmp_path / "list.csv", tmp_path / "out"
     listing.write_text("clouds,Wolken\nyes,aye")
     job = ("transcribe", SAMPLES / "weather.flac", SAMPLES / "yes.wav", "--model", "tiny", "--replace", listing)
+    job += ("--padding", "table")
     status, text, err = cli(*job)
     assert status == 1 and "may be a header" in err and text.lower().strip(".!\n") == "aye"
 
@@ -226,7 +227,7 @@ def test_convert_replaces_and_refuses_a_bad_list_once(cli, tmp_path):
 
 
 def test_replacements_reach_files_streams_and_live_input(tiny):
-    options = {"language": "en", "word_timestamps": True, "pause": 0.5}
+    options = {"language": "en", "word_timestamps": True, "pause": 0.5, "padding": "table"}
     plain = tiny.transcribe(SAMPLES / "hello.wav", **options)
     phrase = "".join(word.word for word in plain.segments[0].words[:2]).strip(" ,.!")
     options["replace"] = {phrase: "Xyzzy"}
@@ -243,11 +244,11 @@ def test_replacements_reach_files_streams_and_live_input(tiny):
 
 def test_pairs_that_never_matched_get_one_warning_for_a_whole_file(tiny):
     pairs = {"small": "little", "Xyzzy": "a", "Plugh": "b"}
-    text = tiny.transcribe(SAMPLES / "hello.wav").text
+    text = tiny.transcribe(SAMPLES / "hello.wav", padding="table").text
     for run in (
         lambda: transcript_of(spoken(text)).replaced(pairs),
-        lambda: tiny.transcribe(SAMPLES / "hello.wav", replace=pairs),
-        lambda: tiny.align(SAMPLES / "hello.wav", text, replace=pairs),
+        lambda: tiny.transcribe(SAMPLES / "hello.wav", replace=pairs, padding="table"),
+        lambda: tiny.align(SAMPLES / "hello.wav", text, replace=pairs, padding="table"),
     ):
         with pytest.warns(WhisperSpecWarning, match=r"never matched: 'Xyzzy', 'Plugh'\.") as raised:
             assert "little" in run().text

@@ -99,7 +99,8 @@ def test_overlapping_channels_take_turns(tmp_path):
 
 
 def test_subtitles_use_word_times_by_default_and_convert_lays_them_out_again(cli, tmp_path):
-    assert cli("transcribe", SAMPLES / "weather.flac", "--model", "tiny", "-o", tmp_path, "-f", "all")[0] == 0
+    flags = ("--model", "tiny", "--padding", "table", "-f", "all")
+    assert cli("transcribe", SAMPLES / "weather.flac", "-o", tmp_path, *flags)[0] == 0
     saved = tmp_path / "weather.flac.json"
     assert Transcript.load(saved).segments[0].words
     assert cli("convert", saved, "--output-format", "srt")[1] == saved.with_suffix(".srt").read_text(encoding="utf-8")
@@ -109,8 +110,9 @@ def test_subtitles_use_word_times_by_default_and_convert_lays_them_out_again(cli
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["librivox", "commonvoice-ja"])
-def test_real_recordings_keep_the_cue_rules(base, tmp_path, name):
-    for transcript in base.transcribe_many([row["audio"] for row in corpus(name)], word_timestamps=True):
+def test_real_recordings_keep_the_cue_rules(tiny, tmp_path, name):
+    recordings = [row["audio"] for row in corpus(name)]
+    for transcript in tiny.transcribe_many(recordings, word_timestamps=True, padding="table", fallback=False):
         assert transcript.segments
         assert_cue_rules(cues_of(transcript, tmp_path), transcript)
 
