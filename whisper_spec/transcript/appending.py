@@ -1,7 +1,6 @@
 """A text or subtitle file that grows as the speech goes on."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from whisper_spec.errors import FileError, OptionError, first_line
@@ -9,6 +8,7 @@ from whisper_spec.options import SubtitleOptions
 from whisper_spec.system.atomic import check_writable
 from whisper_spec.system.text_file import read_text
 from whisper_spec.times import parse_seconds
+from whisper_spec.transcript.corrections import retimed
 from whisper_spec.transcript.formats import text_lines
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.subtitles import VTT_HEADER, parse_cues, srt_cues, vtt_cues
@@ -35,12 +35,13 @@ class AppendedFile:
         self._write(self._opening(existing))
 
     def append(self, segments: list[Segment]) -> None:
+        segments = [retimed(segment, self._on_file_clock) for segment in segments]
         if self.format == "txt":
             text = text_lines(segments)
         elif self.format == "srt":
-            text = srt_cues(self._on_file_clock(segments), self._layout, self._last_number + 1)
+            text = srt_cues(segments, self._layout, self._last_number + 1)
         else:
-            text = vtt_cues(self._on_file_clock(segments), self._layout)
+            text = vtt_cues(segments, self._layout)
         self._write(text)
         self._count_cues(text)
 
@@ -72,15 +73,8 @@ class AppendedFile:
                 number = int(cue.name) if cue.name.strip().isdecimal() else 0
                 self._last_number = max(self._last_number + 1, number)
 
-    def _on_file_clock(self, segments: list[Segment]) -> list[Segment]:
-        def moved(seconds: float) -> float:
-            return max(self._offset_seconds + seconds, self._end_seconds)  # the last cue lingers, and is written
-
-        result = []
-        for segment in segments:
-            words = [replace(word, start=moved(word.start), end=moved(word.end)) for word in segment.words]
-            result.append(replace(segment, start=moved(segment.start), end=moved(segment.end), words=words))
-        return result
+    def _on_file_clock(self, seconds: float) -> float:
+        return max(self._offset_seconds + seconds, self._end_seconds)  # the last cue lingers, and is written
 
     def _write(self, text: str) -> None:
         try:

@@ -1,7 +1,7 @@
 """Changing a segment's text or times, with its words kept in step."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -71,7 +71,13 @@ def with_words_fitted(segment: Segment) -> Segment:
         scaled = round(segment.start + (seconds - first.start) * scale, 3)
         return min(max(scaled, segment.start), segment.end)
 
-    return replace(segment, words=[replace(word, start=moved(word.start), end=moved(word.end)) for word in words])
+    return replace(segment, words=retimed(segment, moved).words)
+
+
+def retimed(segment: Segment, moved: Callable[[float], float]) -> Segment:
+    """With `moved` applied to its own times and its words'."""
+    words = [replace(word, start=moved(word.start), end=moved(word.end)) for word in segment.words]
+    return replace(segment, start=moved(segment.start), end=moved(segment.end), words=words)
 
 
 def timed_words(segment: Segment) -> list[Word]:

@@ -14,12 +14,12 @@ from whisper_spec.transcript.segments import Segment, Writable
 from whisper_spec.transcript.subtitles import srt, vtt
 
 
-def text_line(segment: Segment) -> str:
+def _text_line(segment: Segment) -> str:
     return one_line(f"{label(segment)} {segment.text}")
 
 
 def text_lines(segments: list[Segment]) -> str:
-    return "".join(f"{text_line(segment)}\n" for segment in segments if segment.text.strip())
+    return "".join(f"{_text_line(segment)}\n" for segment in segments if segment.text.strip())
 
 
 def _txt(transcript: Writable, layout: SubtitleOptions) -> str:
@@ -43,7 +43,7 @@ def _tsv(transcript: Writable, _: SubtitleOptions) -> str:
     for segment in transcript.segments:
         start_ms = round(segment.start * 1000)
         end_ms = round(segment.end * 1000)
-        rows.append(f"{start_ms}\t{end_ms}\t{_tsv_cell(text_line(segment))}\n")
+        rows.append(f"{start_ms}\t{end_ms}\t{_tsv_cell(_text_line(segment))}\n")
     return "".join(rows)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.options import CUE_FORMATS, CUE_OPTIONS, DecodeOptions, ModelOptions, SubtitleOptions
-from whisper_spec.transcript.corrections import spelled, timed_words
+from whisper_spec.transcript.corrections import retimed, spelled, timed_words
 from whisper_spec.transcript.segments import Segment, Turn
 from whisper_spec.transcript.speakers import renamed, renamed_turns, who
 
@@ -156,7 +156,5 @@ def _moved(seconds: float, offset_seconds: float) -> float:
 
 
 def _shifted(segment: Segment, offset_seconds: float) -> Segment:
-    moved = partial(_moved, offset_seconds=offset_seconds)
-    words = [replace(word, start=moved(word.start), end=moved(word.end)) for word in segment.words]
     seek = max(segment.seek + round(100 * offset_seconds), 0)
-    return replace(segment, seek=seek, start=moved(segment.start), end=moved(segment.end), words=words)
+    return replace(retimed(segment, partial(_moved, offset_seconds=offset_seconds)), seek=seek)

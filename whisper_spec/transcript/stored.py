@@ -122,7 +122,7 @@ def _foreign_segment(given: Stored, place: str) -> Stored:
         read_value(dict, word, f"{place}.words[{index}]")
         for index, word in enumerate(read_value(list, given.get("words") or [], f"{place}.words"))
     ]
-    words = _timed(_with_neighbours_speakers(_spaced(words, text)), start, end)
+    words = _with_numbers_placed(_spaced(words, text), start, end)
     if words:
         start, end = words[0]["start"], words[-1]["end"]
     return _UNSCORED | given | {"start": start, "end": end, "text": text, "words": words}
@@ -141,27 +141,20 @@ def _spaced(words: list[Stored], text: str) -> list[Stored]:
     return spaced
 
 
-def _with_neighbours_speakers(words: list[Stored]) -> list[Stored]:
-    """whisperX gives a number no times, and so no speaker. It gets its neighbour's."""
+def _with_numbers_placed(words: list[Stored], start: float, end: float) -> list[Stored]:
+    """whisperX gives a number no times and no speaker. It gets the gap between its neighbours, and their speaker."""
     speaker = next((word.get("speaker") for word in words if word.get("start") is not None), None)
-    for word in words:
-        if word.get("start") is None:
-            word.setdefault("speaker", speaker)
-        speaker = word.get("speaker")
-    return words
-
-
-def _timed(words: list[Stored], start: float, end: float) -> list[Stored]:
-    """whisperX gives a number no times. It gets the gap between its neighbours."""
     for word in reversed(words):
         if word.get("end") is None:
             word["end"] = end
         if word.get("start") is not None:
             end = word["start"]
     for word in words:
+        word_end = read_value(float, word["end"], "a word's end")
         if word.get("start") is None:
-            word["start"] = min(start, read_value(float, word["end"], "a word's end"))
-        start = read_value(float, word["end"], "a word's end")
+            word["start"] = min(start, word_end)
+            word.setdefault("speaker", speaker)
+        start, speaker = word_end, word.get("speaker")
     return words
 
 

@@ -121,8 +121,8 @@ class WrittenCue(NamedTuple):
 
 def read_cues(subtitles: str) -> list[CueText]:
     is_vtt = subtitles.startswith("WEBVTT")
-    cues = parse_cues(subtitles if is_vtt else _SRT_OVERRIDE.sub("", subtitles))
-    cues = _without_highlighting([cue for cue in cues if cue.marked_up.strip()])
+    written = parse_cues(subtitles if is_vtt else _SRT_OVERRIDE.sub("", subtitles))
+    cues = _without_highlighting([cue for cue in written if cue.marked_up.strip()])
     texts = [_cue_text(cue.marked_up, is_vtt) for cue in cues]
     if "><c>" in subtitles:  # YouTube's automatic captions roll, so each line is in three cues
         lines = [CueText(line.strip(), speaker) for text, speaker in texts for line in text.splitlines()]
