@@ -18,6 +18,7 @@ def load(folder, name, content, **keywords):
             '{"audio_filepath": "a.wav", "text": "Ja, schön", "lang": "de-DE"}\n{"path": "b.wav", "text": "no"}',
         ),
         ("m.json", '[{"audio": "a.wav", "text": "Ja, schön", "language": "de"},\n{"audio": "b.wav", "text": "no"}]'),
+        ("m.jsonl", '[{"audio": "a.wav", "text": "Ja, schön", "lang": "de"},\n{"audio": "b.wav", "text": "no"}]'),
         ("m.csv", 'audio,text,language\na.wav,"Ja, schön",de\nb.wav,no,\n'),
         (
             "m.csv",
@@ -79,6 +80,7 @@ def test_a_limit_takes_a_seeded_sample(tmp_path):
     [
         ("a.wav,hello\n", "no header"),
         ("audio,text\n", "no recordings"),
+        ("audio,text,Text\na.wav,one,two\n", "more than one column named text"),
         ('audio,text\na.wav,"x\nb.wav,y\n', "quotation mark"),
     ],
 )
@@ -95,7 +97,7 @@ def test_a_spreadsheets_line_break_in_a_tsv_cell_stays_in_the_cell(tmp_path):
     "content",
     [
         "audio,text,notes\na.wav,one, two,\nb.wav,fine,\n",
-        "audio,text,notes\na.wav,one,two,\n",
+        "audio,text,notes\na.wav,one,two,\nb.wav,fine,\n",
         "audio,text,notes\na.wav,one, two\n",
         "audio,text,notes\na.wav,one, two,\nb.wav,three, four,\n",
         "audio,text,language\na.wav,one, two,\n",
@@ -114,7 +116,6 @@ def test_an_unquoted_separator_is_refused_though_the_last_cell_is_empty(tmp_path
         "audio,text,notes\na.wav,one,x,\nb.wav,two,y,\n",
         "audio, text, notes\na.wav, one, x\n",
         'audio,text,notes\na.wav,"one", x\n',
-        "audio,text,language\na.wav,one, en\n",
     ],
 )
 def test_a_habit_of_separators_or_spaces_is_not_a_cut_reference(tmp_path, content):
@@ -129,7 +130,6 @@ def test_a_habit_of_separators_or_spaces_is_not_a_cut_reference(tmp_path, conten
         ("m.jsonl", '{"audio": "a.wav", "text": 42}', "42"),
         ("m.csv", "audio,text\na.wav,NaN\n", None),
         ("m.tsv", 'audio\ttext\tnotes\na.wav\t"one\ttwo"\t\n', "one\ttwo"),
-        ("m.tsv", 'audio\ttext\na.wav\t"one\ttwo\nthree"\n', "one\ttwo\nthree"),
         pytest.param("m.csv", "audio,text\na.wav," + "word" * 40_000, "word" * 40_000, id="long csv"),
         pytest.param("m.tsv", f'audio\ttext\na.wav\t"{"word" * 40_000}"', "word" * 40_000, id="long tsv"),
     ],
@@ -142,6 +142,17 @@ def test_an_unusual_reference_is_read_rightly(tmp_path, name, content, reference
 def test_a_quotation_that_closes_in_a_later_row_swallows_none(tmp_path):
     items = load(tmp_path, "m.tsv", 'path\tsentence\na.mp3\t"Come in\nb.mp3\tand sit"\n')
     assert [item.reference for item in items] == ['"Come in', 'and sit"']
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("m.csv", "audio,text,language\na.wav,take, it\n"),  # Italian, or the rest of the sentence
+        ("m.tsv", 'audio\ttext\na.wav\t"one\ttwo\nthree"\n'),  # one cell, or two rows
+    ],
+)
+def test_a_row_that_reads_two_ways_is_refused(tmp_path, name, content):
+    assert "do not match the header" in load(tmp_path, name, content)[0].problem
 
 
 @pytest.mark.parametrize(
@@ -164,6 +175,7 @@ def test_start_and_end_select_a_clip(tmp_path, keys, clip):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
+        ('"a.wav"', "not a JSON object"),
         ('{"audio": "a.wav", "start": 3, "end": 2}', "not after its start"),
         ('{"audio": "a.wav", "start": "soon"}', "start must be in seconds"),
         ('{"audio": "a.wav", "start": 1, "offset": 2}', "Keep one"),
@@ -183,8 +195,7 @@ def test_a_row_that_cannot_be_scored_is_refused_alone(tmp_path, line, cause):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("m.jsonl", '[\n{"audio": "a.wav"}\n]\n', "one JSON list"),
-        ("m.json", '"a.wav"', "nor a JSON list"),
+        ("m.json", '[{"audio": "a.wav"},', "nor a JSON list"),
         pytest.param("m.json", "[" * 200_000, "nested too deeply", id="nested"),
         ("m.csv", "audio,text\n".encode("utf-16-le").decode(), "UTF-16"),
     ],

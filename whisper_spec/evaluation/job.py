@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.drafts.reference import is_reference
-from whisper_spec.errors import FileError, OptionError
-from whisper_spec.evaluation.dataset import load_items, unusable_items
+from whisper_spec.errors import AudioError, FileError, OptionError
+from whisper_spec.evaluation.dataset import Item, load_items
+from whisper_spec.evaluation.summary import failure_line
 from whisper_spec.evaluation.sweep import parse_draft_lengths
 from whisper_spec.options import DecodeOptions, EvalOptions, ModelOptions, StrPath, split_options
 from whisper_spec.system.atomic import check_writable
@@ -41,7 +42,7 @@ def evaluate(manifest: StrPath, *, draft: Any = "auto", draft_length: Any = None
     items = load_items(data, comparing.limit, decode_options.seed)
     _check_report_paths(data, comparing.json, comparing.html, comparing.trace)
     text_model = _text_model(model_options)
-    failures = unusable_items(data, items, decode_options.audio_track, is_text=text_model is not None)
+    failures = _unusable(data, items, decode_options.audio_track, is_text=text_model is not None)
 
     # These import torch, which takes seconds, so whatever can be refused without them comes first.
     from whisper_spec.evaluation.contestants import load_contestants, plain_contestant
@@ -93,6 +94,16 @@ def _check_report_paths(data: Path, *names: StrPath | None) -> None:
         if sum(other.resolve() == path.resolve() for other in paths) > 1:
             raise OptionError(f"Two of the reports would be written to {path}. Give each its own name.")
         check_writable(path.parent)
+
+
+def _unusable(data: Path, items: list[Item], track: int | None, is_text: bool) -> dict[Item, str]:
+    """The items that cannot be run, each with its cause. Raises if that is all of them."""
+    failures = {item: cause for item in items if (cause := item.why_unusable(track, is_text))}
+    if len(failures) == len(items):
+        first = failure_line({"row": items[0].row, "error": failures[items[0]]})
+        noun = "inputs" if is_text else "recordings"
+        raise AudioError(f"None of the {len(items)} {noun} in {data} can be read. The first is {first}")
+    return failures
 
 
 def _text_model(model_options: ModelOptions) -> Checkpoint | None:
