@@ -1,5 +1,7 @@
 """What `speculative_generate` does with each of `generate`'s options."""
 
+from functools import cache
+
 import pytest
 import torch
 import transformers
@@ -8,19 +10,35 @@ from tests.support.moonshine import random_moonshine
 from whisper_spec import WhisperSpecError, WhisperSpecWarning, speculative_generate
 from whisper_spec.generation import settings
 
-GROUPS = ("LEFT_TO_GENERATE", "INERT", "DRAFTING", "SPEED_ONLY", "ONLY_ONE", "UNSUPPORTED")
+# `generate` applies these before our loop runs, mostly by making logits processors of them.
+LEFT_TO_GENERATE = (
+    *("max_length", "max_new_tokens", "min_length", "min_new_tokens", "exponential_decay_length_penalty"),
+    *("do_sample", "temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"),
+    *("repetition_penalty", "no_repeat_ngram_size", "bad_words_ids", "sequence_bias"),
+    *("suppress_tokens", "begin_suppress_tokens", "renormalize_logits", "remove_invalid_values"),
+    *("forced_bos_token_id", "forced_eos_token_id", "pad_token_id", "bos_token_id", "eos_token_id"),
+    "decoder_start_token_id",
+)
+# These do nothing in `generate` either, without beams or `return_dict_in_generate`, which we refuse.
+INERT = (
+    *("early_stopping", "length_penalty", "diversity_penalty", "low_memory"),
+    *("output_attentions", "output_hidden_states", "output_scores", "output_logits"),
+    *("is_assistant", "transformers_version", "_from_model_config"),
+)
+GROUPS = (LEFT_TO_GENERATE, INERT, settings.DRAFTING, settings.SPEED_ONLY, settings.ONLY_ONE, settings.UNSUPPORTED)
 FIELDS = set(vars(transformers.GenerationConfig())) - {"_commit_hash"}
+shared_moonshine = cache(random_moonshine)
 
 
 def drafted(draft=None, **options):
-    target = random_moonshine()
+    target = shared_moonshine()
     sound = torch.randn(1, 8000, generator=torch.Generator().manual_seed(0))
     options |= {"max_new_tokens": 30, "min_new_tokens": 30}
     return speculative_generate(target, draft or target, sound, return_stats=True, **options)[1]
 
 
 def test_every_field_of_a_generation_config_has_been_decided_on():
-    decided = [name for group in GROUPS for name in getattr(settings, group)]
+    decided = [name for group in GROUPS for name in group]
     assert FIELDS - set(decided) == set() and len(decided) == len(set(decided))
 
 

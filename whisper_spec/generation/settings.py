@@ -12,22 +12,7 @@ from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.languages import language_code
 from whisper_spec.speculation.length import DraftLength
 
-# Every field of transformers' GenerationConfig is in one of these groups, which a test checks.
-# `generate` applies these before our loop runs, mostly by making logits processors of them.
-LEFT_TO_GENERATE = (
-    *("max_length", "max_new_tokens", "min_length", "min_new_tokens", "exponential_decay_length_penalty"),
-    *("do_sample", "temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"),
-    *("repetition_penalty", "no_repeat_ngram_size", "bad_words_ids", "sequence_bias"),
-    *("suppress_tokens", "begin_suppress_tokens", "renormalize_logits", "remove_invalid_values"),
-    *("forced_bos_token_id", "forced_eos_token_id", "pad_token_id", "bos_token_id", "eos_token_id"),
-    "decoder_start_token_id",
-)
-# These do nothing in `generate` either, without beams or `return_dict_in_generate`, which we refuse.
-INERT = (
-    *("early_stopping", "length_penalty", "diversity_penalty", "low_memory"),
-    *("output_attentions", "output_hidden_states", "output_scores", "output_logits"),
-    *("is_assistant", "transformers_version", "_from_model_config"),
-)
+# Other options are left to `generate`. A test checks that each field of its GenerationConfig has been decided on.
 DRAFTING = (
     *("num_assistant_tokens", "num_assistant_tokens_schedule", "assistant_confidence_threshold"),
     *("prompt_lookup_num_tokens", "max_matching_ngram_size"),
