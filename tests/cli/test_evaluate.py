@@ -7,11 +7,19 @@ from tests.support.moonshine import moonshine_folder
 from tests.support.speech import ROOT, SAMPLES, sample_text
 from whisper_spec.speculation import loop
 
+TINY = ("--model", "tiny", "--padding", "table")
+
 
 @pytest.fixture
 def folder(tmp_path):
     shutil.copy(SAMPLES / "hello.wav", tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def no_warm_up(monkeypatch):
+    """For one short file, warming up doubles the time."""
+    monkeypatch.setattr("whisper_spec.evaluation.measure.Evaluation._warm_up", lambda *_: None)
 
 
 def evaluate(cli, data, *arguments):
@@ -35,12 +43,12 @@ def key_paths(value, path=()):
 def test_the_report_has_one_run_a_draft_and_a_baseline(cli, folder):
     (folder / "hello.txt").write_text(sample_text("hello.wav").replace("small", "tall"))
     status, out, report = evaluate(
-        cli, folder, "--model", "base", "--draft", "tiny", "--draft", "base", "--baseline", "transformers"
+        cli, folder, *TINY, "--draft", "base", "--draft", "tiny", "--baseline", "transformers"
     )
     assert status == 0 and "1 of 1 files" in out and "transformers" in out
     assert [(run["draft"], run["wer"], run["files"], run["identical"]) for run in report["runs"]] == [
-        ("tiny", 1 / 17, 1, 1),
         ("base", 1 / 17, 1, 1),
+        ("tiny", 1 / 17, 1, 1),
     ]
     assert report["runs"][1]["acceptance"] == 1 and report["baseline"]["wer"] == 1 / 17
     assert (
@@ -53,7 +61,7 @@ def test_the_report_has_one_run_a_draft_and_a_baseline(cli, folder):
 
 
 @pytest.mark.slow
-def test_a_missing_file_is_listed_and_counted_and_the_page_keeps_text_as_text(cli, folder):
+def test_a_missing_file_is_listed_and_counted_and_the_page_keeps_text_as_text(cli, folder, no_warm_up):
     (folder / "m.csv").write_text(
         f'audio,text\nhello.wav,"{sample_text("hello.wav").strip()}"\n<script>.wav,three lost words\n'
     )
@@ -65,15 +73,17 @@ def test_a_missing_file_is_listed_and_counted_and_the_page_keeps_text_as_text(cl
 
 
 @pytest.mark.slow
-def test_without_references_it_still_checks_exactness_with_drafts_forced_on(cli, folder):
-    status, _, report = evaluate(cli, folder, "--model", "base", "--draft", "tiny", "--speculate", "auto")
+def test_without_references_it_still_checks_exactness_with_drafts_forced_on(cli, folder, no_warm_up):
+    status, _, report = evaluate(cli, folder, *TINY, "--draft", "tiny", "--speculate", "auto")
     (run,) = report["runs"]
     assert (status, run["wer"], run["identical"]) == (0, None, 1) and run["checked_tokens"] > 0
 
 
 @pytest.mark.parametrize(("precision", "expected_status"), [("int8", 1), ("float32", 0)])
 @pytest.mark.slow
-def test_a_difference_is_caught_and_shown_with_its_logit_gap(cli, folder, monkeypatch, precision, expected_status):
+def test_a_difference_is_caught_and_shown_with_its_logit_gap(
+    cli, folder, no_warm_up, monkeypatch, precision, expected_status
+):
     accept = loop.accept
 
     def accept_a_wrong_token(row, proposal, choices):
@@ -82,7 +92,7 @@ def test_a_difference_is_caught_and_shown_with_its_logit_gap(cli, folder, monkey
         return accept(row, proposal, choices)
 
     monkeypatch.setattr(loop, "accept", accept_a_wrong_token)
-    status, out, report = evaluate(cli, folder, "--model", "tiny", "--draft", "tiny", "--precision", precision)
+    status, out, report = evaluate(cli, folder, *TINY, "--draft", "tiny", "--precision", precision)
     (run,) = report["runs"]
     assert (status, run["identical"]) == (expected_status, 0)
     assert run["by_file"][0]["difference"]["logit_gap"] > 1 and "logit gap" in out
@@ -106,7 +116,7 @@ def test_failed_rows_keep_their_references_in_the_right_units(cli, folder):
     ("given", "plain", "other"), [("auto", "table", "full"), ("full", "full", "table"), ("sampled", "sampled", "full")]
 )
 @pytest.mark.slow
-def test_both_paddings_are_shown_with_their_error_rates(cli, folder, given, plain, other):
+def test_both_paddings_are_shown_with_their_error_rates(cli, folder, no_warm_up, given, plain, other):
     (folder / "hello.txt").write_text(sample_text("hello.wav").replace("small", "tall"))
     flags = ["--model", "base", "--draft", "none", "--padding", given, "--compare-padding"]
     status, out, report = evaluate(cli, folder, *flags, "--html", folder / "page.html")
@@ -129,15 +139,15 @@ def test_paddings_are_not_compared_on_a_back_end_without_a_table(cli, folder):
 
 
 @pytest.mark.slow
-def test_text_alone_can_be_the_draft(cli, folder):
-    _, _, report = evaluate(cli, folder, "--model", "tiny", "--draft", "none", "--draft-text", SAMPLES / "hello.txt")
+def test_text_alone_can_be_the_draft(cli, folder, no_warm_up):
+    _, _, report = evaluate(cli, folder, *TINY, "--draft", "none", "--draft-text", SAMPLES / "hello.txt")
     assert report["runs"][0]["draft"] == "text" and report["runs"][0]["acceptance"] > 0.3
 
 
 @pytest.mark.slow
 def test_a_sweep_has_a_run_for_each_length_with_intervals_and_commits(cli, tmp_path):
     shutil.copy(SAMPLES / "yes.wav", tmp_path)
-    flags = ["--model", "tiny@main", "--draft", "tiny", "--draft-length", "1,3", "--repeats", "2"]
+    flags = ["--model", "tiny@main", "--padding", "table", "--draft", "tiny", "--draft-length", "1,3", "--repeats", "2"]
     status, out, report = evaluate(cli, tmp_path, *flags, "--html", tmp_path / "page.html")
     settings = report["settings"]
     assert (status, settings["revision"], settings["backend"], len(settings["commit"])) == (0, "main", "kernels", 40)
@@ -171,7 +181,7 @@ def test_moonshine_is_evaluated_with_a_draft_and_refused_a_baseline(cli, folder,
 
 
 @pytest.mark.slow
-def test_whisper_is_evaluated_on_the_transformers_back_end(cli, tmp_path):
+def test_whisper_is_evaluated_on_the_transformers_back_end(cli, tmp_path, no_warm_up):
     shutil.copy(SAMPLES / "yes.wav", tmp_path)
     status, _, report = evaluate(cli, tmp_path, "--model", "tiny", "--draft", "tiny", "--backend", "transformers")
     (run,) = report["runs"]

@@ -7,7 +7,8 @@ import pytest
 
 import whisper_spec
 from tests.support.speech import SAMPLES, sample_text
-from whisper_spec.evaluation.rounds import Miss
+from whisper_spec.evaluation.contestants import Contestant
+from whisper_spec.evaluation.measure import Miss
 
 
 class Script:
@@ -46,7 +47,7 @@ def test_a_miss_has_a_kind(guess, right, kind):
 
 
 @pytest.mark.slow
-def test_a_users_drafts_stand_beside_a_stock_one_with_their_misses_the_ceiling_and_a_trace(folder):
+def test_a_users_drafts_stand_beside_a_stock_one_with_their_misses_the_ceiling_and_a_trace(folder, no_warm_up):
     paths = {name: folder / f"report.{name}" for name in ("json", "html", "trace")}
     drafts = [Script(), Script(), "tiny"]
     report = whisper_spec.evaluate(folder, model="base", draft=drafts, draft_length=[2, "auto"], device="cpu", **paths)
@@ -74,19 +75,17 @@ def test_a_users_drafts_stand_beside_a_stock_one_with_their_misses_the_ceiling_a
 
 
 @pytest.mark.slow
-def test_the_ceiling_decodes_each_window_in_one_pass(tmp_path, monkeypatch):
-    from whisper_spec.evaluation import measure
-
-    stats, run_contestant = {}, measure.run_contestant
+def test_the_ceiling_decodes_each_window_in_one_pass(tmp_path, no_warm_up, monkeypatch):
+    stats, run_contestant = {}, Contestant.run
 
     def noting_stats(contestant, *arguments):
         run = run_contestant(contestant, *arguments)
-        stats[contestant.name] = run.trial.stats
+        stats[contestant.name] = run.stats
         return run
 
-    monkeypatch.setattr(measure, "run_contestant", noting_stats)
+    monkeypatch.setattr(Contestant, "run", noting_stats)
     shutil.copy(SAMPLES / "lighthouse.mp3", tmp_path)
-    whisper_spec.evaluate(tmp_path, model="tiny", draft=Script(), language="en", device="cpu")
+    whisper_spec.evaluate(tmp_path, model="tiny", padding="table", draft=Script(), language="en", device="cpu")
     perfect = stats["perfect draft"]
     assert perfect.target_passes == perfect.windows > 1 and perfect.accepted == stats["plain"].tokens
 

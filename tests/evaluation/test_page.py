@@ -10,7 +10,7 @@ from whisper_spec.evaluation.plots import STAGE_COLOURS
 
 
 @pytest.mark.slow
-def test_the_report_names_a_truncated_file_and_is_readable_on_a_phone(cli, tmp_path):
+def test_the_report_names_a_truncated_file_and_is_readable_on_a_phone(cli, tmp_path, no_warm_up):
     whole = (SAMPLES / "hello.wav").read_bytes()
     (tmp_path / "cut.wav").write_bytes(whole[: len(whole) * 2 // 3])
     report = tmp_path / "report.html"

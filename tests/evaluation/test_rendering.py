@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.speech import ROOT
 from whisper_spec.evaluation import summary
-from whisper_spec.evaluation.acceptance import acceptance
 from whisper_spec.evaluation.page import render_page
 from whisper_spec.evaluation.plots import plots
+from whisper_spec.evaluation.report import acceptance
 from whisper_spec.evaluation.table import in_blocks, table
 from whisper_spec.transcript.stats import Stats
 
@@ -39,7 +39,6 @@ def test_a_sweep_is_plotted_and_a_drafts_name_stays_text(released):
     run |= acceptance([stats]) | {"draft": "<script>", "speedup_interval": [0.1, 90], "decoding_speedup_interval": None}
     run["draft_checkpoints"] = [{"name": "<script>", "revision": None, "commit": None}]
     released["runs"] = [run | {"draft_length": length, "speedup": 1.5} for length in (2, 4, None)]
-    released["settings"]["repeats"] = 2
 
     end_to_end, _, _ = plots(released)
     (series,) = end_to_end.series
@@ -54,7 +53,7 @@ def test_a_wide_table_is_split_with_its_labels():
 
 
 def test_one_file_of_a_language_is_not_files(released):
-    for _, run in summary.columns(released):
+    for run in (released["plain"], *released["runs"], released["baseline"]):
         (scores,) = run["by_language"].values()
         run["by_language"] = {"de": scores | {"scored_files": 1}, "en": scores}
     labels = [row[0].strip() for row in table(released)]

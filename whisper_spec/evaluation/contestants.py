@@ -1,13 +1,13 @@
 """What an evaluation compares. To compare one more thing, add its contestant in `load_contestants`."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from time import perf_counter
 from typing import Any
 
-from whisper_spec.evaluation.system import Attempt, Baseline, System
+from whisper_spec.evaluation.dataset import Item
+from whisper_spec.evaluation.systems import Attempt, Decode, Run, System, stopwatch
 from whisper_spec.options import DecodeOptions, EvalOptions
 from whisper_spec.speculation.length import MAX_PROPOSAL
 
@@ -24,36 +24,28 @@ class Contestant:
     load_seconds: float = 0.0
     draft: str | None = None  # as given; None if it is not there to try a draft
     is_lossless: bool = True  # it must choose plain decoding's tokens; if not, only its text is compared
+    baseline: Decode | None = None  # runs in the system's place
+
+    def run(self, item: Item, options: DecodeOptions) -> Run:
+        decode = self.baseline or self.system.run
+        options = options.changed(self.changes)
+        elapsed = stopwatch()
+        run = decode(item, options)
+        return replace(run, seconds=elapsed())
 
 
-@dataclass(frozen=True, eq=False)
-class Peer:
-    name: str
-    run: Baseline
-    load_seconds: float
-
-
+@dataclass
 class PerfectDraft:
     """Proposes what plain decoding has just written. It shows the most that any draft could gain."""
 
-    def __init__(self) -> None:
-        self._by_window: dict[float | None, list[list[int]]] = {}
+    attempts: Sequence[Attempt] = ()
 
-    def learn(self, attempts: Sequence[Attempt]) -> None:
-        self._by_window = defaultdict(list)
-        for attempt in attempts:
-            self._by_window[attempt.window_seconds].append(attempt.row.tokens)
-
-    def for_window(self, context: Any) -> "_Replay":
-        return _Replay(self._by_window[context.start_seconds])
-
-
-@dataclass(frozen=True)
-class _Replay:
-    attempts: list[list[int]]
+    def for_window(self, context: Any) -> "PerfectDraft":
+        return PerfectDraft([attempt for attempt in self.attempts if attempt.window_seconds == context.start_seconds])
 
     def propose(self, tokens: list[int], limit: int) -> list[int]:
-        known = next((attempt for attempt in self.attempts if attempt[: len(tokens)] == tokens), tokens)
+        written = (attempt.row.tokens for attempt in self.attempts)
+        known = next((own for own in written if own[: len(tokens)] == tokens), tokens)
         return known[len(tokens) : len(tokens) + limit]
 
 
@@ -61,19 +53,23 @@ class _Replay:
 class Contestants:
     plain: Contestant
     runs: list[Contestant]  # for `--draft none`, `plain` itself
-    baseline: Peer | None = None
+    baseline: Contestant | None = None
     ceiling: Contestant | None = None  # it has `perfect_draft`
     perfect_draft: PerfectDraft = field(default_factory=PerfectDraft)
 
 
 def load_contestants(
-    plain: Contestant,
+    load_target: Callable[[], System],
     drafts: Sequence[Any],
     draft_lengths: Sequence[int | None],
     options: DecodeOptions,
     comparing: EvalOptions,
 ) -> Contestants:
-    """All but the baseline share the target that `plain` has loaded."""
+    """All but the baseline share one loaded target."""
+    elapsed = stopwatch()
+    system = load_target()
+    plain = Contestant("plain", system, {"speculate": "never", "draft_length": None}, elapsed())
+
     runs, drafted = [], []
     for name, draft in _named(drafts).items():
         if name.lower() == "none" and not options.draft_text:
@@ -86,20 +82,16 @@ def load_contestants(
 
     baseline = None
     if comparing.baseline:
-        started = perf_counter()
-        name, run = plain.system.baseline([contestant.system for contestant in drafted])
-        baseline = Peer(name, run, perf_counter() - started)
+        elapsed = stopwatch()
+        name, decode = system.baseline([contestant.system for contestant in drafted])
+        baseline = Contestant(name, system, load_seconds=elapsed(), baseline=decode)
 
     perfect_draft = PerfectDraft()
     ceiling = None
     if drafted and options.n_beams == 1:  # beam search takes no draft
         changes = {"speculate": "always", "draft_length": _WHOLE_WINDOW}
-        ceiling = Contestant("perfect draft", plain.system.with_draft(perfect_draft, options), changes)
+        ceiling = Contestant("perfect draft", system.with_draft(perfect_draft, options), changes)
     return Contestants(plain, runs, baseline, ceiling, perfect_draft)
-
-
-def plain_contestant(system: System, load_seconds: float) -> Contestant:
-    return Contestant("plain", system, {"speculate": "never", "draft_length": None}, load_seconds)
 
 
 def _named(drafts: Sequence[Any]) -> dict[str, Any]:
@@ -117,11 +109,10 @@ def _named(drafts: Sequence[Any]) -> dict[str, Any]:
 
 
 def _with_draft(name: str, draft: Any, plain: Contestant, options: DecodeOptions) -> Contestant:
-    started = perf_counter()
+    elapsed = stopwatch()
     system = plain.system.with_draft(draft, options)
-    load_seconds = plain.load_seconds + perf_counter() - started
     name = "text" if name.lower() == "none" else name
-    return Contestant(f"draft {name}", system, {}, load_seconds, name)
+    return Contestant(f"draft {name}", system, {}, plain.load_seconds + elapsed(), name)
 
 
 def _at_length(length: int | None, drafted: Contestant, options: DecodeOptions) -> Contestant:

@@ -1,6 +1,7 @@
 """Whether a drafted run chose plain decoding's tokens, and how near the call was where it did not."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from whisper_spec.backends.hardware import computing
@@ -13,7 +14,7 @@ from whisper_spec.window import Window
 _AttemptKey = tuple[int, int, int, int]
 
 
-def first_difference(plain: list[Window], drafted: list[Window], models: ModelPair) -> dict[str, Any] | None:
+def first_difference(plain: Sequence[Window], drafted: Sequence[Window], models: ModelPair) -> dict[str, Any] | None:
     """None if every attempt at every window has the same tokens and, in int8, the same scores."""
     ours, theirs = _by_attempt(plain), _by_attempt(drafted)
     for key in sorted(ours.keys() & theirs.keys()):
@@ -31,7 +32,7 @@ def first_difference(plain: list[Window], drafted: list[Window], models: ModelPa
     return None
 
 
-def _by_attempt(windows: list[Window]) -> dict[_AttemptKey, tuple[Window, Row]]:
+def _by_attempt(windows: Sequence[Window]) -> dict[_AttemptKey, tuple[Window, Row]]:
     """The keys sort by time, and a parent before its children."""
     attempts = {}
     for window in windows:

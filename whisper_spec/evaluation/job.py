@@ -1,11 +1,11 @@
 """`whisper_spec.evaluate`, which is also what `whisper-spec eval` runs."""
 
 import json
+import re
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
@@ -13,16 +13,14 @@ from whisper_spec.drafts.reference import is_reference
 from whisper_spec.errors import AudioError, FileError, OptionError
 from whisper_spec.evaluation.dataset import Item, load_items
 from whisper_spec.evaluation.summary import failure_line
-from whisper_spec.evaluation.sweep import parse_draft_lengths
-from whisper_spec.options import DecodeOptions, EvalOptions, ModelOptions, StrPath, split_options
+from whisper_spec.options import EvalOptions, ModelOptions, StrPath, split_options
 from whisper_spec.system.atomic import check_writable
 from whisper_spec.system.progress import Progress
 from whisper_spec.system.replacing import replace_text, replacing
 
-if TYPE_CHECKING:
-    from whisper_spec.evaluation.system import System
-
 _TEXT_MODEL_TYPES = ("t5", "t5gemma", "bart")
+_MAX_LENGTHS = 64  # each is one more run of every file
+_RANGE = re.compile(r"([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?")
 
 
 def evaluate(manifest: StrPath, *, draft: Any = "auto", draft_length: Any = None, **options: Any) -> dict[str, Any]:
@@ -45,15 +43,19 @@ def evaluate(manifest: StrPath, *, draft: Any = "auto", draft_length: Any = None
     failures = _unusable(data, items, decode_options.audio_track, is_text=text_model is not None)
 
     # These import torch, which takes seconds, so whatever can be refused without them comes first.
-    from whisper_spec.evaluation.contestants import load_contestants, plain_contestant
+    from whisper_spec.evaluation.contestants import load_contestants
     from whisper_spec.evaluation.measure import Evaluation
     from whisper_spec.evaluation.page import render_page
     from whisper_spec.evaluation.report import make_report
+    from whisper_spec.evaluation.systems import SpeechSystem, System, TextSystem
+    from whisper_spec.pipeline.engine import Engine
 
-    started = perf_counter()
-    system = _load_target(text_model, model_options, decode_options)
-    plain = plain_contestant(system, perf_counter() - started)
-    contestants = load_contestants(plain, drafts, lengths, decode_options, comparing)
+    def load_target() -> System:
+        if text_model:
+            return TextSystem(text_model, model_options, decode_options)
+        return SpeechSystem(Engine.load(replace(model_options, draft=None), decode_options))
+
+    contestants = load_contestants(load_target, drafts, lengths, decode_options, comparing)
     with replacing(Path(comparing.trace)) if comparing.trace else nullcontext() as trace, Progress() as progress:
         evaluation = Evaluation(contestants, decode_options, comparing.repeats, trace)
         evaluation.failures |= failures
@@ -72,6 +74,26 @@ def evaluate(manifest: StrPath, *, draft: Any = "auto", draft_length: Any = None
 
 def _as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple | range) else [given]
+
+
+def parse_draft_lengths(values: list[str]) -> list[int | None]:
+    """From values such as `4`, `2,4,8` and `1-6`. Rising, and then None for `auto`, the length that adapts."""
+    parts = [part.strip() for part in ",".join(values or ["auto"]).split(",")]
+    ranges = [part for part in parts if part.lower() not in ("auto", "none")]
+    fixed = {length for part in ranges for length in _parse_range(part)[: _MAX_LENGTHS + 1]}
+    if len(fixed) > _MAX_LENGTHS:
+        raise OptionError(f"--draft-length gives more than {_MAX_LENGTHS} lengths. Choose some, as in 1,2,4,8,16.")
+    lengths: list[int | None] = [*sorted(fixed)]
+    return lengths if ranges == parts else [*lengths, None]
+
+
+def _parse_range(text: str) -> range:
+    if found := _RANGE.fullmatch(text):
+        first = int(found[1])
+        last = int(found[2] or first)
+        if 1 <= first <= last:
+            return range(first, last + 1)
+    raise OptionError(f"--draft-length takes numbers of 1 or more, rising ranges such as 2-6, or auto, not {text!r}.")
 
 
 def _checked_drafts(drafts: list[Any]) -> list[Any]:
@@ -115,13 +137,3 @@ def _text_model(model_options: ModelOptions) -> Checkpoint | None:
         return None
     checkpoint = Checkpoint(replace(name, notice=None), model_options.model_folder)
     return checkpoint if checkpoint.model_type in _TEXT_MODEL_TYPES else None
-
-
-def _load_target(text_model: Checkpoint | None, model_options: ModelOptions, options: DecodeOptions) -> "System":
-    if text_model:
-        from whisper_spec.evaluation.text_system import TextSystem
-
-        return TextSystem(text_model, model_options, options)
-    from whisper_spec.evaluation.speech_system import SpeechSystem
-
-    return SpeechSystem.load(model_options, options)

@@ -2,39 +2,73 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, BinaryIO
+from statistics import fmean
+from typing import Any, BinaryIO, NamedTuple
 
 from whisper_spec.errors import DraftError, ModelError, WhisperSpecError
-from whisper_spec.evaluation.contestants import Contestant, Contestants, Peer
+from whisper_spec.evaluation.contestants import Contestant, Contestants
 from whisper_spec.evaluation.dataset import Item
-from whisper_spec.evaluation.rounds import Miss, count_misses, trace_lines
 from whisper_spec.evaluation.speaker_scoring import SpeakerScore, score_transcript, within
-from whisper_spec.evaluation.system import Run, Trial
+from whisper_spec.evaluation.systems import END, TIMESTAMP, Run, System
 from whisper_spec.options import DecodeOptions
+from whisper_spec.speculation.row import Row
 from whisper_spec.system.progress import Progress
 from whisper_spec.system.warning_capture import collecting_warnings
 from whisper_spec.transcript.rttm import TurnsFile
 
 _WARM_UP_SECONDS = 10
+MISS_KINDS = ("timestamps", "punctuation", "capitals", "words", "end of text")
 
-Entrant = Contestant | Peer
+
+class Miss(NamedTuple):
+    """The first token of a proposal that the target rejected."""
+
+    guess: str
+    right: str
+
+    @property
+    def kind(self) -> str:
+        if TIMESTAMP in self:
+            return "timestamps"
+        if END in self:
+            return "end of text"
+        if any(_is_punctuation(text) for text in self):
+            return "punctuation"
+        differs_in_case = self.guess != self.right and self.guess.casefold() == self.right.casefold()
+        return "capitals" if differs_in_case else "words"
+
+
+def _is_punctuation(text: str) -> bool:
+    """A token that is only a space, or part of a character's bytes, belongs to a word."""
+    return bool(text.strip()) and not any(character.isalnum() or character == "\ufffd" for character in text)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A drafted run, compared with plain decoding."""
+
+    n_drafted: int = 0
+    difference: dict[str, Any] | None = None
+    misses: Counter[Miss] = field(default_factory=Counter)
 
 
 @dataclass
 class Outcome:
-    """One item through one contestant, in every repeat."""
+    """One item through one contestant."""
 
-    trials: list[Trial]
-    checked_tokens: int = 0  # drafted in the run that was compared with plain decoding
-    difference: dict[str, Any] | None = None
-    misses: Counter[Miss] = field(default_factory=Counter)
+    repeats: list[Run]
+    check: Check = Check()
 
     @property
-    def first(self) -> Trial:
+    def first(self) -> Run:
         """Text and counts are taken from this one: the repeats are there for the times."""
-        return self.trials[0]
+        return self.repeats[0]
+
+    @property
+    def seconds(self) -> float:
+        return fmean(run.seconds for run in self.repeats)
 
 
 class Evaluation:
@@ -44,7 +78,7 @@ class Evaluation:
         self.contestants = contestants
         self.options = options
         self.repeats = repeats
-        self.outcomes: dict[Entrant, dict[Item, Outcome]] = defaultdict(dict)
+        self.outcomes: dict[Contestant, dict[Item, Outcome]] = defaultdict(dict)
         self.failures: dict[Item, str] = {}
         self.warnings: list[str] = []
         self.speaker_scores: dict[Item, SpeakerScore] = {}
@@ -63,8 +97,8 @@ class Evaluation:
                     is_warm = True
                 with collecting_warnings(self.warnings):
                     outcomes = self._measure_item(item, options, number)
-                for entrant, outcome in outcomes.items():
-                    self.outcomes[entrant][item] = outcome
+                for contestant, outcome in outcomes.items():
+                    self.outcomes[contestant][item] = outcome
             except DraftError:  # a fault in the user's code is no fault of this item's, and spoils the measurement
                 raise
             except WhisperSpecError as error:
@@ -76,12 +110,15 @@ class Evaluation:
         items = [item for item in items if item.rttm and item not in self.failures]
         for number, item in enumerate(items, 1):
             progress.advance("Scoring speakers", number - 1, len(items), f"file {number} of {len(items)}")
-            options = _options_for(item, self.options)
+            options = replace(_options_for(item, self.options), word_timestamps=True)
+            if not (options.labels_speakers or options.split_channels):
+                options = replace(options, diarize=True)
             try:
                 reference = TurnsFile(str(item.rttm)).turns_for(str(item.audio))
                 with collecting_warnings(self.warnings):
-                    transcript = self.contestants.plain.system.speakers(item, options)
-                self.speaker_scores[item] = score_transcript(within(reference, options.clips), transcript)
+                    transcript = self.contestants.plain.system.run(item, options).transcript
+                if transcript:  # a text model gives none
+                    self.speaker_scores[item] = score_transcript(within(reference, options.clips), transcript)
             except ModelError as error:
                 self.warnings.append(f"Speakers are not scored. {error}")
                 return
@@ -93,54 +130,71 @@ class Evaluation:
         opening = replace(options, clip_timestamps=(start_seconds, start_seconds + _WARM_UP_SECONDS))
         self._take_turn(item, opening, turn=0)
 
-    def _measure_item(self, item: Item, options: DecodeOptions, number: int) -> dict[Entrant, Outcome]:
+    def _measure_item(self, item: Item, options: DecodeOptions, number: int) -> dict[Contestant, Outcome]:
         """Repeats are interleaved, so that a slow spell of the machine falls on every contestant alike."""
         runs = self._take_turn(item, options, number)
-        outcomes = {entrant: Outcome([run.trial]) for entrant, run in runs.items()}
+        outcomes = {contestant: Outcome([run.without_tokens()]) for contestant, run in runs.items()}
         plain = self.contestants.plain
         for contestant in self._order:
             if contestant.is_lossless and contestant is not plain:
-                self._check(contestant, item, options, outcomes[contestant], runs[contestant], runs[plain])
+                outcomes[contestant].check = self._check(contestant, item, options, runs[contestant], runs[plain])
         for repeat in range(1, self.repeats):
-            for entrant, run in self._take_turn(item, options, number + repeat).items():
-                outcomes[entrant].trials.append(run.trial)
+            for contestant, run in self._take_turn(item, options, number + repeat).items():
+                outcomes[contestant].repeats.append(run.without_tokens())
         for contestant in self._order:
             self._write_trace(contestant, item, runs[contestant])
         return outcomes
 
-    def _take_turn(self, item: Item, options: DecodeOptions, turn: int) -> dict[Entrant, Run]:
+    def _take_turn(self, item: Item, options: DecodeOptions, turn: int) -> dict[Contestant, Run]:
         """Who goes first changes with each turn, so that no contestant always finds the file cached."""
         contestants = self.contestants
         first = turn % len(self._order)
-        runs: dict[Entrant, Run] = {}
-        for contestant in self._order[first:] + self._order[:first]:
-            runs[contestant] = run_contestant(contestant, item, options)
+        order = self._order[first:] + self._order[:first]
+        runs = {contestant: contestant.run(item, options) for contestant in order}
         if contestants.ceiling:
-            contestants.perfect_draft.learn(runs[contestants.plain].attempts)
-            runs[contestants.ceiling] = run_contestant(contestants.ceiling, item, options)
+            contestants.perfect_draft.attempts = runs[contestants.plain].attempts
+            runs[contestants.ceiling] = contestants.ceiling.run(item, options)
         if contestants.baseline:
-            runs[contestants.baseline] = Run(contestants.baseline.run(item, options))
+            runs[contestants.baseline] = contestants.baseline.run(item, options)
         return runs
 
-    def _check(
-        self, contestant: Contestant, item: Item, options: DecodeOptions, outcome: Outcome, run: Run, plain: Run
-    ) -> None:
-        """Notes on `outcome` whether the tokens are plain decoding's, and where the draft missed."""
+    def _check(self, contestant: Contestant, item: Item, options: DecodeOptions, run: Run, plain: Run) -> Check:
         if options.speculate != "always":  # it may not have drafted, and then the check would prove nothing
-            run = run_contestant(contestant, item, replace(options, speculate="always"))
-        outcome.checked_tokens = run.trial.stats.drafted if run.trial.stats else 0
-        outcome.difference = contestant.system.first_difference(plain, run)
-        outcome.misses = count_misses(run.attempts, contestant.system)
+            run = contestant.run(item, replace(options, speculate="always"))
+        misses: Counter[Miss] = Counter()
+        for done in _rounds(run, contestant.system):
+            guesses = done["proposal_text"]
+            if done["target_token"] is not None and done["accepted"] < len(guesses):
+                misses[Miss(guesses[done["accepted"]], done["target_text"])] += 1
+        return Check(run.stats.drafted, contestant.system.first_difference(plain, run), misses)
 
     def _write_trace(self, contestant: Contestant, item: Item, run: Run) -> None:
         if self._trace:
             origin = {"run": contestant.name, "file": item.name, "row": item.row}
-            for line in trace_lines(run.attempts, contestant.system):
+            for line in _rounds(run, contestant.system):
                 self._trace.write(json.dumps(origin | line).encode() + b"\n")
 
 
-def run_contestant(contestant: Contestant, item: Item, options: DecodeOptions) -> Run:
-    return contestant.system.run(item, options.changed(contestant.changes))
+def _rounds(run: Run, system: System) -> Iterator[dict[str, Any]]:
+    """Each round as a line of the trace."""
+
+    def shown(token: int, row: Row) -> str:
+        return END if token in row.end_tokens else system.token_text(token)
+
+    for window_seconds, number, row in run.attempts:
+        for index, done in enumerate(row.work.passes):
+            yield {
+                "window_start": window_seconds,
+                "attempt": number,
+                "round": index,
+                "proposal": done.proposal,
+                "proposal_text": [shown(token, row) for token in done.proposal],
+                "accepted": done.n_accepted,
+                "target_token": done.own_token,
+                "target_text": None if done.own_token is None else shown(done.own_token, row),
+                "draft_seconds": done.draft_seconds,
+                "verify_seconds": done.verify_seconds,
+            }
 
 
 def _options_for(item: Item, options: DecodeOptions) -> DecodeOptions:

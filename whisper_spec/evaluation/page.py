@@ -14,8 +14,8 @@ from whisper_spec.transcript.stats import STAGES
 def render_page(report: Report) -> str:
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    columns = summary.columns(report)
-    runs = [run for _, run in columns]
+    runs = summary.columns(report)
+    checkpoints = {checkpoint["name"]: checkpoint for run in runs for checkpoint in run["draft_checkpoints"]}
     timed_files = [file for run in runs for file in run["by_file"] if file["seconds"] is not None]
     return template.render(
         report=report,
@@ -23,14 +23,13 @@ def render_page(report: Report) -> str:
         notes=summary.notes(report),
         table=table(report),
         plots=plots(report),
-        columns=columns,
-        has_guesses=any(run.get("acceptance_by_position") for run in runs),
+        runs=runs,
         share_of=share_of,
         in_words=_in_words,
         stages=STAGES,
         stage_colours=STAGE_COLOURS,
         files=_worst_first(report["plain"]["by_file"], runs),
-        draft_checkpoints=_draft_checkpoints(runs),
+        draft_checkpoints=checkpoints.values(),
         most_seconds=_axis_end(runs, "seconds"),
         longest_audio=_axis_end(timed_files, "audio_seconds"),
         slowest=_axis_end(timed_files, "seconds"),
@@ -58,14 +57,6 @@ def _worst_first(plain_files: list[Report], runs: list[Report]) -> list[Report]:
         return failed, differs, file["wer"] or 0
 
     return sorted(plain_files, key=badness, reverse=True)
-
-
-def _draft_checkpoints(runs: list[Report]) -> list[Report]:
-    by_name = {}
-    for run in runs:
-        for checkpoint in run.get("draft_checkpoints", ()):
-            by_name[checkpoint["name"]] = checkpoint
-    return list(by_name.values())
 
 
 def _axis_end(entries: list[Report], key: str) -> float:

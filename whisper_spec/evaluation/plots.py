@@ -92,21 +92,22 @@ class Plot:
 
 def plots(report: Report) -> list[Plot]:
     """Those that the report has data for."""
-    lengths = {run.get("draft_length") for run in report["runs"] if run["draft"]}
+    runs = columns(report)
+    drafted = [run for run in runs if run["draft"]]
     found = []
-    if len(lengths) > 1:
-        found.append(_sweep_plot(report, "speedup", "Speed over plain by draft length, end to end"))
-        found.append(_sweep_plot(report, "decoding_speedup", "Speed over plain by draft length, decoding"))
-    found.append(_position_plot(report))
+    if len({run["draft_length"] for run in drafted}) > 1:
+        found.append(_sweep_plot(drafted, "speedup", "Speed over plain by draft length, end to end"))
+        found.append(_sweep_plot(drafted, "decoding_speedup", "Speed over plain by draft length, decoding"))
+    found.append(_position_plot(runs))
     return [plot for plot in found if any(series.points for series in plot.series)]
 
 
-def _sweep_plot(report: Report, key: str, title: str) -> Plot:
+def _sweep_plot(runs: list[Report], key: str, title: str) -> Plot:
     by_draft: dict[str, Series] = {}
-    for run in report["runs"]:
+    for run in runs:
         draft = run["draft"]
         speedup = run[key]
-        if not draft or speedup is None:
+        if speedup is None:
             continue
         series = by_draft.setdefault(draft, Series(f"draft {shortened(draft)}", colour=len(by_draft) + 1))
         if run["draft_length"] is None:
@@ -117,17 +118,17 @@ def _sweep_plot(report: Report, key: str, title: str) -> Plot:
     caption = "The grey line is plain decoding."
     if any(series.level for series in by_draft.values()):
         caption += " A dashed line is the length that adapts."
-    if report["settings"]["repeats"] > 1:
+    if any(run["speedup_interval"] for run in runs):
         caption += " A bar is the 95% interval over the repeats, cut off at the top of the plot."
     return Plot(title, caption, "tokens proposed in a round", "{:g}x", list(by_draft.values()), reference=1.0)
 
 
-def _position_plot(report: Report) -> Plot:
+def _position_plot(runs: list[Report]) -> Plot:
     all_series = []
-    for colour, (name, run) in enumerate(columns(report)):
-        judged = [counts for counts in run.get("acceptance_by_position", ()) if counts["judged"]]
+    for colour, run in enumerate(runs):
+        judged = [counts for counts in run["acceptance_by_position"] if counts["judged"]]
         points = [Point(counts["position"], counts["acceptance"], share_of(counts)) for counts in judged]
         if points:
-            all_series.append(Series(name, colour, points))
+            all_series.append(Series(run["name"], colour, points))
     caption = "Of the guesses that were judged: those whose proposal had stood up to them. Late positions have few."
     return Plot("Acceptance by position", caption, "position in the proposal", "{:.0%}", all_series)

@@ -1,50 +1,69 @@
 """An evaluation's results as plain data: the JSON report, from which the table and the page are made."""
 
+import math
 import os
 import platform
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from itertools import zip_longest
+from statistics import fmean, stdev
 
+import numpy as np
 import torch
+from scipy.special import stdtrit
 
 from whisper_spec.backends.kernels.instruction_set import chosen_instruction_set
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.evaluation.acceptance import acceptance
 from whisper_spec.evaluation.contestants import Contestant
 from whisper_spec.evaluation.dataset import Item
 from whisper_spec.evaluation.machine import peak_memory_bytes, processor, versions
-from whisper_spec.evaluation.measure import Entrant, Evaluation, Outcome
-from whisper_spec.evaluation.rounds import miss_report
+from whisper_spec.evaluation.measure import MISS_KINDS, Evaluation, Miss, Outcome
 from whisper_spec.evaluation.scoring import Score, Scorer, accuracy, error_rate, scoring_languages
 from whisper_spec.evaluation.speaker_scoring import SpeakerScore, pooled
-from whisper_spec.evaluation.speed import decoding_speedup, end_to_end_speedup, latency, mean_seconds
-from whisper_spec.evaluation.system import System
+from whisper_spec.evaluation.summary import Report
+from whisper_spec.evaluation.systems import Run
+from whisper_spec.transcript.stats import STAGES, Stats
 
 FORMAT_VERSION = 1  # keys may be added; none is removed or changes its meaning
-Report = dict[str, Any]
+_N_COMMONEST_MISSES = 10
 
 
 def make_report(evaluation: Evaluation, items: Sequence[Item], normalizer: str, settings: Report) -> Report:
     contestants = evaluation.contestants
-    scorer = Scorer(normalizer, contestants.plain.system.checkpoint.spellings)
-    plain_outcomes = evaluation.outcomes[contestants.plain]
-    detected = {item: outcome.first.language for item, outcome in plain_outcomes.items()}
+    system = contestants.plain.system
+    scorer = Scorer(normalizer, system.checkpoint.spellings)
+    detected = {item: outcome.first.language for item, outcome in evaluation.outcomes[contestants.plain].items()}
     languages = scoring_languages(items, detected, evaluation.options)
 
-    settings = settings | _settings(evaluation, normalizer)
+    def run_report(contestant: Contestant) -> Report:
+        return _measures(contestant, evaluation) | _scores(evaluation.outcomes[contestant], languages, scorer)
 
-    def run_report(contestant: Entrant) -> Report:
-        return _run_report(contestant, evaluation, languages, scorer)
-
+    # As they were resolved: no model, device, precision, back end or padding is `auto` here.
+    settings = {
+        **settings,
+        "model": system.checkpoint.label,
+        **_revision(system.checkpoint),
+        "device": str(system.device),
+        "repeats": evaluation.repeats,
+        "normalizer": normalizer,
+        **asdict(evaluation.options),
+        **system.settings(evaluation.options),
+    }
+    errors = evaluation.failures
     return {
         "format_version": FORMAT_VERSION,
-        "hardware": _hardware(contestants.plain.system, settings["precision"]),
+        "hardware": {
+            "processor": processor(),
+            "cpus": os.cpu_count(),
+            "system": f"{platform.system()} {platform.machine()}",
+            "kernels": chosen_instruction_set() if settings["precision"] == "int8" else None,
+            "gpu": torch.cuda.get_device_name(system.device) if system.device.type == "cuda" else None,
+        },
         "versions": versions(),
         "settings": settings,
         "peak_memory_bytes": peak_memory_bytes(),
-        "failures": _failures(items, evaluation.failures),
+        "failures": [{"file": item.name, "row": item.row, "error": errors[item]} for item in items if item in errors],
         "warnings": evaluation.warnings,
         "plain": run_report(contestants.plain),
         "runs": [run_report(contestant) for contestant in contestants.runs],
@@ -61,44 +80,16 @@ def _speakers(scores: Mapping[Item, SpeakerScore]) -> Report:
     return {**pooled(list(scores.values())), "by_file": files}
 
 
-def _hardware(system: System, precision: str) -> Report:
-    return {
-        "processor": processor(),
-        "cpus": os.cpu_count(),
-        "system": f"{platform.system()} {platform.machine()}",
-        "kernels": chosen_instruction_set() if precision == "int8" else None,
-        "gpu": torch.cuda.get_device_name(system.device) if system.device.type == "cuda" else None,
-    }
-
-
-def _settings(evaluation: Evaluation, normalizer: str) -> Report:
-    """As they were resolved: no model, device, precision, back end or padding is `auto` here."""
-    system = evaluation.contestants.plain.system
-    return {
-        "model": system.checkpoint.label,
-        **_revision(system.checkpoint),
-        "device": str(system.device),
-        "repeats": evaluation.repeats,
-        "normalizer": normalizer,
-        **asdict(evaluation.options),
-        **system.settings(evaluation.options),
-    }
-
-
 def _revision(checkpoint: Checkpoint) -> Report:
     return {"revision": checkpoint.name.revision, "commit": checkpoint.commit}
 
 
-def _failures(items: Sequence[Item], errors: Mapping[Item, str]) -> list[Report]:
-    failed = [item for item in items if item in errors]
-    return [{"file": item.name, "row": item.row, "error": errors[item]} for item in failed]
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
 
 
-def _run_report(
-    contestant: Entrant, evaluation: Evaluation, languages: Mapping[Item, str | None], scorer: Scorer
-) -> Report:
-    by_item = evaluation.outcomes[contestant]
-    outcomes = list(by_item.values())
+def _measures(contestant: Contestant, evaluation: Evaluation) -> Report:
+    outcomes = list(evaluation.outcomes[contestant].values())
     plain = list(evaluation.outcomes[evaluation.contestants.plain].values())
     report: Report = {
         "name": contestant.name,
@@ -106,31 +97,79 @@ def _run_report(
         "files": len(outcomes),
         "load_seconds": contestant.load_seconds,
     }
-    trials = [outcome.trials for outcome in outcomes]
-    plain_trials = [outcome.trials for outcome in plain]
-    report |= latency(trials)
-    report |= end_to_end_speedup(trials, plain_trials)
-    if isinstance(contestant, Contestant):
-        report |= decoding_speedup(trials, plain_trials)
-        report |= _what_ran(contestant, outcomes, evaluation.options.task)
-    if isinstance(contestant, Contestant) and contestant is not evaluation.contestants.ceiling:
-        report |= _exactness(contestant, outcomes, plain)
-        report |= acceptance([outcome.first.stats for outcome in outcomes if outcome.first.stats])
-        report["misses"] = miss_report(sum((outcome.misses for outcome in outcomes), Counter()))
-    report |= _scores(by_item, languages, scorer)
+
+    def speedup(key: str, seconds_of: Callable[[Run], float]) -> Report:
+        seconds, plain_seconds = _totals_by_repeat(outcomes, seconds_of), _totals_by_repeat(plain, seconds_of)
+        interval = None if contestant is evaluation.contestants.plain else speedup_interval(plain_seconds, seconds)
+        return {key: _ratio(sum(plain_seconds), sum(seconds)), f"{key}_interval": interval}
+
+    report |= _times(outcomes)
+    report |= speedup("speedup", lambda run: run.seconds)
+    if contestant.baseline:
+        return report
+    report |= speedup("decoding_speedup", lambda run: run.stats.draft_seconds + run.stats.verify_seconds)
+    report |= _what_ran(contestant, outcomes, evaluation.options.task)
+    if contestant is evaluation.contestants.ceiling:
+        return report
+    report |= _exactness(contestant, outcomes, plain)
+    report |= acceptance([outcome.first.stats for outcome in outcomes])
+    report["misses"] = _misses(sum((outcome.check.misses for outcome in outcomes), Counter()))
     return report
+
+
+def _times(outcomes: Sequence[Outcome]) -> Report:
+    """A file's time is the mean over its repeats."""
+    file_seconds = [outcome.seconds for outcome in outcomes]
+    audio_seconds = sum(outcome.first.audio_seconds for outcome in outcomes)
+    runs = [run for outcome in outcomes for run in outcome.repeats]
+    first_segments = [run.first_segment_seconds for run in runs if run.first_segment_seconds is not None]
+    total_seconds = sum(run.seconds for run in runs)
+    shares = {stage.key: _ratio(sum(stage.seconds(run.stats) for run in runs), total_seconds) for stage in STAGES}
+    return {
+        "seconds": sum(file_seconds),
+        "seconds_by_repeat": _totals_by_repeat(outcomes, lambda run: run.seconds),
+        "median_seconds": _percentile(file_seconds, 50),
+        "p95_seconds": _percentile(file_seconds, 95),
+        "first_segment_seconds": _percentile(first_segments, 50),
+        "times_real_time": _ratio(audio_seconds, sum(file_seconds)) or None,
+        "shares": shares if any(shares.values()) else None,
+    }
+
+
+def _percentile(values: Sequence[float], percent: int) -> float | None:
+    return float(np.percentile(values, percent)) if values else None
+
+
+def _totals_by_repeat(outcomes: Sequence[Outcome], seconds_of: Callable[[Run], float]) -> list[float]:
+    by_repeat = zip(*(outcome.repeats for outcome in outcomes), strict=True)
+    return [sum(map(seconds_of, runs)) for runs in by_repeat]
+
+
+def speedup_interval(plain_seconds: Sequence[float], seconds: Sequence[float]) -> list[float] | None:
+    """The 95% interval of sum(plain_seconds) / sum(seconds), given each repeat's totals. None for one repeat.
+
+    Student's t on the logarithms of the paired ratios: a bootstrap over so few repeats would be far too narrow.
+    """
+    n_repeats = len(seconds)
+    if n_repeats < 2 or min(*plain_seconds, *seconds) <= 0:
+        return None
+    log_ratios = [math.log(plain / own) for plain, own in zip(plain_seconds, seconds, strict=True)]
+    standard_error = stdev(log_ratios) / math.sqrt(n_repeats)
+    factor = math.exp(stdtrit(n_repeats - 1, 0.975) * standard_error)
+    speedup = fmean(plain_seconds) / fmean(seconds)
+    return [speedup / factor, speedup * factor]
 
 
 def _what_ran(contestant: Contestant, outcomes: Sequence[Outcome], task: str) -> Report:
     name = contestant.name
     draft = contestant.draft
-    trials = [outcome.first for outcome in outcomes]
-    used = sorted({trial.stats.draft for trial in trials if trial.stats and trial.stats.draft})
+    runs = [outcome.first for outcome in outcomes]
+    used = sorted({run.stats.draft for run in runs if run.stats.draft})
     if draft == "auto" and used:  # only now is it known what that stood for
         draft = ", ".join(used)
         name = name.replace("auto", draft, 1)
 
-    languages = sorted({language for trial in trials for language in trial.window_languages})
+    languages = sorted({language for run in runs for language in run.window_languages})
     checkpoints = contestant.system.draft_checkpoints(languages, task)
     return {
         "name": name,
@@ -142,12 +181,49 @@ def _what_ran(contestant: Contestant, outcomes: Sequence[Outcome], task: str) ->
 
 
 def _exactness(contestant: Contestant, outcomes: Sequence[Outcome], plain: Sequence[Outcome]) -> Report:
-    n_identical = sum(outcome.difference is None for outcome in outcomes)
+    n_identical = sum(outcome.check.difference is None for outcome in outcomes)
     n_same_text = sum(own.first.text == other.first.text for own, other in zip(outcomes, plain, strict=True))
     return {
         "identical": n_identical if contestant.is_lossless else None,
         "same_text": None if contestant.is_lossless else n_same_text,
-        "checked_tokens": sum(outcome.checked_tokens for outcome in outcomes),
+        "checked_tokens": sum(outcome.check.n_drafted for outcome in outcomes),
+    }
+
+
+def acceptance(all_stats: Sequence[Stats]) -> Report:
+    def total(name: str) -> int:
+        return sum(getattr(stats, name) for stats in all_stats)
+
+    def by_position(name: str) -> Iterable[int]:
+        return map(sum, zip_longest(*(getattr(stats, f"{name}_by_position") for stats in all_stats), fillvalue=0))
+
+    def counts(judged: int, accepted: int) -> Report:
+        return {"judged": judged, "accepted": accepted, "acceptance": _ratio(accepted, judged)}
+
+    positions = zip(by_position("drafted"), by_position("judged"), by_position("accepted"), strict=True)
+    return {
+        "acceptance": _ratio(total("accepted"), total("drafted")),
+        "tokens_per_target_pass": _ratio(total("tokens"), total("target_passes")),
+        "acceptance_by_position": [
+            {"position": position, "drafted": drafted, **counts(judged, accepted)}
+            for position, (drafted, judged, accepted) in enumerate(positions, 1)
+        ],
+        "acceptance_by_kind": {
+            "text": counts(total("judged_text"), total("accepted_text")),
+            "timestamps": counts(total("judged_timestamps"), total("accepted_timestamps")),
+        },
+    }
+
+
+def _misses(misses: Counter[Miss]) -> Report:
+    by_kind: Counter[str] = Counter()
+    for miss, count in misses.items():
+        by_kind[miss.kind] += count
+    commonest = misses.most_common(_N_COMMONEST_MISSES)
+    return {
+        "count": misses.total(),
+        "shares": {kind: _ratio(by_kind[kind], misses.total()) for kind in MISS_KINDS},
+        "commonest": [{**miss._asdict(), "kind": miss.kind, "count": count} for miss, count in commonest],
     }
 
 
@@ -180,8 +256,8 @@ def _file_report(item: Item, language: str | None, outcome: Outcome | None, scor
         "reference": item.reference,
         "text": outcome.first.text if outcome else None,
         "audio_seconds": outcome.first.audio_seconds if outcome else None,
-        "seconds": mean_seconds(outcome.trials) if outcome else None,
-        "difference": outcome.difference if outcome else None,
+        "seconds": outcome.seconds if outcome else None,
+        "difference": outcome.check.difference if outcome else None,
         "wer": error_rate([score]) if score else None,
     }
     if score:

@@ -1,31 +1,38 @@
-"""A report in words, for the terminal and the page alike. An older report may lack the keys read with `get`."""
+"""A report as the terminal and the page both show it. Only this module knows which keys a stored one may lack."""
 
 import re
 from typing import Any
 
 Report = dict[str, Any]
 
+_N_MISSES_SHOWN = 5
 _FULL_COMMIT = re.compile(r"(@[0-9a-f]{7})[0-9a-f]{33}\b")
+# The ceiling and the baseline lack some of a run's keys, and so do early reports of format 1.
+_OPTIONAL_FIGURES = (
+    *("identical", "same_text", "inserted_in_runs", "dropped_in_runs", "speakers", "draft_length"),
+    *("speedup_interval", "decoding_speedup", "decoding_speedup_interval", "acceptance", "tokens_per_target_pass"),
+)
+_EMPTY_RUN = dict.fromkeys(_OPTIONAL_FIGURES) | {
+    "acceptance_by_position": [],
+    "acceptance_by_kind": {kind: {"judged": 0, "accepted": 0} for kind in ("text", "timestamps")},
+    "misses": {"count": 0, "shares": {}, "commonest": []},
+    "draft_checkpoints": [],
+}
 
 
-def columns(report: Report) -> list[tuple[str, Report]]:
-    """Each run that is shown, with its name."""
-    named = [("plain", report["plain"]), *_compared_runs(report)]
-    if report.get("ceiling"):
-        named.append(("perfect draft", report["ceiling"]))
-    if report["baseline"]:
-        named.append((report["baseline"].get("name", "transformers"), report["baseline"]))
-    return named
-
-
-def _compared_runs(report: Report) -> list[tuple[str, Report]]:
-    named = []
+def columns(report: Report) -> list[Report]:
+    """The runs that are shown, plain first. Each has every key, and the name of its column."""
+    # The speakers are in plain's column alone: a draft changes no word, and so no speaker.
+    runs = [report["plain"] | {"name": "plain", "identical": None, "speakers": report.get("speakers")}]
     for run in report["runs"]:
-        default_name = f"draft {run['draft']}" if run["draft"] else "plain"
-        name = run.get("name", default_name)
+        name = run.get("name") or (f"draft {run['draft']}" if run["draft"] else "plain")
         if name != "plain":  # `--draft none` is the plain run over again
-            named.append((shortened(name), run))
-    return named
+            runs.append(run | {"name": shortened(name)})
+    if report.get("ceiling"):
+        runs.append(report["ceiling"])
+    if report["baseline"]:
+        runs.append({"name": "transformers"} | report["baseline"])
+    return [_EMPTY_RUN | run for run in runs]
 
 
 def shortened(name: str) -> str:
@@ -74,25 +81,24 @@ def notes(report: Report) -> list[str]:
     if n_unscored := n_files - report["plain"]["scored_files"]:
         lines.append(f"{n_unscored} of {n_files} files have no reference, and are not in the WER.")
         lines.append("  A reference is a column or key named text, sentence or transcript, or a .txt beside the audio.")
-    for name, run in _compared_runs(report):
-        lines += _exactness_notes(name, run)
+    for run in columns(report):
+        if run["identical"] is not None:
+            lines += _exactness_notes(run)
     return lines
 
 
-def commonest_misses(report: Report, n_shown: int = 5) -> list[str]:
+def commonest_misses(report: Report) -> list[str]:
     """A line for each draft. Of a sweep, only the last length's, which is the adapting one if that ran."""
     lines = {}
-    for name, run in _compared_runs(report):
-        misses = run.get("misses", {}).get("commonest", [])[:n_shown]
+    for run in columns(report):
+        misses = run["misses"]["commonest"][:_N_MISSES_SHOWN]
         if shown := [f"{miss['guess']!r} for {miss['right']!r} ({miss['count']})" for miss in misses]:
-            lines[run["draft"]] = f"The commonest misses of {name}: {', '.join(shown)}."
+            lines[run["draft"]] = f"The commonest misses of {run['name']}: {', '.join(shown)}."
     return list(lines.values())
 
 
-def _exactness_notes(name: str, run: Report) -> list[str]:
-    if run["identical"] is None:
-        return []
-    subject = name[0].upper() + name[1:]
+def _exactness_notes(run: Report) -> list[str]:
+    subject = run["name"][0].upper() + run["name"][1:]
     lines = []
     if run["draft"] and not run["checked_tokens"]:
         lines.append(f"{subject} proposed no token, so its run is plain decoding again.")
