@@ -185,7 +185,8 @@ class _Decoding:
 
     def _proposer(self, draft: Runner | None, target: EncodedModel, batch: slice) -> Proposer[Row] | None:
         if ngram_size := self._settings.lookup_ngram_size:
-            sources = [[] if source.is_floating_point() else source.tolist() for source in self._source[batch]]
+            # Audio has no tokens to copy.
+            sources: list[list[int]] = [[] if row.is_floating_point() else row.tolist() for row in self._source[batch]]
             return LookupProposer(sources, self._length, ngram_size)
         if self._user_draft is None:
             return ModelProposer(draft, self._length) if draft else None
