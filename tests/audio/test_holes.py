@@ -8,6 +8,12 @@ from tests.support.speech import RATE, sample
 
 SHIFTED = "Later times may be shifted"
 FILLINGS = {"zeros": bytes(9000), "ones": b"\xff" * 9000, "noise": np.random.default_rng(0).bytes(9000)}
+TAGS = {
+    "id3v2 alone": b"",
+    "id3v1": b"TAG" + b"tea".ljust(125),
+    "ape": b"APETAGEX\xd0\7\0\0\x28\0\0\0".ljust(72, b"\0"),
+    "cover art": b"ID3\3\0\0\0\1\0\0" + FILLINGS["noise"].ljust(2**14, b"\0"),
+}
 BIT_RATES = {"constant": {"b": "64000"}, "variable": {"flags": "+qscale", "global_quality": "590"}}
 
 
@@ -69,10 +75,18 @@ def test_removed_bytes_are_said_to_shift_later_times(encode, bit_rate, has_xing)
     assert SHIFTED in notices[0]
 
 
-def test_a_tag_between_frames_is_not_a_hole(encode):
+@pytest.mark.parametrize("filling", FILLINGS)
+def test_damage_that_runs_to_the_end_is_reported(encode, filling):
+    whole = encode("constant", has_xing=False)
+    _, notices = read_with_notices(whole[:-9000] + FILLINGS[filling])
+    assert len(notices) == 1 and "0:00:18" in notices[0]
+
+
+@pytest.mark.parametrize("tag", TAGS)
+def test_a_tag_between_frames_is_not_a_hole(encode, tag):
     whole = encode("constant", has_xing=False)
     assert whole.startswith(b"ID3")
-    audio, notices = read_with_notices(whole * 2)
+    audio, notices = read_with_notices(whole + TAGS[tag] + whole)
     assert len(audio) == pytest.approx(2 * len(read_with_notices(whole)[0]), abs=2)
     assert notices == []
 

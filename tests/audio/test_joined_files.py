@@ -75,3 +75,18 @@ def test_a_joined_file_that_cannot_be_read_is_reported_with_its_size(tmp_path):
     audio, notices = read_with_notices(whole + whole[:9000])
     assert np.array_equal(audio, read_with_notices(whole)[0])
     assert len(notices) == 1 and "9,000 bytes" in notices[0] and "not transcribed" in notices[0]
+
+
+def test_a_wav_header_that_a_flac_keeps_in_its_metadata_is_not_a_joined_file(tmp_path):
+    flac, wav = (encode(tmp_path, "yes.wav", suffix) for suffix in ("flac", "wav"))
+    application_block = b"\2\0\0\x60" + (b"riff" + wav[:44]).rjust(0x60)
+    assert_read_as_if_apart(flac[:42] + application_block + flac[42:], wav)
+
+
+@pytest.mark.parametrize("suffix", ["ogg", "flac", "mp3", "mkv"])
+def test_a_truncated_stream_does_not_hide_the_file_after_it(tmp_path, suffix):
+    whole = encode(tmp_path, "hello.wav", suffix)
+    second = read_with_notices(whole)[0]
+    audio, notices = read_with_notices(whole[: len(whole) // 2 - 50] + whole)
+    assert len(audio) > 1.3 * len(second) and np.array_equal(audio[-len(second) :], second)
+    assert any("One of the files joined in this one is truncated" in notice for notice in notices)

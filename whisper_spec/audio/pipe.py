@@ -3,18 +3,16 @@
 import io
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 
 import av
 import numpy as np
 
-from whisper_spec.audio.containers import open_container
 from whisper_spec.audio.features import Samples
-from whisper_spec.audio.frames import Event, Stop, ffmpeg_track
-from whisper_spec.audio.layout.chunks import wav_ends_with_sound
-from whisper_spec.audio.layout.part import FileBytes, Part
+from whisper_spec.audio.files import Timeline
+from whisper_spec.audio.layout import wav_ends_with_sound
+from whisper_spec.audio.part import Part, open_container
 from whisper_spec.audio.resampler import Resampler
-from whisper_spec.audio.timeline import Timeline
+from whisper_spec.audio.tracks import ffmpeg_track
 from whisper_spec.errors import AudioError, first_line
 
 _READ_BYTES = 2**16
@@ -94,25 +92,16 @@ class PipeReader:
         if not head.startswith(b"ID3"):  # a tag may hold a picture, which FFmpeg has to see past
             probing["formatprobesize"] = str(_FORMAT_PROBE_BYTES)
         if head == b"RIFF":
-            header = FileBytes(io.BytesIO(self._pipe.head(_WAV_HEADER_BYTES)))
-            if wav_ends_with_sound(header):  # a writer that streams can only guess its length
+            header = self._pipe.head(_WAV_HEADER_BYTES)
+            if wav_ends_with_sound(Part(io.BytesIO(header), 0, len(header))):  # a streaming writer guesses its length
                 probing["ignore_length"] = "1"
         try:
-            container = open_container(self._pipe, probing)
+            container = open_container(self._pipe, **probing)
         except AudioError as error:
             raise AudioError(_NOT_A_STREAM) from error
 
         timeline = Timeline(self.notices, lambda: self._pipe.n_bytes_read)
         with container:
-            track = ffmpeg_track(container, Part(pieces=(), end=0), None)
-            yield from timeline.append(replace(track, events=_until_stop(track.events)), full_scale=1.0)
+            yield from timeline.append(ffmpeg_track(container, part=None, number=None), full_scale=1.0)
         if not timeline.seconds:
             raise AudioError(_NOT_A_STREAM)
-
-
-def _until_stop(events: Iterator[Event]) -> Iterator[Event]:
-    """Raises at damage that FFmpeg cannot get past. In a file that is a warning, but a stream would go on unread."""
-    for event in events:
-        if isinstance(event, Stop):
-            raise AudioError("it is damaged, or its format needs seeking, as MP4 does. Pipe in WAV, Ogg, MP3 or FLAC")
-        yield event

@@ -46,9 +46,3 @@ class Resampler:
             n_values = converted.samples * self._n_channels
             interleaved = np.frombuffer(converted.planes[0], np.float32, n_values)  # to_ndarray is far slower
             yield interleaved.copy().reshape(-1, self._n_channels).T
-
-
-def silence(seconds: float, n_channels: int) -> Iterator[Samples]:
-    """A second at a time, so that a long gap takes no more memory than a short one."""
-    for n_left in range(round(seconds * SAMPLE_RATE), 0, -SAMPLE_RATE):
-        yield np.zeros((n_channels, min(n_left, SAMPLE_RATE)), np.float32)
