@@ -3,8 +3,7 @@ import pytest
 
 from tests.support.sounds import room_tone
 from tests.support.speech import RATE, edge_case, sample, silence, wer
-from whisper_spec.audio.bleed import without_bleed
-from whisper_spec.audio.channels import BLOCK, even_blocks
+from whisper_spec.audio.channels import BLOCK, even_blocks, without_bleed
 
 N = 5 * RATE
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from whisper_spec.audio.background import has_background, without_sustained_sound
 from whisper_spec.audio.features import Samples
 from whisper_spec.audio.whispering import is_voiced, with_pitch
 
@@ -36,12 +35,23 @@ _MIN_COVERED_FRAMES = 10  # a drum can pass for a shorter covered voice
 _MIN_WHISPERED_FRAMES = 16  # knocking can pass for a shorter whisper
 _VOICELESS_FRAMES = 32  # only after this long with no pitch is a sound tried as a whisper
 _MAX_DOUBTFUL_FRAMES = 94  # 3 s, for which a live cut may wait to learn whether a sound is a voice
+_TAPER = np.sqrt(np.hanning(2 * FRAME + 1)[:-1]).astype(np.float32)  # its square sums to one at a hop of a frame
+_SUSTAIN_REACH = 8  # frames either side. A note holds its pitch for that half second, and a voice does not.
+_GAP_REACH = 24  # frames either side. Speech alone falls quiet at some point of that second and a half.
+_GAP_DEPTH = 0.12  # of the loudest level nearby: 18 dB down
 
 
 def runs(flags: Flags) -> list[tuple[int, int]]:
     """The start and end of each run of True."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def neighbours(values: np.ndarray, reach: int, padding: Any, axis: int = 0) -> np.ndarray:
+    """Each value with `reach` others on either side, along a new last axis. padding: a mode of `numpy.pad`."""
+    widths = [(0, 0)] * values.ndim
+    widths[axis] = (reach, reach)
+    return sliding_window_view(np.pad(values, widths, padding), 2 * reach + 1, axis=axis)
 
 
 def onnx_session(path: object) -> Any:
@@ -62,7 +72,24 @@ def _silero_session() -> Any:
 
 
 def _nearby_peaks(by_frame: Samples) -> Samples:
-    return sliding_window_view(np.pad(by_frame, _GAIN_REACH, mode="edge"), 2 * _GAIN_REACH + 1).max(axis=1)
+    return neighbours(by_frame, _GAIN_REACH, "edge").max(axis=1)
+
+
+def _has_background(frames: Samples) -> Flags:
+    """Which frames lie in sound that never falls quiet. frames: (n, FRAME)."""
+    levels = neighbours(frames.std(axis=1), _GAP_REACH, "symmetric")
+    return levels.min(axis=1) > _GAP_DEPTH * levels.max(axis=1)
+
+
+def _without_sustained_sound(frames: Samples) -> Samples:
+    """Takes from each frequency its median over time, which is what notes and hum put there. frames: (n, FRAME)."""
+    padded = np.pad(frames.ravel(), FRAME, mode="symmetric")
+    spectra = np.fft.rfft(sliding_window_view(padded, 2 * FRAME)[::FRAME] * _TAPER)
+    magnitudes = np.abs(spectra)
+    sustained = np.sort(neighbours(magnitudes, _SUSTAIN_REACH, "symmetric"), axis=2)[..., _SUSTAIN_REACH]
+    kept_share = (magnitudes - sustained).clip(0) / (magnitudes + 1e-12)
+    halves = np.fft.irfft(spectra * kept_share) * _TAPER
+    return (halves[:-1, FRAME:] + halves[1:, :FRAME]).astype(np.float32)
 
 
 class _Silero:
@@ -174,7 +201,7 @@ class SpeechDetector:
         heard = np.concatenate([self._recalled, frames])
         self._recalled = heard[max(len(heard) - self._n_recalled, 0) :]
 
-        background = has_background(heard)[-n_new:]
+        background = _has_background(heard)[-n_new:]
         if self._is_new and background[0] and background.mean() > 0.5:
             self._plain.probabilities(heard, n_new)  # from a cold start it takes a second of music for speech
         probabilities = self._plain.probabilities(heard, n_new)
@@ -214,7 +241,7 @@ class SpeechDetector:
         if not in_doubt.any():
             self._covered.pass_over(clear)
             return in_doubt
-        cleaned_frames = without_sustained_sound(heard[-n_new - _GAIN_REACH - self._cleaning_lag :])
+        cleaned_frames = _without_sustained_sound(heard[-n_new - _GAIN_REACH - self._cleaning_lag :])
         cleaned_frames = cleaned_frames[: max(len(cleaned_frames) - self._cleaning_lag, n_new)]
         if self._cleaned is None:
             self._cleaned = _Silero()

@@ -5,8 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from whisper_spec.audio.bleed import without_bleed
-from whisper_spec.audio.channels import BLOCK, downmix, even_blocks
+from whisper_spec.audio.channels import BLOCK, downmix, even_blocks, without_bleed
 from whisper_spec.audio.cutter import Cutter, Cutting
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
