@@ -34,9 +34,14 @@ def overwrite(data, share, filling):
     return data[:start] + filling + data[start + len(filling) :]
 
 
+@cache
+def ending_of(whole):
+    return read_with_notices(whole)[0][17 * RATE : 19 * RATE]
+
+
 def assert_ending_is_on_time(audio, whole):
     """To a millisecond, where one frame lasts 26."""
-    reference = read_with_notices(whole)[0][17 * RATE : 19 * RATE]
+    reference = ending_of(whole)
     assert max(likeness(audio[17 * RATE + lag :], reference) for lag in range(-16, 17)) > 0.7
 
 

@@ -10,6 +10,7 @@ from whisper_spec.audio.same_sound import ChannelWatch
 TALK = sample("interview.mp3")
 HOST = np.append(TALK[: 5 * RATE], silence(6))
 GUEST = np.append(silence(6), TALK[6 * RATE :][: 5 * RATE])
+SPLIT = {"split_channels": True, "padding": "table"}
 
 
 def only_channel(*channels):
@@ -41,8 +42,8 @@ def test_one_sound_is_written_once_with_no_labels(tiny, gains):
     talk = HOST + GUEST
     sound = np.outer(gains, talk).astype(np.float32)
     with pytest.warns(WhisperSpecWarning, match="cannot tell who speaks"):
-        transcript = tiny.transcribe(sound, split_channels=True)
-        assert list(tiny.stream(sound, split_channels=True)) == transcript.segments
+        transcript = tiny.transcribe(sound, **SPLIT)
+        assert list(tiny.stream(sound, **SPLIT)) == transcript.segments
     assert [(segment.id, segment.channel) for segment in transcript.segments] == [
         (number, None) for number in range(len(transcript.segments))
     ]
@@ -52,21 +53,21 @@ def test_one_sound_is_written_once_with_no_labels(tiny, gains):
 def test_text_that_waited_for_the_channels_to_differ_is_streamed_whole(tiny):
     opening = np.append(sample("hello.wav"), silence(12))
     sound = np.stack([np.append(opening, HOST), np.append(opening, GUEST)])
-    streamed = list(tiny.stream(sound, split_channels=True))
-    assert streamed == tiny.transcribe(sound, split_channels=True).segments
+    streamed = list(tiny.stream(sound, **SPLIT))
+    assert streamed == tiny.transcribe(sound, **SPLIT).segments
     assert streamed[0].start < 2 and {segment.channel for segment in streamed} == {0, 1}
 
 
 def test_a_channel_that_has_all_the_speech_keeps_its_label_with_a_warning(tiny):
     with pytest.warns(WhisperSpecWarning, match="Only channel 1 has speech"):
-        transcript = tiny.transcribe(np.stack([np.zeros_like(HOST), HOST]), split_channels=True)
+        transcript = tiny.transcribe(np.stack([np.zeros_like(HOST), HOST]), **SPLIT)
     assert {segment.channel for segment in transcript.segments} == {1}
 
 
 def test_a_mono_call_gets_no_name_and_fails_alone_where_speakers_are_needed(cli, tmp_path):
     soundfile.write(tmp_path / "a-mono.wav", HOST + GUEST, RATE)
     soundfile.write(tmp_path / "b-stereo.wav", np.stack([HOST, GUEST], axis=1), RATE)
-    flags = ("--model", "tiny", "--split-channels", "--channel-names", "Agent,Caller")
+    flags = ("--model", "tiny", "--padding", "table", "--split-channels", "--channel-names", "Agent,Caller")
     status, out, err = cli("transcribe", tmp_path / "a-mono.wav", *flags)
     assert status == 0 and "bread" in out and "Agent" not in out and "--diarize" in err
 
