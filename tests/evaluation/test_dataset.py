@@ -97,6 +97,7 @@ def test_a_spreadsheets_line_break_in_a_tsv_cell_stays_in_the_cell(tmp_path):
     "content",
     [
         "audio,text,notes\na.wav,one, two,\nb.wav,fine,\n",
+        "audio,text,notes\na.wav,one,two,\n",
         "audio,text,notes\na.wav,one,two,\nb.wav,fine,\n",
         "audio,text,notes\na.wav,one, two\n",
         "audio,text,notes\na.wav,one, two,\nb.wav,three, four,\n",

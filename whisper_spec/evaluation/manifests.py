@@ -16,13 +16,13 @@ from whisper_spec.system.text_file import parse_json, read_text
 _NAMES = {
     "audio": ("audio", "audio_filepath", "path", "file", "filename", "file_name"),
     "input": ("input",),  # of a text model
-    "text": ("text", "sentence", "transcript", "transcription"),
+    "text": ("text", "sentence", "transcript", "transcription", "reference"),
     "language": ("language", "lang", "locale"),
     "rttm": ("rttm", "rttm_filepath"),
     "offset": ("offset",),
     "duration": ("duration",),
-    "start": ("start", "start_time"),
-    "end": ("end", "end_time"),
+    "start": ("start", "start_time", "start_seconds", "begin", "begin_time"),
+    "end": ("end", "end_time", "end_seconds", "stop", "stop_time"),
 }
 _NO_VALUE = ("", "NaN", "#N/A")  # as data frames and spreadsheets write it
 _SEPARATORS = ",;\t|"
@@ -83,6 +83,8 @@ def _json_row(record: Any) -> Row:
         value = values[place]
         if value is None or (isinstance(value, float) and math.isnan(value)):
             continue  # NaN is how pandas writes an empty cell
+        if field == "input" and not isinstance(value, str):
+            continue  # a speech manifest may use the name for anything
         if isinstance(value, bool | list | dict) or value in (math.inf, -math.inf):
             row["problem"] = f"its {field} is neither a string nor a finite number"
         else:
@@ -103,13 +105,14 @@ def _table(path: Path, lines: list[str]) -> Iterator[tuple[int, Row]]:
             raise FileError(f"{path} has more than one column named {names[column]}. Keep one.")
 
     records = [record for record in records if any(record.cells)]
-    n_narrowest = min((len(record.cells) for record in records), default=0)
+    # Empty cells beyond the header's are the writer's habit if there are several rows, and all have them.
+    usual_width = min(len(record.cells) for record in records) if len(records) > 1 else 0
     for number, cells, source in records:
         row = {field: cells[column] for field, column in columns.items() if column < len(cells)}
         row = {field: cell for field, cell in row.items() if cell not in _NO_VALUE}
-        # Empty cells beyond the header's do no harm if every row has them.
-        is_too_wide = any(cells[len(names) :]) or len(cells) > max(len(names), n_narrowest)
         from_text = cells[columns["text"] :] if "text" in row else []
+        may_have_shifted = len(cells) > max(len(names), usual_width) and any(from_text[1:])
+        is_too_wide = any(cells[len(names) :]) or may_have_shifted
         if is_too_wide or (", " not in header.source and _runs_on(from_text, source)):
             row["problem"] = f"its cells do not match the header. Put quotes around text that holds {separator!r}"
             if from_text:  # a row that fails counts as deleted, so it needs its whole reference
