@@ -58,35 +58,45 @@ def _table(results: Results, clips: list[Clip], setup: Setup, rounds: int) -> st
     import numpy as np
 
     from whisper_spec.checkpoints.files import read_json
-    from whisper_spec.evaluation.scoring import Scorer, error_rate
+    from whisper_spec.evaluation.scoring import Score, Scorer, bootstrap_interval, error_rate
 
     def by_round(own: list[dict[str, Any]], key: str) -> np.ndarray:
         """Returns (rounds, files)."""
         return np.array([result[key] for result in own]).reshape(rounds, -1)
 
+    def scores_of(own: list[dict[str, Any]]) -> list[Score]:
+        """The first round's alone, since hearing a file again is no new evidence."""
+        pairs = list(zip(clips, own, strict=True))[: len(clips) // rounds]
+        return [scorer(clip.text, result["text"], setup.language) for clip, result in pairs]
+
     spellings = read_json(Path(setup.model_folder, "normalizer.json"))
     scorer = Scorer("auto", spellings, by_digit=True)
     lines = [
-        "| | Seconds | Time over the first row's (range) | Decoding, s | WER | Inserted, dropped in runs | Peak MiB |",
-        "|---" * 7 + "|",
+        "| | Seconds | Time over the first row's (range) | Decoding, s | WER | Less the first row's, 95% interval "
+        "| Inserted, dropped in runs | Peak MiB |",
+        "|---" * 8 + "|",
     ]
-    first = by_round(next(iter(results.values())), "seconds")
+    first_results = next(iter(results.values()))
+    first = by_round(first_results, "seconds")
+    first_scores = scores_of(first_results)
     for name, own in results.items():
         seconds = by_round(own, "seconds")
         round_ratios = seconds.sum(axis=1) / first.sum(axis=1)
         ratios = round_ratios if rounds > 1 else seconds / first
-        texts = [result["text"] for result in own]
-        scores = [scorer(clip.text, text, setup.language) for clip, text in zip(clips, texts, strict=True)]
+        scores = scores_of(own)
+        more_errors = [score.errors - other.errors for score, other in zip(scores, first_scores, strict=True)]
+        low, high = bootstrap_interval(more_errors, [score.length for score in scores])
         decoding = ""
         if "decoding" in own[0]:
             decoding = f"{np.median(by_round(own, 'decoding').sum(axis=1)):.1f}"
-        inserted = sum(score.inserted_in_runs for score in scores) / rounds
-        dropped = sum(score.dropped_in_runs for score in scores) / rounds
+        inserted = sum(score.inserted_in_runs for score in scores)
+        dropped = sum(score.dropped_in_runs for score in scores)
         peak_bytes = max(result["memory"] for result in own)
         lines.append(
             f"| {name} | {np.median(seconds.sum(axis=1)):.1f} "
             f"| {np.median(round_ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f}) "
-            f"| {decoding} | {error_rate(scores):.2%} | {inserted:.0f}, {dropped:.0f} | {peak_bytes / 2**20:,.0f} |"
+            f"| {decoding} | {error_rate(scores):.2%} | {100 * low:+.2f} to {100 * high:+.2f} "
+            f"| {inserted}, {dropped} | {peak_bytes / 2**20:,.0f} |"
         )
     return "\n".join(lines)
 
