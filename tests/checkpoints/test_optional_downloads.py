@@ -20,20 +20,22 @@ AUTOMATIC_DRAFTS = "whisper_spec.families.whisper.family.Whisper.automatic_draft
 WITH_BRIEF_PATIENCE = """
 from whisper_spec.checkpoints import hub
 from whisper_spec.cli.main import main
+from whisper_spec.families.whisper.family import Whisper
 hub._PATIENCE_SECONDS = 0.5
+Whisper.automatic_drafts = lambda *_: ["tiny"]
 main()
 """
 
 
 @pytest.fixture
-def base_folder():
+def target():
     """Ask for it before `hub`, which empties the cache."""
-    return original("base")
+    return original("tiny")
 
 
 @pytest.fixture
-def tiny_files():
-    return {path.name: path.read_bytes() for path in original("tiny").iterdir()}
+def tiny_files(target):
+    return {path.name: path.read_bytes() for path in target.iterdir()}
 
 
 @pytest.fixture
@@ -55,34 +57,34 @@ def draft_of(target, monkeypatch, *drafts):
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_a_hub_that_refuses_is_asked_once(base_folder, hub, monkeypatch, status):
+def test_a_hub_that_refuses_is_asked_once(target, hub, monkeypatch, status):
     hub.refusal = (status, {})
     with pytest.warns(WhisperSpecWarning, match=f"without the draft tiny.*HTTP {status}"):
-        assert draft_of(base_folder, monkeypatch, "tiny") is None
+        assert draft_of(target, monkeypatch, "tiny") is None
     assert hub.n_requests == 1
 
 
-def test_a_closed_port_is_tried_once(base_folder, hub, monkeypatch):
+def test_a_closed_port_is_tried_once(target, hub, monkeypatch):
     hub.shutdown()
     hub.server_close()
     connections, connect = [], socket.create_connection
     monkeypatch.setattr(socket, "create_connection", lambda *to, **how: connections.append(to) or connect(*to, **how))
     with pytest.warns(WhisperSpecWarning, match="without the draft tiny.*Connect to the network"):
-        assert draft_of(base_folder, monkeypatch, "tiny") is None
+        assert draft_of(target, monkeypatch, "tiny") is None
     assert len(connections) == 1
 
 
 def test_a_silent_name_server_is_waited_for_once_and_a_draft_on_disk_still_serves(
-    base_folder, hub, monkeypatch, brief_patience, hang
+    target, hub, monkeypatch, brief_patience, hang
 ):
     lookups = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *host: lookups.append(host) or hang())
     with pytest.warns(WhisperSpecWarning, match="did not answer") as warned:
-        draft = draft_of(base_folder, monkeypatch, "distil-large-v3", "tiny", str(base_folder))
-    assert (draft.checkpoint.folder, len(warned), len(lookups)) == (base_folder, 2, 1)
+        draft = draft_of(target, monkeypatch, "distil-large-v3", "tiny", str(target))
+    assert (draft.checkpoint.folder, len(warned), len(lookups)) == (target, 2, 1)
 
 
-def test_weights_that_never_start_to_come_are_given_up(base_folder, tiny_files, hub, monkeypatch, brief_patience, hang):
+def test_weights_that_never_start_to_come_are_given_up(target, tiny_files, hub, monkeypatch, brief_patience, hang):
     """As behind a firewall that lets the hub through, but not its download hosts."""
 
     class Blocked(Hub):
@@ -91,11 +93,11 @@ def test_weights_that_never_start_to_come_are_given_up(base_folder, tiny_files, 
 
     hub.files, hub.RequestHandlerClass = tiny_files, Blocked
     with pytest.warns(WhisperSpecWarning, match="did not answer.*models download tiny"):
-        assert draft_of(base_folder, monkeypatch, "tiny") is None
+        assert draft_of(target, monkeypatch, "tiny") is None
 
 
 @pytest.mark.slow
-def test_a_download_that_outlasts_the_wait_for_an_answer_is_finished(base_folder, tiny_files, hub, monkeypatch):
+def test_a_download_that_outlasts_the_wait_for_an_answer_is_finished(target, tiny_files, hub, monkeypatch):
     class Slow(Hub):
         def end_headers(self):
             super().end_headers()
@@ -106,7 +108,7 @@ def test_a_download_that_outlasts_the_wait_for_an_answer_is_finished(base_folder
     hub.files, hub.RequestHandlerClass = tiny_files, Slow
     monkeypatch.setattr("whisper_spec.checkpoints.hub._PATIENCE_SECONDS", 2)
     monkeypatch.setattr(AUTOMATIC_DRAFTS, lambda *_: ["tiny"])
-    transcriber = Transcriber(base_folder, speculate="always", device="cpu")
+    transcriber = Transcriber(target, speculate="always", device="cpu")
     assert transcriber.transcribe(sample("hello.wav")).stats.draft == "tiny"
 
 
@@ -119,7 +121,7 @@ def test_the_command_transcribes_and_ends_while_the_hub_stays_silent(tmp_path):
         "transcribe",
         SAMPLES / "hello.wav",
         "--model",
-        original("small"),
+        original("tiny"),
     ]
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"

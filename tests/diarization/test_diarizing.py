@@ -11,6 +11,7 @@ import soundfile
 from apps.conversations import conversation
 from tests.support.speech import DATA, RATE, SAMPLES, corpus, sample, sample_text, silence, tokens
 from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
+from whisper_spec.diarization.models import SEGMENTATION_MODEL, SpeakerModels, onnx_file
 from whisper_spec.evaluation.speaker_scoring import pooled, score_transcript
 from whisper_spec.transcript.rttm import TurnsFile
 
@@ -18,6 +19,27 @@ pytestmark = pytest.mark.slow
 
 INTERVIEW = SAMPLES / "interview.mp3"
 TURNS = SAMPLES / "interview.rttm"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_sound_is_heard_once():
+    """Most tests use the interview, and differ only in what is made of the networks' outputs."""
+
+    def remembering(method):
+        results = {}
+
+        def remembered(models, samples):
+            key = (str(models._voice_model), samples.tobytes())
+            if key not in results:
+                results[key] = method(models, samples)
+            return results[key]
+
+        return remembered
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("voices_in", "embed"):
+            patch.setattr(SpeakerModels, name, remembering(getattr(SpeakerModels, name)))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +123,7 @@ def test_what_gives_text_early_refuses_speakers_with_the_reason(transcriber, cli
     assert status == 2 and "whole recording" in err
 
 
-def test_the_command_names_the_speakers_and_imports_no_torch(transcriber, voice_model):
+def test_the_command_names_the_speakers_and_imports_no_torch(interview, voice_model):
     flags = ["--model", "base", "--diarize", "--speaker-model", voice_model, "--speaker-names", "Host,Guest"]
     command = [sys.executable, "-X", "importtime", "-m", "whisper_spec", "transcribe", INTERVIEW, "--device", "cpu"]
     done = subprocess.run([*command, *flags, "--paragraphs"], capture_output=True, text=True, check=True)
@@ -111,8 +133,6 @@ def test_the_command_names_the_speakers_and_imports_no_torch(transcriber, voice_
 
 
 def test_a_file_that_is_no_voice_model_is_one_line(cli, tmp_path):
-    from whisper_spec.diarization.models import SEGMENTATION_MODEL, onnx_file
-
     for model, cause in [
         (onnx_file(SEGMENTATION_MODEL, None), "is not a voice model"),
         (TURNS, "as an ONNX model"),

@@ -17,6 +17,7 @@ from whisper_spec.distillation.output_folder import work_folder
 from whisper_spec.distillation.training import Training
 
 FLAGS = ("--model", "base", "--device", "cpu", "--threads", "1", "--batch-size", "1", "--language", "en")
+SMALLEST = ("--model", "tiny", "--padding", "table")
 
 
 def kill_at(arguments, folder, pattern):
@@ -29,8 +30,8 @@ def kill_at(arguments, folder, pattern):
         return process.stderr.read()
 
 
-def drafted(draft, clip):
-    transcript = whisper_spec.transcribe(SAMPLES / clip, model="base", draft=draft, speculate="always", device="cpu")
+def drafted(draft, clip, model="base"):
+    transcript = whisper_spec.transcribe(SAMPLES / clip, model=model, draft=draft, speculate="always", device="cpu")
     assert transcript.stats.drafted
     return transcript
 
@@ -91,11 +92,11 @@ def test_a_distil_shaped_draft_runs_no_encoder_and_loads_in_transformers(cli, re
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
     folder = tmp_path / "draft"
-    status, _, errors = cli("distill", recordings, "-o", folder, "--kind", "distil", *FLAGS)
+    status, _, errors = cli("distill", recordings, "-o", folder, "--kind", "distil", *FLAGS, *SMALLEST)
 
     assert status == 0, errors
     assert read_note(folder).is_trained
-    stats = drafted(folder, "weather.flac").stats
+    stats = drafted(folder, "weather.flac", "tiny").stats
     assert stats.accepted and stats.encoder_passes == stats.windows
     model, loading = WhisperForConditionalGeneration.from_pretrained(folder, output_loading_info=True)
     assert not any(loading.values())
@@ -204,7 +205,7 @@ def test_labels_are_read_from_python_and_are_only_those_of_the_last_run(cli, tmp
 def test_the_student_and_its_learning_rate_can_be_chosen(cli, recordings, tmp_path, monkeypatch):
     rates = []
     monkeypatch.setattr(Training, "run", lambda training, *_: rates.append(training._learning_rate) or {})
-    flags = [*FLAGS, "--model", "tiny", "--padding", "table", "--draft", "base", "--learning-rate", "1e-4"]
+    flags = [*FLAGS, *SMALLEST, "--draft", "base", "--learning-rate", "1e-4"]
     status, out, _ = cli("distill", recordings, *flags, "-o", tmp_path / "draft")
     assert (status, rates, read_note(tmp_path / "draft").kind) == (0, [1e-4], "base") and "base, before" in out
     assert load_file(tmp_path / "draft/model.safetensors")["model.decoder.embed_tokens.weight"].shape[1] == 512

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -111,10 +110,10 @@ def test_the_sample_enters_the_encoder_as_those_frames_of_a_whole_window_do(tiny
 
 
 @pytest.mark.slow
-def test_a_draft_that_shares_the_encoder_takes_its_sample_too(base, tmp_path):
-    draft = distil_layout("base", tmp_path / "draft", [0, 1, 2, 3, 4, 5], decoder_only=True)
-    drafted = Transcriber("base", draft, "always", "cpu").transcribe(sample("hello.wav"), padding="sampled")
-    plain = base.transcribe(sample("hello.wav"), padding="sampled", speculate="never")
+def test_a_draft_that_shares_the_encoder_takes_its_sample_too(tiny, tmp_path):
+    draft = distil_layout("tiny", tmp_path / "draft", [0, 1, 2, 3], decoder_only=True)
+    drafted = Transcriber("tiny", draft, "always", "cpu").transcribe(sample("hello.wav"), padding="sampled")
+    plain = tiny.transcribe(sample("hello.wav"), padding="sampled")
     assert without_stats(drafted) == without_stats(plain)
     assert drafted.stats.accepted > 0.9 * drafted.stats.drafted and drafted.stats.encoder_passes == 1
 
@@ -128,15 +127,16 @@ def test_auto_is_the_table_only_in_int8_and_for_a_checked_model(tiny, base, tmp_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["int8", "float32"])
-@pytest.mark.parametrize("short", ["table", "sampled"])
-def test_the_words_and_word_times_are_those_of_full_padding(precision, short):
-    base = Transcriber("base", None, device="cpu", precision=precision, word_timestamps=True, vad=False)
-    table, full = (base.transcribe(sample("hello.wav"), padding=padding) for padding in (short, "full"))
-    assert (table.stats.padding, table.text) == (short, full.text)
-    assert table.segments[0].avg_logprob != full.segments[0].avg_logprob
-    starts = [[word.start for segment in each.segments for word in segment.words] for each in (table, full)]
-    np.testing.assert_allclose(*starts, atol=0.1)
+@pytest.mark.parametrize(("model", "precision"), [("base", "int8"), ("tiny", "float32")])
+def test_the_words_and_word_times_are_those_of_full_padding(model, precision):
+    transcriber = Transcriber(model, None, device="cpu", precision=precision, word_timestamps=True, vad=False)
+    full = transcriber.transcribe(sample("hello.wav"), padding="full")
+    for padding in ("table", "sampled"):
+        short = transcriber.transcribe(sample("hello.wav"), padding=padding)
+        assert (short.stats.padding, short.text) == (padding, full.text)
+        assert short.segments[0].avg_logprob != full.segments[0].avg_logprob
+        starts = [[word.start for segment in each.segments for word in segment.words] for each in (short, full)]
+        np.testing.assert_allclose(*starts, atol=0.1)
 
 
 def test_only_the_frames_with_sound_are_encoded(base, monkeypatch):
@@ -157,12 +157,13 @@ def test_a_draft_and_a_batch_change_no_bit_with_any_padding(base, padding):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("padding", ["table", "sampled"])
-def test_the_padding_is_measured_the_same_on_any_number_of_threads(tiny, tmp_path, monkeypatch, padding):
-    expected = without_stats(tiny.transcribe(sample("hello.wav"), padding=padding))
+def test_the_padding_is_measured_the_same_on_any_number_of_threads(tiny, tmp_path, monkeypatch):
+    def heard(transcriber):
+        return [without_stats(transcriber.transcribe(sample("hello.wav"), padding=way)) for way in ("table", "sampled")]
+
+    expected = heard(tiny)
     monkeypatch.setenv("WHISPER_SPEC_CACHE", str(tmp_path))
-    again = Transcriber("tiny", None, device="cpu", threads=3)
-    assert without_stats(again.transcribe(sample("hello.wav"), padding=padding)) == expected
+    assert heard(Transcriber("tiny", None, device="cpu", threads=3)) == expected
 
 
 @pytest.mark.slow
@@ -172,12 +173,12 @@ def test_a_back_end_without_a_table_refuses_it():
 
 
 @pytest.mark.slow
-def test_a_run_on_packed_weights_does_not_import_torch():
+def test_a_run_on_packed_weights_imports_neither_torch_nor_transformers(base):
+    base.transcribe(sample("hello.wav"))  # which packs the tables too
     program = f"""
 import sys, whisper_spec
 transcript = whisper_spec.transcribe({str(SAMPLES / "hello.wav")!r}, model="base", draft="tiny", device="cpu",
                                      speculate="always", word_timestamps=True)
-print(transcript.stats.accepted > 0, "torch" in sys.modules)
+print(transcript.stats.accepted > 0, "torch" in sys.modules, "transformers" in sys.modules)
 """
-    runs = [subprocess.check_output([sys.executable, "-c", program], env=os.environ, text=True) for _ in range(2)]
-    assert runs[-1].split() == ["True", "False"]
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["True", "False", "False"]

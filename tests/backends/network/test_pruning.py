@@ -115,20 +115,28 @@ def pruned(bloated):
     return Transcriber(bloated, "tiny", "always", "cpu", prune="on")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("precision", "most_error"), [("float32", 0.01), ("int8", 0.15)])
-def test_a_pruned_encoder_is_smaller_and_hears_the_same(bloated, precision, most_error):
-    whole = Transcriber(bloated, None, device="cpu", precision="float32")
-    smaller = Transcriber(bloated, None, device="cpu", precision=precision, prune="on")
-    assert n_neurons(whole) == [1536 + N_DEAD] * 4 and n_neurons(smaller) == [1536] * 4
-    assert sum(heads.key_width for heads in encoder_of(smaller)._heads) < 4 * 384
-
+def encoded(transcriber):
     mel = spectrogram_of(sample("german.flac"), CPU)(80, None)
-    expected, found = (np.asarray(encoder_of(each).whole([mel])[0]) for each in (whole, smaller))
-    assert np.linalg.norm(found - expected) / np.linalg.norm(expected) < most_error
-    for padding in ("full", "table", "sampled"):
-        off, on = (each.transcribe(sample("hello.wav"), padding=padding) for each in (whole, smaller))
-        assert (off.stats.prune, on.stats.prune, words(on.text)) == ("off", "on", words(off.text))
+    return np.asarray(encoder_of(transcriber).whole([mel])[0])
+
+
+def heard_with_each_padding(transcriber):
+    return [transcriber.transcribe(sample("hello.wav"), padding=padding) for padding in ("full", "table", "sampled")]
+
+
+@pytest.mark.slow
+def test_a_pruned_encoder_is_smaller_and_hears_the_same(bloated):
+    whole = Transcriber(bloated, None, device="cpu", precision="float32")
+    assert n_neurons(whole) == [1536 + N_DEAD] * 4
+    expected, transcripts = encoded(whole), heard_with_each_padding(whole)
+
+    for precision, most_error in (("float32", 0.01), ("int8", 0.15)):
+        smaller = Transcriber(bloated, None, device="cpu", precision=precision, prune="on")
+        assert n_neurons(smaller) == [1536] * 4
+        assert sum(heads.key_width for heads in encoder_of(smaller)._heads) < 4 * 384
+        assert np.linalg.norm(encoded(smaller) - expected) / np.linalg.norm(expected) < most_error
+        for off, on in zip(transcripts, heard_with_each_padding(smaller), strict=True):
+            assert (off.stats.prune, on.stats.prune, words(on.text)) == ("off", "on", words(off.text))
 
 
 @pytest.mark.slow
@@ -179,12 +187,13 @@ def test_it_is_found_once_with_progress_and_the_same_on_any_threads_beside_the_w
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("padding", ["table", "sampled"])
-def test_a_draft_shares_the_pruned_encoder(bloated, pruned, tmp_path, padding):
+def test_a_draft_shares_the_pruned_encoder(bloated, pruned, tmp_path):
     draft = distil_layout("tiny", tmp_path / "draft", [0, 1, 2, 3], decoder_only=True)
-    drafted = Transcriber(bloated, draft, "always", "cpu", prune="on").transcribe(sample("hello.wav"), padding=padding)
-    assert without_stats(drafted) == without_stats(pruned.transcribe(sample("hello.wav"), padding=padding))
-    assert drafted.stats.accepted > 0.9 * drafted.stats.drafted and drafted.stats.encoder_passes == 1
+    sharing = Transcriber(bloated, draft, "always", "cpu", prune="on")
+    for padding in ("table", "sampled"):
+        drafted = sharing.transcribe(sample("hello.wav"), padding=padding)
+        assert without_stats(drafted) == without_stats(pruned.transcribe(sample("hello.wav"), padding=padding))
+        assert drafted.stats.accepted > 0.9 * drafted.stats.drafted and drafted.stats.encoder_passes == 1
 
 
 @pytest.mark.slow

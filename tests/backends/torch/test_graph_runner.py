@@ -19,6 +19,8 @@ from whisper_spec.speculation.length import MAX_PROPOSAL, DraftLength
 from whisper_spec.speculation.loop import decode, run_round
 from whisper_spec.speculation.proposers import ModelProposer
 
+pytestmark = pytest.mark.usefixtures("each_window_is_encoded_once")
+
 CLIPS = ["weather.flac", "hello.wav", "hello.wav"]
 
 
@@ -68,15 +70,15 @@ def test_drafted_graphs_give_the_transcript_of_plain_eager_decoding(model_pair, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("draft_length", [None, 40])
-def test_a_text_draft_may_fill_the_widest_pass(model_pair, tmp_path, draft_length):
+def test_a_text_draft_may_fill_the_widest_pass(model_pair, tmp_path):
     tiny, options = model_pair("float32", model="tiny", draft=None), {"clips": CLIPS[:1], "timestamps": False}
     (plain,) = transcribe(tiny, True, **options)
     (tmp_path / "text.txt").write_text(plain.text * 2)
-    (drafted,) = transcribe(tiny, True, draft_text=tmp_path / "text.txt", draft_length=draft_length, **options)
-    assert_same_transcript(drafted, plain)
-    assert drafted.stats.accepted > 16
-    assert len(drafted.stats.drafted_by_position) == (draft_length or MAX_PROPOSAL)
+    for draft_length in (None, 40):
+        (drafted,) = transcribe(tiny, True, draft_text=tmp_path / "text.txt", draft_length=draft_length, **options)
+        assert_same_transcript(drafted, plain)
+        assert drafted.stats.accepted > 16
+        assert len(drafted.stats.drafted_by_position) == (draft_length or MAX_PROPOSAL)
 
 
 @cache
@@ -144,6 +146,14 @@ def test_a_draft_on_graphs_proposes_what_an_eager_one_does(tiny_pair, draft_leng
     assert all(row.work.accepted == row.work.drafted for row in rows) == (window is None)
 
 
+@cache
+def three_eager_rows(models):
+    eager = new_runner(models, False, 3)
+    rows = [start(models, new_row(models, index, [13] * index, 18), eager) for index in range(3)]
+    decode(eager, None, rows)
+    return rows
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_rows_that_sit_rounds_out_or_go_undrafted_are_unharmed(tiny_pair, seed):
@@ -155,10 +165,7 @@ def test_rows_that_sit_rounds_out_or_go_undrafted_are_unharmed(tiny_pair, seed):
         proposer = generator.choice([None, None, ModelProposer(draft, DraftLength.of(2))])
         run_round(target, proposer, chosen)
 
-    eager = new_runner(tiny_pair, False, 3)
-    expected = [start(tiny_pair, new_row(tiny_pair, index, [13] * index, 18), eager) for index in range(3)]
-    decode(eager, None, expected)
-    assert_same_rows(rows, expected)
+    assert_same_rows(rows, three_eager_rows(tiny_pair))
     assert sum(row.work.accepted for row in rows) == sum(row.work.drafted for row in rows) > 0
 
 
@@ -194,19 +201,20 @@ def test_the_first_run_of_every_graph_harms_no_row(tiny_pair, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("draft_length", [5, MAX_PROPOSAL])
-def test_a_model_drafting_for_itself_is_always_right_up_to_the_last_position(tiny_pair, draft_length):
-    def decoded(target, *drafts):
+def test_a_model_drafting_for_itself_is_always_right_up_to_the_last_position(tiny_pair):
+    def decoded(target, *drafts, draft_length=None):
         row = new_row(tiny_pair, 0, tiny_pair.family.tokenize(" so" * 428), 448, timestamps=False)
         row.end_tokens = frozenset([-1])
         start(tiny_pair, row, target, *drafts)
         decode(target, ModelProposer(*drafts, DraftLength.of(draft_length)) if drafts else None, [row])
         return row
 
-    row = decoded(new_runner(tiny_pair, True), new_runner(tiny_pair, True))
-    assert len(row.tokens) == 448
-    assert_same_rows([row], [decoded(new_runner(tiny_pair, False))])
-    assert row.work.accepted == row.work.drafted > 0
+    eager = decoded(new_runner(tiny_pair, False))
+    for draft_length in (5, MAX_PROPOSAL):
+        row = decoded(new_runner(tiny_pair, True), new_runner(tiny_pair, True), draft_length=draft_length)
+        assert len(row.tokens) == 448
+        assert_same_rows([row], [eager])
+        assert row.work.accepted == row.work.drafted > 0
 
 
 def test_an_overflow_in_one_window_spoils_no_later_one(tiny_pair):
