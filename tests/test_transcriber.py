@@ -65,13 +65,18 @@ def test_reading_ahead_on_a_second_thread_changes_nothing():
     assert lighthouse.segments == list(two.stream(LIGHTHOUSE)) == one.transcribe(LIGHTHOUSE).segments
 
 
-@pytest.mark.slow
-def test_stream_gives_the_transcripts_segments(base):
-    assert list(base.stream(LIGHTHOUSE)) == base.transcribe(LIGHTHOUSE).segments
+@pytest.fixture(scope="module")
+def lighthouse(base):
+    return base.transcribe(LIGHTHOUSE)
 
 
 @pytest.mark.slow
-def test_transcribe_many_keeps_order_shares_batches_and_survives_a_bad_file(base, monkeypatch):
+def test_stream_gives_the_transcripts_segments(base, lighthouse):
+    assert list(base.stream(LIGHTHOUSE)) == lighthouse.segments
+
+
+@pytest.mark.slow
+def test_transcribe_many_keeps_order_shares_batches_and_survives_a_bad_file(base, lighthouse, monkeypatch):
     paths = [LIGHTHOUSE, SAMPLES / "hello.txt", SAMPLES / "german.flac", HELLO]
     recordings_in_a_round, step = [], Batch.step
 
@@ -82,7 +87,7 @@ def test_transcribe_many_keeps_order_shares_batches_and_survives_a_bad_file(base
     monkeypatch.setattr(Batch, "step", counted_step)
     results = list(base.transcribe_many(paths))
     assert isinstance(results.pop(1), WhisperSpecError) and max(recordings_in_a_round) == 3
-    assert [without_stats(r) for r in results] == [without_stats(base.transcribe(p)) for p in (paths[0], *paths[2:])]
+    assert list(map(without_stats, results)) == list(map(without_stats, [lighthouse, *map(base.transcribe, paths[2:])]))
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tests.support.speech import RATE, SAMPLES, sample, silence, without_stats
 from whisper_spec import Transcriber, WhisperSpecError
 from whisper_spec.speculation import user_draft
 
-GREEDY = {"device": "cpu", "language": "en", "vad": False, "fallback": False}
+GREEDY = {"device": "cpu", "language": "en", "vad": False, "fallback": False, "padding": "table"}
 DRAFT_FILE = """
 from beside import WORDS
 
@@ -74,7 +74,8 @@ def similarity(ours, theirs):
 @pytest.mark.parametrize("backend", ["kernels", "torch", "graphs", "transformers"])
 def test_the_context_holds_the_sound_and_the_targets_states(backend, reference):
     draft = Watching()
-    transcriber = Transcriber("tiny", draft, backend=backend.replace("graphs", "torch"), padding="full", **GREEDY)
+    options = GREEDY | {"backend": backend.replace("graphs", "torch"), "padding": "full"}
+    transcriber = Transcriber("tiny", draft, **options)
     if backend == "graphs":
         transcriber._engine.models.backend.uses_graphs = True
     transcript = transcriber.transcribe(sample("hello.wav"))
@@ -109,6 +110,11 @@ def test_each_row_of_a_batch_has_the_states_that_it_has_alone():
         np.testing.assert_array_equal(together.states[tokens], alone.states[tokens])
 
 
+def two_windows():
+    """With a pause of 3 s."""
+    return np.concatenate([sample("hello.wav"), silence(4), sample("weather.flac")])
+
+
 @pytest.mark.parametrize("padding", ["table", "sampled"])
 def test_a_draft_that_ruins_its_arrays_changes_nothing(padding):
     class Vandal(Watching):
@@ -119,8 +125,8 @@ def test_a_draft_that_ruins_its_arrays_changes_nothing(padding):
             context.encoder_states[:] = context.samples[:] = 0
             return super().for_window(context)
 
-    transcriber = Transcriber("tiny", Vandal(), device="cpu", word_timestamps=True, padding=padding)
-    audio = sample("lighthouse.mp3")
+    transcriber = Transcriber("tiny", Vandal(), device="cpu", word_timestamps=True, padding=padding, pause=3)
+    audio = two_windows()
     drafted = transcriber.transcribe(audio)
     assert drafted.stats.drafted and audio.any()
     assert without_stats(drafted) == without_stats(transcriber.transcribe(audio, speculate="never"))
@@ -140,13 +146,13 @@ def test_what_is_not_read_is_not_made_and_a_window_can_be_sat_out(monkeypatch):
 
     monkeypatch.delattr(user_draft, "_copy")
     draft = OnlyTheFirst()
-    stats = Transcriber("tiny", draft, device="cpu").transcribe(sample("lighthouse.mp3")).stats
+    stats = Transcriber("tiny", draft, device="cpu", padding="table", pause=3).transcribe(two_windows()).stats
     assert len(draft.starts) == stats.windows > 1 and 0 < stats.drafted < stats.tokens - 20
 
 
 def test_live_input_shows_it_each_window():
     draft = Watching()
-    session = Transcriber("tiny", draft, device="cpu").live(language="en", partials=False)
+    session = Transcriber("tiny", draft, device="cpu", padding="table").live(language="en", partials=False)
     updates = session.feed(np.concatenate([sample("yes.wav"), silence(2), sample("hello.wav")])) + session.finish()
     assert len(draft.contexts) == len(updates) >= 2 and session.stats.accepted
     assert draft.contexts[1].start_seconds > 1

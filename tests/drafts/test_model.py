@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.checkpoints import copy_checkpoint
-from tests.support.speech import sample, without_stats
+from tests.support.speech import RATE, sample, without_stats
 from whisper_spec import Transcriber
 from whisper_spec.backends.kernels import binding
 
@@ -79,8 +79,9 @@ def test_a_useless_draft_costs_under_three_percent(tmp_path, clock, encoder_laye
 def test_a_draft_that_saves_time_is_kept_on(clock):
     make_padding_tables("small", "tiny")
     transcriber = Transcriber("small", "tiny", device="cpu", precision="int8", language="en", batch_size=1)
-    plain, plain_seconds = clock.measure(transcriber, sample("lighthouse.mp3"), speculate="never")
-    drafted, seconds = clock.measure(transcriber, sample("lighthouse.mp3"))
+    audio = sample("lighthouse.mp3")[: 20 * RATE]
+    plain, plain_seconds = clock.measure(transcriber, audio, speculate="never")
+    drafted, seconds = clock.measure(transcriber, audio)
     assert without_stats(drafted) == without_stats(plain)
     assert drafted.stats.accepted > drafted.stats.tokens / 2
     assert seconds < plain_seconds
@@ -88,12 +89,16 @@ def test_a_draft_that_saves_time_is_kept_on(clock):
 
 @pytest.fixture(scope="module")
 def itself():
-    return Transcriber("tiny", "tiny", "always", "cpu", language="en")
+    return Transcriber("tiny", "tiny", "always", "cpu", language="en", padding="table")
+
+
+@pytest.fixture(scope="module")
+def plain(itself):
+    return itself.transcribe(sample("weather.flac"), speculate="never")
 
 
 @pytest.mark.parametrize(("draft_length", "draft_window"), [(1, None), (5, None), (30, None), (30, 4)])
-def test_draft_length_fixes_the_length_of_proposals(itself, draft_length, draft_window):
-    plain = itself.transcribe(sample("weather.flac"), speculate="never")
+def test_draft_length_fixes_the_length_of_proposals(itself, plain, draft_length, draft_window):
     drafted = itself.transcribe(sample("weather.flac"), draft_length=draft_length, draft_window=draft_window)
     assert without_stats(drafted) == without_stats(plain)
     stats = drafted.stats

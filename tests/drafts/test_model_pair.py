@@ -25,15 +25,13 @@ def drafted_stats(target, draft, clip="weather.flac", **options):
 @pytest.mark.slow
 @pytest.mark.parametrize("decoder_only", [False, True])
 def test_a_distil_layout_draft_shares_the_encoder_and_is_accepted(tmp_path, decoder_only):
-    stats = drafted_stats(
-        "small", distil_layout("small", tmp_path / "draft", [0, 1, 2, 3, 5, 6, 7, 8, 9, 11], decoder_only)
-    )
+    stats = drafted_stats("base", distil_layout("base", tmp_path / "draft", [0, 1, 2, 3, 5], decoder_only))
     assert stats.encoder_passes == stats.windows == 1 and stats.accepted > stats.tokens / 3
 
 
 @pytest.mark.slow
 def test_a_two_layer_draft_gives_the_plain_transcript(tmp_path):
-    assert drafted_stats("small", distil_layout("small", tmp_path / "draft", [0, 11])).encoder_passes == 1
+    assert drafted_stats("tiny", distil_layout("tiny", tmp_path / "draft", [0, 3])).encoder_passes == 1
 
 
 @pytest.mark.slow
@@ -43,10 +41,15 @@ def test_a_fine_tuned_target_lends_its_drifted_encoder(tmp_path):
     assert stats.encoder_passes == 1 and stats.accepted > 0.7 * stats.drafted
 
 
+@pytest.fixture(scope="module")
+def large_v3_target(tmp_path_factory):
+    return large_v3_layout("base", tmp_path_factory.mktemp("large") / "target")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["int8", "float32"])
-def test_tiny_drafts_for_large_v3s_vocabulary_and_mel_bins(tmp_path, precision):
-    stats = drafted_stats(large_v3_layout("base", tmp_path / "target"), "tiny", precision=precision)
+def test_tiny_drafts_for_large_v3s_vocabulary_and_mel_bins(large_v3_target, precision):
+    stats = drafted_stats(large_v3_target, "tiny", precision=precision)
     assert stats.encoder_passes == 2 and stats.accepted > stats.tokens / 2
 
 

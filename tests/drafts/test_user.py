@@ -12,6 +12,7 @@ from whisper_spec import Draft, Transcriber, WhisperSpecError, WhisperSpecWarnin
 
 PROMPT = [50_258, 50_259, 50_359]  # start of transcript, English, transcribe
 END_OF_TEXT, FIRST_TIMESTAMP, VOCAB_SIZE = 50_257, 50_364, 51_865
+GREEDY = {"device": "cpu", "language": "en", "vad": False, "fallback": False, "padding": "table"}
 
 
 class Scripted:
@@ -31,7 +32,7 @@ class Scripted:
 @pytest.fixture(scope="module")
 def loaded():
     draft = Scripted()
-    return draft, Transcriber("tiny", draft, device="cpu", language="en", vad=False, fallback=False)
+    return draft, Transcriber("tiny", draft, **GREEDY)
 
 
 @pytest.fixture
@@ -113,7 +114,7 @@ def test_a_bad_guess_changes_nothing(transcriber, draft, plain, guess, n_usable)
 
 @pytest.mark.parametrize(("guess", "n_usable"), [("text", 0), ([13, 1.5, None], 1), ([[13, 13]], 0)])
 def test_a_guess_that_is_no_integer_is_named_once(draft, plain, guess, n_usable):
-    transcriber = Transcriber("tiny", draft, device="cpu", language="en", vad=False, fallback=False)
+    transcriber = Transcriber("tiny", draft, **GREEDY)
     draft.guess = lambda *_: guess
     with pytest.warns(WhisperSpecWarning, match="flat list of integers") as caught:
         drafted = transcriber.transcribe(sample("hello.wav"), draft_length=4)

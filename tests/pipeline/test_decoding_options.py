@@ -11,7 +11,8 @@ from whisper_spec.options import DecodeOptions
 
 
 def traced(transcriber, audio, **options):
-    *_, last = transcriber._engine.run([audio], DecodeOptions(language="en", **options), trace=True)
+    chosen = transcriber._defaults.changed({"language": "en", **options})
+    *_, last = transcriber._engine.run([audio], chosen, trace=True)
     return sorted(last.recording.trace, key=lambda window: window.audio.first_sample)
 
 
@@ -21,7 +22,7 @@ def test_detect_language_gives_every_probability_and_agrees_with_a_transcript(ti
     assert next(iter(found)) == transcript.language == "de" and len(found) == 99
     assert sum(found.values()) == pytest.approx(1) and 0.5 < found["de"] < 1
     assert transcript.language_probability == pytest.approx(found["de"], abs=0.02)
-    assert set(tiny.detect_language(sample("lighthouse.mp3"), language="fr,en")) == {"en", "fr"}
+    assert set(tiny.detect_language(sample("hello.wav"), language="fr,en")) == {"en", "fr"}
     with pytest.raises(WhisperSpecError, match="no speech"):
         tiny.detect_language(silence(2))
 
@@ -62,7 +63,8 @@ def test_a_list_of_temperatures_is_the_whole_ladder(tiny):
 
 
 def test_the_initial_prompt_can_be_kept_to_the_first_window(tiny):
-    windows = traced(tiny, sample("lighthouse.mp3"), initial_prompt="A story.", carry_initial_prompt=False)
+    audio = np.concatenate([sample("hello.wav"), silence(2), sample("weather.flac")])
+    windows = traced(tiny, audio, pause=1, initial_prompt="A story.", carry_initial_prompt=False)
     assert windows[0].result.attempts[0].prompt_length > 3 == windows[-1].result.attempts[0].prompt_length
 
 

@@ -45,9 +45,13 @@ def finals(updates):
     return [update for update in updates if update.final]
 
 
+@pytest.fixture(scope="module")
+def offline(tiny, talk):
+    return tiny.transcribe(talk, language="en", pause=0.5, word_timestamps=True)
+
+
 @pytest.mark.parametrize("sizes", [[10**7], [1, 0, 333, 8191, 20000]])
-def test_finals_are_the_offline_transcript_however_the_sound_is_divided(tiny, talk, sizes, work_seconds):
-    offline = tiny.transcribe(talk, language="en", pause=0.5, word_timestamps=True)
+def test_finals_are_the_offline_transcript_however_the_sound_is_divided(tiny, talk, offline, sizes, work_seconds):
     session = tiny.live(language="en", word_timestamps=True)
     updates = finals(run(session, talk, sizes))
     assert len(updates) >= 2 and "".join(update.text for update in updates) == offline.text
@@ -88,12 +92,12 @@ def test_partials_grow_while_the_speaker_talks_and_the_final_comes_with_the_paus
     assert session._recording.partials.stats.accepted > 0
 
 
-def test_a_slow_machine_skips_partials_and_warns_but_loses_no_sound(tiny, talk, work_seconds):
+def test_a_slow_machine_skips_partials_and_warns_but_loses_no_sound(tiny, talk, offline, work_seconds):
     work_seconds(4)
     with pytest.warns(WhisperSpecWarning, match="fallen .* behind") as caught:
         updates = run(tiny.live(language="en"), talk, [8000])
     assert len(updates) <= len(finals(updates)) + 1 and len(caught) == 1
-    assert "".join(update.text for update in updates) == tiny.transcribe(talk, language="en", pause=0.5).text
+    assert "".join(update.text for update in updates) == offline.text
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,6 +1,7 @@
 """Conversation, dictation and other languages, on which text has been invented or mangled."""
 
 import re
+from functools import cache
 
 import numpy as np
 import pytest
@@ -62,19 +63,24 @@ def test_faint_talk_in_the_background_adds_no_run_of_words(small):
     assert SCORER(row["text"], small.transcribe(mixed, language="en").text, "en").inserted_in_runs == 0
 
 
-@pytest.mark.parametrize("prompt", [None, "Telewest, Sky, PowerPoint"])
-def test_a_meeting_keeps_its_sentences_and_its_punctuation_to_the_end(small, prompt):
+@pytest.fixture(scope="module")
+def meeting(small):
+    """Its transcript with a given prompt."""
     audio = row_of("meeting-long", "meetings")["audio"]
-    transcript = small.transcribe(audio, initial_prompt=prompt, word_timestamps=True)
+    return cache(lambda prompt: small.transcribe(audio, initial_prompt=prompt, word_timestamps=True))
+
+
+@pytest.mark.parametrize("prompt", [None, "Telewest, Sky, PowerPoint"])
+def test_a_meeting_keeps_its_sentences_and_its_punctuation_to_the_end(meeting, prompt):
+    transcript = meeting(prompt)
     assert all(phrase in transcript.text for phrase in ("cost implications", "half an hour", "company website"))
     assert max(len(clause.split()) for clause in re.split("[,.?!]", transcript.text)) <= 35
     assert all(segment.end > segment.start for segment in transcript.segments)
     assert_times_in_order(transcript)
 
 
-def test_british_accents_are_not_followed_into_welsh(small):
-    transcript = small.transcribe(row_of("meeting-long", "meetings")["audio"])
-    assert {segment.language for segment in transcript.segments} == {"en"}
+def test_british_accents_are_not_followed_into_welsh(meeting):
+    assert {segment.language for segment in meeting(None).segments} == {"en"}
 
 
 def test_closing_music_gets_no_text(small):

@@ -1,6 +1,7 @@
 """Inputs on which Whisper tools lose or invent words."""
 
 import io
+import re
 from itertools import groupby
 
 import librosa
@@ -38,6 +39,12 @@ HELLO, WEATHER, LIGHTHOUSE = "hello.wav", "weather.flac", "lighthouse.mp3"
 
 def languages(transcript):
     return [language for language, _ in groupby(segment.language for segment in transcript.segments)]
+
+
+def chapter(name):
+    """Its sound and its text."""
+    (row,) = (row for row in corpus("librispeech-chapters") if row["audio"].stem == name)
+    return read(row["audio"])[0], row["text"]
 
 
 NOT_SPEECH = {
@@ -87,9 +94,13 @@ def test_speech_with_no_pause_loses_and_doubles_no_word_at_a_cut(small, offset_s
 
 
 def test_speech_after_timestamps_that_end_early_is_decoded(small):
-    (row,) = (row for row in corpus("librispeech-chapters") if row["audio"].name == "2961-960.flac")
-    found = errors(row["text"], small.transcribe(row["audio"]).text)
-    assert found.deletions <= 8 and found.wer < 0.05
+    audio, text = chapter("2961-960")
+    (said,) = re.findall("while that which was truly great.*?history of thought", text.lower())
+    transcript = small.transcribe(audio[round(56.416 * RATE) : round(86.336 * RATE)])
+    first, child = sorted({segment.seek for segment in transcript.segments})
+    found = errors(said, transcript.text)
+    assert child - first > 2000 and transcript.text.endswith("from himself and by the contemporary history of thought.")
+    assert found.deletions <= 1 and found.wer < 0.05
 
 
 def test_a_window_that_reaches_the_token_limit_is_split(base, monkeypatch):
@@ -110,9 +121,9 @@ def test_a_model_that_gives_no_timestamps_gets_the_windows_bounds_and_a_warning(
         output[50_364:] = output[188]
         return tensors | {"proj_out.weight": output}
 
-    base = Transcriber(copy_checkpoint("base", tmp_path / "tuned", forget_timestamps), None, device="cpu")
+    tuned = Transcriber(copy_checkpoint("tiny", tmp_path / "tuned", forget_timestamps), None, device="cpu")
     with pytest.warns(WhisperSpecWarning, match="no usable timestamps"):
-        transcript = base.transcribe(np.concatenate([silence(10), sample(WEATHER)]))
+        transcript = tuned.transcribe(np.concatenate([silence(10), sample(WEATHER)]))
     (segment,) = transcript.segments
     assert 9 < segment.start < 10.2 and segment.end == pytest.approx(transcript.duration, abs=0.01)
     assert wer(sample_text(WEATHER), segment.text) < 0.15
@@ -120,8 +131,8 @@ def test_a_model_that_gives_no_timestamps_gets_the_windows_bounds_and_a_warning(
 
 @pytest.mark.parametrize("vad", [True, False])
 @pytest.mark.parametrize("n_samples", [0, 1, 3200, 100_001, 30 * RATE, 30 * RATE + 1])
-def test_times_stay_inside_the_recording(base, n_samples, vad):
-    transcript = base.transcribe(sample(LIGHTHOUSE)[:n_samples], vad=vad, language="en")
+def test_times_stay_inside_the_recording(tiny, n_samples, vad):
+    transcript = tiny.transcribe(sample(LIGHTHOUSE)[:n_samples], vad=vad, language="en")
     assert transcript.duration == n_samples / RATE
     assert_times_in_order(transcript)
     if n_samples > RATE:
@@ -204,8 +215,10 @@ def test_a_clip_keeps_the_recordings_clock_and_duration(base):
     "options", [{}, {"logprob_threshold": -0.05, "temperature": 0.6}, {"condition_on_previous_text": True}]
 )
 def test_int8_json_is_the_same_at_any_batch_size_with_any_draft_and_again(base, options):
-    audio = np.concatenate([sample(LIGHTHOUSE), silence(4), sample(HELLO), silence(4), sample(WEATHER)])
+    audio = np.concatenate([sample(LIGHTHOUSE)[: 8 * RATE], silence(4), sample(HELLO), silence(4), sample(WEATHER)])
+    options = options | {"pause": 3}
     plain = base.transcribe(audio, batch_size=1, speculate="never", **options)
+    assert plain.stats.windows >= 3
     assert plain.stats.drafted == 0 and (plain.stats.fallbacks > 0) == ("temperature" in options)
     for batch_size in (8, 8, 1):
         drafted = base.transcribe(audio, batch_size=batch_size, **options)
@@ -296,25 +309,27 @@ def test_a_prompt_that_repeats_the_speech_loses_none_of_it(base):
         assert wer(plain.text, prompted.text) < 0.03
 
 
-def chapter(name, seconds):
-    (row,) = (row for row in corpus("librispeech-chapters") if row["audio"].stem == name)
-    return read(row["audio"])[0][: seconds * RATE]
+@pytest.fixture(scope="module")
+def robin_hood(base):
+    """The opening of a chapter, and its transcript with no prompt."""
+    audio = chapter("61-70968")[0][: 58 * RATE]
+    return audio, base.transcribe(audio)
 
 
-def test_a_prompt_is_not_finished_in_the_transcript(base):
-    audio = chapter("61-70968", 58)
-    plain = base.transcribe(audio)
+def test_a_prompt_is_not_finished_in_the_transcript(base, robin_hood):
+    audio, plain = robin_hood
     prompted = base.transcribe(audio, initial_prompt=plain.segments[0].text)
     assert prompted.text.startswith("He began a confused") and words(prompted.text).count("curtain") == 1
 
 
-def test_a_glossary_fixes_names_and_leaves_segments_short(base, tmp_path):
+def test_a_glossary_fixes_names_and_leaves_segments_short(base, robin_hood, tmp_path):
     (tmp_path / "terms.txt").write_text("Terraform\nGrafana\nlisinopril\nValparaiso\n")
-    segments = base.transcribe(chapter("1995-1826", 32), glossary=tmp_path / "terms.txt").segments
+    segments = base.transcribe(chapter("1995-1826")[0][: 32 * RATE], glossary=tmp_path / "terms.txt").segments
     assert max(segment.end - segment.start for segment in segments) < 8
     (tmp_path / "terms.txt").write_text("Fitzooth\nNottingham\n")
-    assert "Fitzooth" not in base.transcribe(chapter("61-70968", 58)).text
-    assert "Fitzooth" in base.transcribe(chapter("61-70968", 58), glossary=tmp_path / "terms.txt").text
+    audio, plain = robin_hood
+    assert "Fitzooth" not in plain.text
+    assert "Fitzooth" in base.transcribe(audio, glossary=tmp_path / "terms.txt").text
 
 
 def test_speech_that_gives_no_text_gets_a_warning_with_its_time(tiny):

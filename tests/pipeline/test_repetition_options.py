@@ -16,10 +16,15 @@ OPTIONS = [{"repetition_penalty": 1.5}, {"no_repeat_ngram_size": 2}]
 ONE_PASS = {"language": "en", "vad": False, "fallback": False}
 
 
+@pytest.fixture(scope="module")
+def usual(base):
+    return base.transcribe(TWICE)
+
+
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_a_draft_still_changes_nothing(base, options):
+def test_a_draft_still_changes_nothing(base, usual, options):
     drafted = base.transcribe(TWICE, **options)
-    assert drafted.stats.accepted > 0 and tokens(drafted) != tokens(base.transcribe(TWICE))
+    assert drafted.stats.accepted > 0 and tokens(drafted) != tokens(usual)
     assert without_stats(drafted) == without_stats(base.transcribe(TWICE, speculate="never", **options))
 
 

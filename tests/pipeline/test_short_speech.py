@@ -154,7 +154,7 @@ def test_a_doubtful_opening_does_not_wait_for_the_end_of_the_next_utterance(doub
 
 
 def test_a_doubtful_opening_does_not_wait_for_a_vote_once_the_language_is_given(doubtful, tiny):
-    doubtful._recording.source.change(tiny._engine.prepare(DecodeOptions(language="en").for_live()))
+    doubtful._recording.source.change(tiny._engine.prepare(DecodeOptions(language="en", padding="table").for_live()))
     updates = feed(doubtful, np.concatenate([trimmed(sample("yes.wav")), silence(4)]))
     assert [update.final for update in updates] == [True, True]
 
@@ -182,9 +182,13 @@ def test_a_spoken_symbol_takes_time(base, name, text, symbol, start, end):
     assert (word.start, word.end) == pytest.approx((start, end), abs=0.3)
 
 
+@pytest.fixture(scope="module")
+def transcript(tiny):
+    return tiny.transcribe(sample("hello.wav"), word_timestamps=True)
+
+
 @pytest.mark.parametrize("symbol", ["%", "$", "+", "&", "=", "€"])
-def test_a_symbol_in_a_script_is_timed_like_the_word_that_was_heard(tiny, symbol):
-    transcript = tiny.transcribe(sample("hello.wav"), word_timestamps=True)
+def test_a_symbol_in_a_script_is_timed_like_the_word_that_was_heard(tiny, transcript, symbol):
     (heard, *_) = [word for word in timed_words(transcript) if word.word == " model"]
     aligned = tiny.align(sample("hello.wav"), transcript.text.replace(" model", f" {symbol}", 1))
     (word,) = [word for word in timed_words(aligned) if word.word == f" {symbol}"]

@@ -48,7 +48,7 @@ def schedule(engine, source, options):
 @pytest.mark.parametrize("language", ["en", None])
 def test_a_source_with_nothing_yet_is_not_finished_and_gives_the_files_transcript_in_the_end(tiny, language):
     audio = np.concatenate([sample("hello.wav"), silence(4), sample("weather.flac")])
-    options, source = DecodeOptions(language=language, pause=3), FedSource()
+    options, source = DecodeOptions(language=language, pause=3, padding="table"), FedSource()
     file = FileSource(audio, options, Reading())
     first, second = iter(file.take, None)
     scheduler, recording = schedule(tiny._engine, source, options)

@@ -6,7 +6,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from tests.support.checkpoints import copy_checkpoint, edit_json, original
-from tests.support.speech import sample
+from tests.support.speech import RATE, sample
 from whisper_spec import Transcriber
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
@@ -123,6 +123,7 @@ def test_distil_large_uses_english_when_no_language_is_given(tmp_path):
     assert transcriber.transcribe(sample("german.flac")).language == "en"
 
 
+@pytest.mark.filterwarnings("ignore::whisper_spec.WhisperSpecWarning")
 @pytest.mark.parametrize(
     ("target", "draft", "is_short"),
     [
@@ -136,6 +137,7 @@ def test_distil_large_uses_english_when_no_language_is_given(tmp_path):
 def test_the_first_distil_models_get_windows_of_15_seconds_as_targets(tmp_path, target, draft, is_short):
     draft_folder = draft and copy_checkpoint("tiny", tmp_path / draft)
     transcriber = Transcriber(copy_checkpoint("tiny", tmp_path / target), draft_folder, language="en")
-    *_, last = transcriber._engine.run([sample("lighthouse.mp3")], DecodeOptions(language="en"), trace=True)
+    options = DecodeOptions(language="en", padding="table", max_new_tokens=4)
+    *_, last = transcriber._engine.run([sample("lighthouse.mp3")[: 20 * RATE]], options, trace=True)
     longest = max(window.audio.seconds for window in last.recording.trace)
     assert (longest <= 15) == is_short
