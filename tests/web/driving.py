@@ -1,35 +1,61 @@
 """What a visitor does in the demo's page."""
 
 import re
+from urllib.parse import urljoin
 
 from tests.support.browser import expect
 
+_TIMEOUT_MS = 120_000
+_POLL_MS = 20  # `expect` looks only twice a second after its first few tries
 
-def open_page(context, url):
+
+def new_tab(context):
+    context.set_default_timeout(_TIMEOUT_MS)
     page = context.new_page()
     page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-    page.unanswered = set()
-    page.on("request", lambda request: "/queue/" in request.url and page.unanswered.add(request))
-    for ending in ("requestfinished", "requestfailed"):
-        page.on(ending, lambda request: page.unanswered.discard(request))
-    page.goto(url)
-    wait_for(page, "empty")
     return page
 
 
+def forget_visit(page):
+    """Leaves the tab as a new browser's. The page stores its visit as it is left, so that comes first."""
+    if page.url.startswith("http"):
+        blank = urljoin(page.url, "/blank")
+        page.route(blank, lambda route: route.fulfill(content_type="text/html", body=""), times=1)
+        page.goto(blank)
+        page.evaluate("localStorage.clear(); sessionStorage.clear()")
+    page.context.clear_permissions()
+
+
 def wait_for_answers(page):
-    """A break that cuts one off makes Gradio reload the page."""
-    page.wait_for_timeout(1000)
-    while page.unanswered:
-        page.wait_for_timeout(1000)
+    """Events are answered in turn, so two more show that all before them have been. Gradio then ends its stream."""
+    unanswered = set()
+    listeners = {
+        "request": lambda request: "/queue/" in request.url and unanswered.add(request),
+        "requestfinished": lambda request: unanswered.discard(request),
+        "requestfailed": lambda request: unanswered.discard(request),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    for task in ("translate", "transcribe"):
+        page.get_by_role("radio", name=task).check()
+        expect(page.locator("#transcribe")).to_have_text(task.title())
+        while unanswered:
+            page.wait_for_timeout(_POLL_MS)
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
 
 
 def status(page, tab="transcribe"):
     return page.locator(f"#{tab}-status .ws-status")
 
 
-def wait_for(page, state, tab="transcribe"):
-    expect(status(page, tab)).to_have_attribute("data-state", state)
+def wait_for_text(page, selector, text):
+    has_text = "([selector, text]) => document.querySelector(selector)?.textContent.includes(text)"
+    page.wait_for_function(has_text, arg=[selector, text], polling=_POLL_MS)
+
+
+def wait_for(page, state, tab="transcribe", text=""):
+    wait_for_text(page, f"#{tab}-status .ws-status[data-state={state}]", text)
 
 
 def clear(page):
@@ -41,8 +67,7 @@ def upload(page, path, then="ready"):
     if page.locator("#recording").get_by_label("Clear").count():
         clear(page)
     page.locator("#recording input[type=file]").set_input_files(path)
-    expect(status(page)).to_contain_text(path.name)
-    wait_for(page, then)
+    wait_for(page, then, text=path.name)
 
 
 def open_tab(page, tab):
@@ -81,6 +106,13 @@ def start_recording(page):
     if not record.is_visible():
         page.get_by_text("Record from the microphone").click()
     record.click()
+
+
+def record(page, seconds):
+    """The microphone gives its sound in real time. The take is left running."""
+    start_recording(page)
+    wait_for_text(page, "#transcribe-status", "Recording")
+    page.wait_for_timeout(1000 * seconds)
 
 
 def correct(page, index, text, tab="transcribe", then="Enter"):

@@ -4,34 +4,33 @@ import pytest
 
 from tests.support.moonshine import moonshine_folder
 from tests.support.speech import SAMPLES, sample_text, wer
-from tests.web.hosting import running_demo
+from tests.web.hosting import HASTY_DEMO, running_demo
 
 gradio_client = pytest.importorskip("gradio_client", reason="needs the demo extra")
 
 
 @pytest.mark.slow
-def test_two_clients_each_get_their_own_text_and_a_wrong_option_its_reason():
+def test_two_clients_each_get_their_own_text_and_a_wrong_option_its_reason(server):
     names = ("hello.wav", "weather.flac")
-    with running_demo("base", "tiny") as demo:
-        clients = [gradio_client.Client(demo.url, verbose=False, analytics_enabled=False) for _ in names]
-        jobs = [
-            client.submit(gradio_client.handle_file(SAMPLES / name), "en", "transcribe", "", api_name="/transcribe")
-            for client, name in zip(clients, names, strict=True)
-        ]
-        for job, name in zip(jobs, names, strict=True):
-            status, segments, files, text = job.result(timeout=90)
-            assert name in status and "ws-segments" in segments and len(files) == 5
-            assert wer(sample_text(name), text) < 0.1
+    clients = [gradio_client.Client(server.url, verbose=False, analytics_enabled=False) for _ in names]
+    jobs = [
+        client.submit(gradio_client.handle_file(SAMPLES / name), "en", "transcribe", "", api_name="/transcribe")
+        for client, name in zip(clients, names, strict=True)
+    ]
+    for job, name in zip(jobs, names, strict=True):
+        status, segments, files, text = job.result(timeout=90)
+        assert name in status and "ws-segments" in segments and len(files) == 5
+        assert wer(sample_text(name), text) < 0.1
 
-        clip = gradio_client.handle_file(SAMPLES / "yes.wav")
-        with pytest.raises(gradio_client.exceptions.AppError, match="task must be one of"):
-            clients[0].predict(clip, task=None, api_name="/transcribe")
+    clip = gradio_client.handle_file(SAMPLES / "yes.wav")
+    with pytest.raises(gradio_client.exceptions.AppError, match="task must be one of"):
+        clients[0].predict(clip, task=None, api_name="/transcribe")
 
 
 @pytest.mark.slow
 def test_the_demo_transcribes_and_compares_with_a_moonshine_checkpoint(tmp_path):
     target, draft = moonshine_folder(tmp_path / "target"), moonshine_folder(tmp_path / "draft", noise=0.03)
-    with running_demo(target, draft) as demo:
+    with running_demo(target, draft, program=HASTY_DEMO) as demo:
         client = gradio_client.Client(demo.url, verbose=False, analytics_enabled=False)
         clip = gradio_client.handle_file(SAMPLES / "hello.wav")
         *_, files, text = client.predict(clip, api_name="/transcribe")

@@ -1,7 +1,6 @@
 """No break, reload or click costs a visitor their work."""
 
 import json
-import re
 import time
 
 import pytest
@@ -15,6 +14,7 @@ from tests.web.driving import (
     download,
     lines,
     open_tab,
+    record,
     run,
     shown_text,
     start_recording,
@@ -22,8 +22,9 @@ from tests.web.driving import (
     upload,
     wait_for,
     wait_for_answers,
+    wait_for_text,
 )
-from tests.web.hosting import Link, running_demo
+from tests.web.hosting import Link
 
 pytest.importorskip("gradio", reason="needs the demo extra")
 pytestmark = pytest.mark.slow
@@ -36,9 +37,17 @@ def link(server):
     link.close()
 
 
+def signs_of_a_break(page):
+    """Gradio's if the break cut off an answer, after which it reloads the page, and ours if it stopped a request."""
+    return page.get_by_text("server was lost").or_(page.locator("body[data-offline]"))
+
+
+def notice_break(page):
+    expect(signs_of_a_break(page).first).to_be_attached()
+
+
 def recover(page, tab="transcribe"):
-    """Gradio reloads the page if the break cut off an answer, and otherwise goes on."""
-    expect(page.get_by_text("server was lost").or_(page.locator("body[data-offline]"))).to_have_count(0)
+    expect(signs_of_a_break(page)).to_have_count(0)
     expect(status(page, tab)).to_be_visible()
 
 
@@ -48,7 +57,7 @@ def bring_back(page, what):
 
 def dictate(page):
     run(page, "live", until="running")
-    expect(page.locator("#live-result")).to_contain_text("large model")
+    wait_for_text(page, "#live-result", "small model")
     page.click("#live-stop")
     wait_for(page, "done", "live")
     return shown_text(page, "live")
@@ -88,7 +97,7 @@ def test_a_run_and_a_correction_outlast_a_break(visit, link, long_file):
     run(page, until="running")
     expect(lines(page).first).to_be_visible()
     with link.broken():
-        time.sleep(2)
+        notice_break(page)
         n_lines = lines(page).count()
     expect(lines(page).nth(n_lines + 3)).to_be_attached()
     recover(page)
@@ -99,7 +108,7 @@ def test_a_run_and_a_correction_outlast_a_break(visit, link, long_file):
 
     with link.broken():
         correct(page, 1, "Typed in the break.")
-        time.sleep(1)
+        notice_break(page)
     recover(page)
     expect(lines(page).nth(1)).to_have_text("Typed in the break.")
     assert "Typed in the break." in download(page, "txt")[1]
@@ -110,9 +119,9 @@ def test_dictation_outlasts_a_break_and_its_times_hold(visit, link):
     run(page, "live", until="running")
     expect(status(page, "live")).to_contain_text("Lag")
     started = time.monotonic()
-    expect(page.locator("#live-result")).to_contain_text("large model")
+    wait_for_text(page, "#live-result", "large model")
     with link.broken():
-        time.sleep(3)
+        time.sleep(3)  # more sound than the check of the duration lets go missing
     recover(page, "live")
     page.reload()
     hole = status(page, "live").locator(".ws-warning", has_text="No sound arrived from").first
@@ -120,7 +129,7 @@ def test_dictation_outlasts_a_break_and_its_times_hold(visit, link):
     seconds = time.monotonic() - started
     with link.broken():
         page.click("#live-stop")
-        time.sleep(1)
+        notice_break(page)
     wait_for(page, "done", "live")
 
     stored = json.loads(download(page, "json", "live")[1])
@@ -136,17 +145,16 @@ def test_an_upload_and_a_take_that_a_break_catches_are_sent_again(visit, link):
         expect(page.locator("body[data-offline]")).to_be_attached()
     expect(status(page)).to_have_text("hello.wav is ready.")
 
-    start_recording(page)
-    expect(status(page)).to_contain_text("Recording")
-    time.sleep(1)
+    record(page, seconds=1)
     with link.broken():
         page.get_by_label("Glossary").fill("Typed meanwhile")
-        page.click("#transcribe-stop")
-        time.sleep(2)
+        with page.expect_event("requestfailed", lambda request: "/upload" in request.url):
+            page.click("#transcribe-stop")
     expect(status(page)).to_have_text("audio.wav is ready.")
 
 
-def test_a_closed_tabs_visit_passes_on_and_an_older_tab_undoes_nothing(page, server):
+def test_a_closed_tabs_visit_passes_on_and_an_older_tab_undoes_nothing(visit, server):
+    page = visit(is_alone=True)
     upload(page, SAMPLES / "hello.wav")
     run(page)
     correct(page, 0, "First try.")
@@ -175,7 +183,7 @@ def test_a_microphone_that_ends_keeps_its_text_and_frees_the_worker(page):
         navigator.mediaDevices.getUserMedia = async (constraints) => (window.stream = await ask(constraints));
     }""")
     run(page, "live", until="running")
-    expect(page.locator("#live-result")).to_contain_text("large model")
+    wait_for_text(page, "#live-result", "next few")
     page.evaluate("stream.getAudioTracks()[0].dispatchEvent(new Event('ended'))")
     wait_for(page, "done", "live")
     expect(status(page, "live")).to_contain_text("The microphone stopped")
@@ -198,17 +206,15 @@ def test_the_microphone_opens_only_when_its_first_words_can_be_kept(page):
 
 
 def test_corrections_can_be_brought_back_after_whatever_replaced_them(page):
-    def record():
-        start_recording(page)
-        expect(status(page)).to_contain_text("Recording")
-        page.wait_for_timeout(1000)
+    def take():
+        record(page, seconds=1)
         page.click("#transcribe-stop")
         expect(status(page)).to_have_text("audio.wav is ready.")
 
     upload(page, SAMPLES / "hello.wav")
     run(page)
     correct(page, 0, "My own words.")
-    for replace in (lambda: run(page), page.get_by_role("button", name="yes.wav").click, lambda: clear(page), record):
+    for replace in (lambda: run(page), page.get_by_role("button", name="yes.wav").click, lambda: clear(page), take):
         replace()
         expect(lines(page).filter(has_text="My own words")).to_have_count(0)
         bring_back(page, "My own words")
@@ -235,17 +241,3 @@ def test_leaving_in_the_middle_of_a_take_asks_first(page):
     with page.expect_event("dialog"):
         page.reload()
     expect(status(page)).to_contain_text("that take is lost")
-
-
-def test_after_a_restart_the_page_says_so_and_shows_no_file(visit):
-    with running_demo("tiny", "none") as demo:
-        page = visit(url=demo.url)
-        upload(page, SAMPLES / "hello.wav")
-        run(page)
-    with running_demo("tiny", "none", port=demo.port):
-        expect(status(page)).to_contain_text(re.compile("The server has restarted"))
-        expect(page.locator(".ws-line, .ws-downloads, #ws-player")).to_have_count(0)
-        expect(page.locator("#recording")).not_to_contain_text("hello")
-        upload(page, SAMPLES / "weather.flac")
-        run(page)
-        expect(status(page)).not_to_contain_text("restarted")

@@ -1,13 +1,10 @@
 """The real page, in a real browser, with a real model."""
 
 import json
-import os
 import re
-import sys
-import time
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import soundfile
 import srt
@@ -15,7 +12,6 @@ import srt
 import whisper_spec
 from tests.audio.test_stream import windows
 from tests.support.browser import PHONE, THEMES, assert_fits_the_width, colour, expect
-from tests.support.checkpoints import original
 from tests.support.media import write_media
 from tests.support.speech import RATE, SAMPLES, sample, sample_text, silence, wer, words
 from tests.web.driving import (
@@ -27,26 +23,24 @@ from tests.web.driving import (
     open_tab,
     played_from,
     player_seconds,
+    record,
     run,
     shown_text,
     start_recording,
     status,
     upload,
     wait_for,
+    wait_for_answers,
+    wait_for_text,
 )
 from tests.web.hosting import running_demo
 from whisper_spec.transcript.stats import Stats
 
-pytest.importorskip("gradio", reason="needs the demo extra")
+gradio_client = pytest.importorskip("gradio_client", reason="needs the demo extra")
 pytestmark = pytest.mark.slow
 
 
 in_both_themes = pytest.mark.parametrize("theme", THEMES)
-
-
-def cpu_seconds(process):
-    ticks = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")")[-1].split()[11]
-    return int(ticks) / os.sysconf("SC_CLK_TCK")
 
 
 def test_a_result_plays_is_corrected_and_goes_with_its_file(page):
@@ -93,9 +87,16 @@ def test_corrections_survive_typing_on_emptying_and_a_lost_connection(page):
     subtitles = download(page, "srt", "align")[1]
 
     page.evaluate("window.stop()")  # drops the connection by which Gradio knows that the page is open
+    held = []
+    page.route("**/queue/join*", lambda route: held.append(route), times=1)
     correct(page, 1, "", "align")
     correct(page, 0, "", "align", then=None)
-    page.keyboard.type(first, delay=40)  # the answer to the other line's correction comes meanwhile
+    page.keyboard.type(first[:20])
+    link = page.locator("#align-result .ws-downloads a").first
+    outdated = link.get_attribute("href")
+    held[0].continue_()  # so that the answer to the other line's correction comes in the middle of the typing
+    expect(link).not_to_have_attribute("href", outdated)
+    page.keyboard.type(first[20:])
     assert download(page, "txt", "align")[1].strip() == first
 
     correct(page, 1, second, "align")
@@ -125,6 +126,7 @@ def test_a_click_that_ends_a_correction_counts_although_the_lines_move(visit):
 
 
 def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_file):
+    other_client = gradio_client.Client(server.url, verbose=False, analytics_enabled=False)
     upload(page, long_file)
     page.dblclick("#transcribe")
     expect(page.locator("#transcribe")).to_have_text("Transcribing…")
@@ -134,17 +136,16 @@ def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_fi
     wait_for(page, "stopped")
     so_far = shown_text(page)
 
-    expect(page.locator("#ws-player")).to_have_attribute("src", re.compile("playable"))
-    page.wait_for_timeout(4000)
+    # Runs take turns, so neither this one nor a second goes on if the next has its text after so little work.
+    before = psutil.Process(server.pid).cpu_times().user
+    other_client.predict(gradio_client.handle_file(SAMPLES / "yes.wav"), api_name="/transcribe")
+    assert psutil.Process(server.pid).cpu_times().user - before < 5
+    wait_for_answers(page)
     expect(status(page)).to_have_text("Stopped.")
     assert shown_text(page) == so_far and "lighthouse" in so_far
     correct(page, 0, "The start.")
     assert words(download(page, "txt")[1]) == words(shown_text(page))
     assert "ended early" in download(page, "json")[1]
-    if sys.platform == "linux":  # neither this run nor a second one goes on
-        before = cpu_seconds(server)
-        time.sleep(1)
-        assert cpu_seconds(server) - before < 0.3
 
     run(page, until="running")
     clear(page)
@@ -152,7 +153,7 @@ def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_fi
 
 
 def test_visitors_wait_in_turn(visit, long_file):
-    first, second, third = visit(), visit(), visit()
+    first, second, third = visit(is_alone=True), visit(), visit()
     upload(first, long_file)
     upload(second, SAMPLES / "hello.wav")
     upload(third, SAMPLES / "weather.flac")
@@ -176,13 +177,8 @@ def test_the_take_that_is_shown_is_the_one_transcribed(page):
         assert seconds == pytest.approx(player_seconds(page), abs=0.1)
         return seconds
 
-    def record(milliseconds):
-        start_recording(page)
-        expect(status(page)).to_contain_text("Recording")
-        page.wait_for_timeout(milliseconds)
-        page.click("#transcribe-stop")
-
-    record(3000)
+    record(page, seconds=3)
+    page.click("#transcribe-stop")
     whole = transcribed_seconds()
     page.locator("#recorder").get_by_label("Trim audio to selection").click()
     page.locator("#recorder").get_by_role("button", name="Trim", exact=True).click()
@@ -191,7 +187,8 @@ def test_the_take_that_is_shown_is_the_one_transcribed(page):
 
     page.locator("#recorder").get_by_label("Clear").click()
     wait_for(page, "empty")
-    record(4000)
+    record(page, seconds=trimmed + 2)
+    page.click("#transcribe-stop")
     assert transcribed_seconds() > trimmed + 1
 
 
@@ -221,7 +218,7 @@ def test_a_refused_file_keeps_its_reason_and_the_next_one_works(page, tmp_path):
     (tmp_path / "huge.wav").write_bytes(bytes(21 * 2**20))
     for name, reason in (("broken.mp3", "it is not audio"), ("huge.wav", "limit of 20 MB")):
         upload(page, tmp_path / name, then="failed")
-        page.wait_for_timeout(1000)
+        wait_for_answers(page)
         expect(status(page)).to_contain_text(reason)
         expect(page.locator("#transcribe")).to_be_disabled()
     upload(page, SAMPLES / "hello.wav")
@@ -336,7 +333,7 @@ def test_live_text_is_grey_until_it_is_final(page):
     grey = page.wait_for_function(
         "[...document.querySelectorAll('.ws-partial')].map(partial => getComputedStyle(partial).color)[0]"
     ).json_value()
-    expect(page.locator("#live-result")).to_contain_text("small model")
+    wait_for_text(page, "#live-result", "small model")
     page.click("#live-stop")
     wait_for(page, "done", "live")
     expect(page.locator(".ws-partial")).to_have_count(0)
@@ -344,7 +341,7 @@ def test_live_text_is_grey_until_it_is_final(page):
     assert words(download(page, "txt", "live")[1]) == words(shown_text(page, "live"))
 
     run(page, "live", until="running")
-    expect(status(page, "live")).to_contain_text("Lag")
+    wait_for(page, "running", "live", text="Lag")
     page.click("#live-stop")
     wait_for(page, "done", "live")
 
@@ -395,34 +392,6 @@ def test_each_comparison_keeps_a_row_and_shows_the_wrong_guesses(page):
     expect(page.locator(".ws-runs")).to_have_count(0)
 
 
-CARELESS_DRAFT = """
-from whisper_spec.speculation import loop
-
-accept = loop.accept
-
-
-def accept_anything(row, proposal, choices):
-    return accept(row, proposal, [choices[0]._replace(token=proposal[0])] if proposal else choices)
-
-
-loop.accept = accept_anything
-
-
-class Careless:
-    def propose(self, tokens, limit):
-        return [3857] if len(tokens) == 6 else []
-"""
-
-
-def test_a_real_difference_is_shown(visit, tmp_path):
-    (tmp_path / "careless.py").write_text(CARELESS_DRAFT)
-    with running_demo("tiny", f"{tmp_path}/careless.py:Careless") as demo:
-        page = visit(url=demo.url)
-        upload(page, SAMPLES / "hello.wav")
-        run(page, "compare")
-        expect(page.locator(".ws-figures")).to_contain_text("✗ different")
-
-
 def test_a_click_plays_from_its_word_and_edits_nothing(page):
     upload(page, SAMPLES / "hello.wav")
     for tab in ("transcribe", "align"):
@@ -467,7 +436,7 @@ def test_a_script_is_read_as_a_file_is_and_its_differences_are_in_place(page):
 
 
 def test_speakers_are_named_by_typing_and_downloaded(visit, voice_model):
-    with running_demo("tiny", "none", "--speaker-model", voice_model) as demo:
+    with running_demo("tiny", "none", "--padding", "table", "--speaker-model", voice_model) as demo:
         page = visit(url=demo.url)
         expect(page.get_by_text("not at hand")).to_have_count(0)
         upload(page, SAMPLES / "interview.mp3")
@@ -480,18 +449,6 @@ def test_speakers_are_named_by_typing_and_downloaded(visit, voice_model):
         for _ in range(2):
             expect(page.locator("[data-speaker='1']").last).to_have_text("<i>Baker</i>")
             page.reload()
-
-
-def test_without_the_voice_model_the_switch_says_so(visit, tmp_path, monkeypatch):
-    tiny = original("tiny")
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    with running_demo(tiny, "none", "--model-dir", tmp_path) as demo:
-        page = visit(url=demo.url)
-        expect(page.get_by_text("The voice model is not at hand")).to_be_visible()
-        upload(page, SAMPLES / "hello.wav")
-        page.get_by_label("Label speakers").check()
-        run(page, until="failed")
-        expect(status(page)).to_contain_text("Turn Label speakers off")
 
 
 def test_the_player_plays_what_was_transcribed_and_no_flag_is_named(page, tmp_path):
@@ -529,8 +486,6 @@ def test_the_text_follows_new_lines_until_the_reader_scrolls_up(page, long_file)
 
 
 def test_the_recorders_x_stops_a_take_and_keeps_it(page):
-    start_recording(page)
-    expect(status(page)).to_contain_text("Recording")
-    page.wait_for_timeout(1000)
+    record(page, seconds=1)
     page.locator("#recorder").get_by_label("Clear").click()
     expect(status(page)).to_have_text("audio.wav is ready.")

@@ -8,35 +8,13 @@ import httpx
 import psutil
 import pytest
 
-from tests.web.hosting import running_demo
-
 pytest.importorskip("gradio", reason="needs the demo extra")
 pytestmark = pytest.mark.slow
 
-# Gradio fetches only from public addresses. Here it takes loopback for one, so that the refusal is the demo's own.
-DEMO = """
-import os, sys
-import safehttpx
-from whisper_spec.cli.main import main
-
-async def loopback(*_, **__):
-    return ["127.0.0.1"]
-
-safehttpx.async_resolve_public_ips = loopback
-os.environ["GRADIO_NUM_WORKERS"] = "1"
-main(["demo", *sys.argv[1:]])
-"""
-
 
 @pytest.fixture(scope="module")
-def process():
-    with running_demo("tiny", "tiny", program=("-c", DEMO)) as process:
-        yield process
-
-
-@pytest.fixture(scope="module")
-def demo(process):
-    with httpx.Client(base_url=process.url, timeout=60) as client:
+def demo(server):
+    with httpx.Client(base_url=server.url, timeout=60) as client:
         yield client
 
 
@@ -107,5 +85,5 @@ def test_there_is_no_history_of_runs_that_could_be_sent_to_a_bucket(demo):
     assert demo.get("gradio_api/runs").status_code == 404
 
 
-def test_gradio_starts_no_workers_that_would_relay_urls(process):
-    assert psutil.Process(process.pid).children() == []
+def test_gradio_starts_no_workers_that_would_relay_urls(server):
+    assert psutil.Process(server.pid).children() == []
