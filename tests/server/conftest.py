@@ -3,6 +3,13 @@ from types import SimpleNamespace
 import pytest
 
 from tests.server.serving import serving, wait_for_metric, wyoming_port
+from whisper_spec import Transcriber
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """As `serving` runs it."""
+    return Transcriber("tiny", None, device="cpu", padding="table")
 
 
 @pytest.fixture(scope="session")

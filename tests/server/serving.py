@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -10,15 +11,21 @@ import httpx
 import numpy as np
 import openai
 
-from tests.support.jobs import PROGRAM
-from tests.support.speech import RATE, sample, silence
+from tests.support.speech import RATE, SAMPLES, sample, silence
 
 KEY = "sesame"
+AUTHORISED = {"Authorization": f"Bearer {KEY}"}
+# One client, since making one takes longer than a request. It keeps no connection that the server might close.
+HTTP = httpx.Client(timeout=120, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 @contextmanager
-def serving(*flags, model="tiny", environment=(), stdout=subprocess.DEVNULL):
-    command = [*PROGRAM, "serve", "--port", "0", "--model", str(model), "--device", "cpu", *map(str, flags)]
+def serving(*flags, model="tiny", environment=(), stdout=subprocess.DEVNULL, setup=""):
+    """`setup` is Python to run first, for a test that shortens one of the server's waits."""
+    program = [sys.executable, "-c", f"{setup}\nfrom whisper_spec.cli.main import main; main()"]
+    padding = "table" if model == "tiny" else "auto"
+    flags = ("--port", 0, "--model", model, "--device", "cpu", "--padding", padding, *flags)
+    command = [*program, "serve", *map(str, flags)]
     environment = os.environ | {"WHISPER_SPEC_API_KEY": KEY} | dict(environment)
     with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True, env=environment) as run:
         try:
@@ -34,15 +41,26 @@ def wyoming_port(run):
 
 
 def metric(client, name):
-    found = re.search(
-        rf"^whisper_spec_{re.escape(name)} (.*)", httpx.get(str(client.base_url.join("/metrics"))).text, re.M
-    )
+    metrics = HTTP.get(str(client.base_url.join("/metrics"))).text
+    found = re.search(rf"^whisper_spec_{re.escape(name)} (.*)", metrics, re.M)
     return float(found[1]) if found else 0
 
 
-def wait_for_metric(client, name, value):
-    while metric(client, name) != value:
+def wait_until(condition):
+    """For what the server does not announce. Returns the condition's first true value."""
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline
         time.sleep(0.02)
+    return value
+
+
+def wait_for_metric(client, name, value):
+    wait_until(lambda: metric(client, name) == value)
+
+
+def transcribe(client, file=SAMPLES / "hello.wav", **fields):
+    return client.audio.transcriptions.create(file=file, **{"model": "whisper-1"} | fields)
 
 
 def speech(*names, rate):

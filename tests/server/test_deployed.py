@@ -2,24 +2,25 @@
 
 import io
 import json
-import time
+import socket
+from functools import partial
 from types import SimpleNamespace
 from typing import get_args
 from urllib.parse import unquote
 
-import httpx
 import numpy as np
 import openai
 import pytest
 import soundfile
+from wyoming.event import read_event
 
-from tests.server.serving import KEY, serving, wait_for_metric
+from tests.server.serving import AUTHORISED, HTTP, KEY, serving, transcribe, wait_for_metric, wait_until, wyoming_port
+from tests.server.test_wyoming import request, send
 from tests.support.media import write_media
 from tests.support.speech import RATE, SAMPLES, sample, silence
 from whisper_spec.audio.length_limit import LengthLimit, LimitedReader, TooLongError
 
 HELLO = SAMPLES / "hello.wav"
-AUTHORISED = {"Authorization": f"Bearer {KEY}"}
 ORIGIN = "https://app.example"
 LONG_PROMPT = "classified " * 300
 
@@ -36,13 +37,15 @@ def server(tmp_path_factory):
         "WHISPER_SPEC_MAX_MINUTES": "0.5",
         "WHISPER_SPEC_KEEP_ALIVE_SECONDS": "0.01",
         "WHISPER_SPEC_TEMPERATURE": "0,0.5",
+        "WHISPER_SPEC_WYOMING_PORT": "0",
         "WHISPER_SPEC_MODEL": "a flag wins",
     }
     log = folder / "access.log"
-    with log.open("w") as stdout, serving(environment=environment, stdout=stdout) as (run, client):
+    impatient = "from whisper_spec.server.wyoming import conversation; conversation._PATIENCE_AFTER_ERROR_SECONDS = 0.1"
+    with log.open("w") as stdout, serving(environment=environment, stdout=stdout, setup=impatient) as (run, client):
         glossary.unlink()
         fixes.unlink()
-        yield SimpleNamespace(client=client, log=log)
+        yield SimpleNamespace(client=client, log=log, wyoming_port=wyoming_port(run))
         run.terminate()
         assert run.stderr.read() == ""  # no prompt, keyword or traceback
 
@@ -57,22 +60,15 @@ def wav(samples):
     return file.getvalue()
 
 
-def transcribe(client, file=HELLO, **fields):
-    return client.audio.transcriptions.create(file=file, **{"model": "whisper-1"} | fields)
-
-
 def post(client, file, headers=(), **fields):
     url = f"{client.base_url}audio/transcriptions"
-    return httpx.post(url, headers=AUTHORISED | dict(headers), files={"file": file}, data=fields, timeout=60)
+    return HTTP.post(url, headers=AUTHORISED | dict(headers), files={"file": file}, data=fields)
 
 
 def logged(server, request_id):
     """The line is written just after the answer."""
-    while True:
-        for line in server.log.read_text().splitlines():
-            if request_id in line:
-                return json.loads(line)
-        time.sleep(0.02)
+    lines = wait_until(lambda: [line for line in server.log.read_text().splitlines() if request_id in line])
+    return json.loads(lines[0])
 
 
 @pytest.mark.parametrize("name", [*get_args(openai.types.AudioModel), "openai/whisper-tiny"])
@@ -179,14 +175,14 @@ def test_reading_stops_as_soon_as_the_limit_is_known_to_be_passed(declared_secon
 @pytest.mark.parametrize(("origin", "allowed"), [(ORIGIN, ORIGIN), ("https://stranger.example", None)])
 def test_only_the_listed_origins_may_call_from_a_browser(client, origin, allowed):
     asked = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization,x-stainless-os"}
-    preflight = httpx.options(f"{client.base_url}audio/transcriptions", headers={"Origin": origin} | asked)
+    preflight = HTTP.options(f"{client.base_url}audio/transcriptions", headers={"Origin": origin} | asked)
     refusal = post(client, b"not audio", {"Origin": origin})
     assert preflight.is_success == bool(allowed)
     assert [answer.headers.get("access-control-allow-origin") for answer in (preflight, refusal)] == [allowed] * 2
 
 
 def test_health_answers_head(client):
-    answer = httpx.head(str(client.base_url.join("/health")))
+    answer = HTTP.head(str(client.base_url.join("/health")))
     assert (answer.status_code, answer.content) == (200, b"")
 
 
@@ -203,9 +199,16 @@ def test_the_access_log_has_each_requests_id_and_none_of_its_text(server, client
 
 def test_a_clients_id_is_kept_if_it_is_plain_and_its_path_stays_on_one_line(server, client):
     url = f"{client.base_url}models/a%0Ab"
-    assert httpx.get(url, headers={"x-request-id": "proxy-7"}).headers["x-request-id"] == "proxy-7"
+    assert HTTP.get(url, headers={"x-request-id": "proxy-7"}).headers["x-request-id"] == "proxy-7"
     assert logged(server, "proxy-7")["path"] == "/v1/models/a\nb"
-    assert httpx.get(url, headers={"x-request-id": 'a "b"'}).headers["x-request-id"].startswith("req_")
+    assert HTTP.get(url, headers={"x-request-id": 'a "b"'}).headers["x-request-id"].startswith("req_")
+
+
+def test_a_wyoming_client_that_ignores_an_error_is_not_left_waiting(server):
+    with socket.create_connection(("127.0.0.1", server.wyoming_port), timeout=60) as connection:
+        send(connection, request(bytes(9000), language="Klingon"))
+        events = list(iter(partial(read_event, connection.makefile("rb")), None))
+    assert [event.type for event in events] == ["error"]
 
 
 def test_a_misspelt_variable_is_named_without_its_value(cli, monkeypatch):

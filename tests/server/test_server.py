@@ -4,13 +4,19 @@ import io
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import numpy as np
 import openai
 import pytest
 import soundfile
 
-from tests.server.serving import KEY, metric, serving, wait_for_metric
+from tests.server.serving import (
+    AUTHORISED,
+    HTTP,
+    metric,
+    serving,
+    transcribe,
+    wait_for_metric,
+)
 from tests.support.jobs import write_talk
 from tests.support.media import write_media
 from tests.support.moonshine import moonshine_folder
@@ -20,7 +26,6 @@ from whisper_spec.options import SubtitleOptions
 from whisper_spec.transcript.formats import render
 
 HELLO, PLACES = SAMPLES / "hello.wav", 4
-AUTHORISED = {"Authorization": f"Bearer {KEY}"}
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +40,6 @@ def long_talk(tmp_path_factory):
     path = tmp_path_factory.mktemp("talk") / "talk.flac"
     soundfile.write(path, np.tile(sample("lighthouse.mp3"), 8), RATE)
     return path
-
-
-def transcribe(client, file=HELLO, **fields):
-    return client.audio.transcriptions.create(file=file, **{"model": "whisper-1"} | fields)
 
 
 def wait_until_idle(client):
@@ -102,7 +103,7 @@ def test_silence_is_an_empty_transcript(client):
 def test_models_health_and_the_key(client):
     assert [model.id for model in client.models.list()] == ["whisper-1", "tiny"]
     assert client.models.retrieve("whisper-1").object == "model"
-    assert httpx.get(str(client.base_url.join("/health"))).json() == {"status": "ok"}
+    assert HTTP.get(str(client.base_url.join("/health"))).json() == {"status": "ok"}
     stranger = client.with_options(api_key="wrong")
     for call in (stranger.models.list, lambda: transcribe(stranger)):
         with pytest.raises(openai.AuthenticationError) as caught:
@@ -141,7 +142,7 @@ def test_damaged_audio_is_refused_or_its_loss_is_told(client):
 
 
 def test_no_page_of_another_origin_may_read_an_answer_by_default(client):
-    answer = httpx.get(f"{client.base_url}models", headers=AUTHORISED | {"Origin": "https://app.example"})
+    answer = HTTP.get(f"{client.base_url}models", headers=AUTHORISED | {"Origin": "https://app.example"})
     assert "access-control-allow-origin" not in answer.headers
 
 
@@ -154,14 +155,14 @@ def test_an_empty_key_is_refused(cli, monkeypatch):
 def test_a_path_is_not_taken_for_a_file(client):
     url = f"{client.base_url}audio/transcriptions"
     for body in ({"files": {"file": (None, str(HELLO))}}, {"json": {"file": str(HELLO)}}):
-        assert httpx.post(url, headers=AUTHORISED, **body).json()["error"]["param"] == "file"
+        assert HTTP.post(url, headers=AUTHORISED, **body).json()["error"]["param"] == "file"
 
 
 def test_limits_hold_when_no_header_states_the_size_or_the_length(client, tmp_path):
     start = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
     headers = AUTHORISED | {"Content-Type": "multipart/form-data; boundary=x"}
     chunks = iter([start, *[bytes(2**20)] * 13])
-    assert httpx.post(f"{client.base_url}audio/transcriptions", content=chunks, headers=headers).status_code == 413
+    assert HTTP.post(f"{client.base_url}audio/transcriptions", content=chunks, headers=headers).status_code == 413
     headerless = write_media(tmp_path / "long.aac", [[(0, silence(365))]], "aac")
     for stream in (False, True):
         with pytest.raises(openai.APIStatusError, match=r"413.*6 minutes"):

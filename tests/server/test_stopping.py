@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 def stall(connection):
     """Asks for answers and reads none, until the server has stopped reading too."""
-    connection.settimeout(2)
+    connection.settimeout(0.5)
     ping = json.dumps({"type": "ping", "data": {"text": "x" * 10_000}}).encode() + b"\n"
     with pytest.raises(TimeoutError):
         while True:
@@ -30,7 +30,8 @@ def stall(connection):
 def test_committed_audio_gets_its_text_and_a_client_that_does_not_read_is_cut_off(tiny):
     audio = speech(*["hello.wav", "weather.flac"] * 3, rate=RATE)
     offline = tiny.transcribe(audio, sample_rate=RATE, pause=0.5, language="en").text
-    with serving("--wyoming-port", 0) as (run, client):
+    impatient = "from whisper_spec.server import process; process._STALLED_SECONDS = 0.2"
+    with serving("--wyoming-port", 0, setup=impatient) as (run, client):
         address = ("127.0.0.1", wyoming_port(run))
         with (
             open_session(client) as realtime,

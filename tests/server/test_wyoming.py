@@ -128,13 +128,6 @@ def test_a_client_that_half_closes_gets_its_text(live_server, tiny):
     assert transcript.data["text"] == tiny.transcribe(audio, pause=0.5, language="en").text
 
 
-def test_a_client_that_ignores_an_error_is_not_left_waiting(live_server):
-    with socket.create_connection(("127.0.0.1", live_server.wyoming_port), timeout=60) as connection:
-        send(connection, request(bytes(9000), language="Klingon"))
-        events = list(iter(partial(read_event, connection.makefile("rb")), None))
-    assert [event.type for event in events] == ["error"]
-
-
 def test_the_protocols_share_the_limit_on_sessions_and_a_drop_frees_the_stream(live_server):
     client = live_server.client
     with client.realtime.connect(model="whisper-1"):
