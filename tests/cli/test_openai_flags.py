@@ -43,8 +43,8 @@ def run(cli, monkeypatch):
     """Gives the exit status, standard error, and the options of the model, the decoding and the layout."""
     found = []
 
-    def record(inputs, model_options, options, suffix, layout, output_file):
-        found.extend((model_options, options, layout))
+    def record(inputs, model_options, options, destination):
+        found.extend((model_options, options, destination.layout))
         return len(inputs)
 
     def run(**flags):

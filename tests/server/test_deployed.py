@@ -41,7 +41,7 @@ def server(tmp_path_factory):
         "WHISPER_SPEC_MODEL": "a flag wins",
     }
     log = folder / "access.log"
-    impatient = "from whisper_spec.server.wyoming import conversation; conversation._PATIENCE_AFTER_ERROR_SECONDS = 0.1"
+    impatient = "from whisper_spec.server import wyoming; wyoming._PATIENCE_AFTER_ERROR_SECONDS = 0.1"
     with log.open("w") as stdout, serving(environment=environment, stdout=stdout, setup=impatient) as (run, client):
         glossary.unlink()
         fixes.unlink()

@@ -37,8 +37,9 @@ def client():
 
 @pytest.fixture(scope="module")
 def long_talk(tmp_path_factory):
+    """It opens with a word on its own, so that a stream of it begins at once."""
     path = tmp_path_factory.mktemp("talk") / "talk.flac"
-    soundfile.write(path, np.tile(sample("lighthouse.mp3"), 8), RATE)
+    soundfile.write(path, np.concatenate([sample("yes.wav"), silence(4), *[sample("lighthouse.mp3")] * 8]), RATE)
     return path
 
 
@@ -183,11 +184,11 @@ def test_clients_at_once_each_get_their_own_transcript(client, tiny):
 @pytest.mark.slow
 def test_long_uploads_fill_the_queue_but_starve_nobody_and_a_hang_up_frees_their_places(client, long_talk):
     windows, hang_ups = metric(client, "windows_total"), metric(client, 'requests_total{status="499"}')
-    streams = [transcribe(client, long_talk, stream=True) for _ in range(PLACES - 1)]
+    streams = [transcribe(client, long_talk, stream=True, language="en") for _ in range(PLACES - 1)]
     assert "model" in transcribe(client).text
     assert metric(client, "active_requests") == PLACES - 1  # it overtook them all
 
-    streams.append(transcribe(client, long_talk, stream=True))
+    streams.append(transcribe(client, long_talk, stream=True, language="en"))
     with pytest.raises(openai.RateLimitError) as caught:
         transcribe(client)
     assert int(caught.value.response.headers["Retry-After"]) > 0
@@ -233,6 +234,9 @@ def test_a_port_in_use_is_one_line(client, cli):
 @pytest.mark.slow
 def test_a_server_that_samples_by_default_has_room_for_its_beams(tiny):
     weather = SAMPLES / "weather.flac"
-    with serving("--beam-size", 24, "--temperature", 0.2) as (_, client):
+    with serving("--beam-size", 24, "--temperature", 0.2, warning="Where the first temperature is above 0") as (
+        _,
+        client,
+    ):
         found = client.audio.transcriptions.create(file=weather, model="whisper-1", temperature=0)
     assert found.text == tiny.transcribe(weather, beam_size=24).text

@@ -8,11 +8,9 @@ import click
 
 from whisper_spec.archive.plan import Input
 from whisper_spec.cli.flags import Command, flags_of, output_flags
-from whisper_spec.cli.inputs import output_formats, refuse_collisions, writable_output_file
-from whisper_spec.cli.output import publish, report_error
+from whisper_spec.cli.output import Destination, report_error
 from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions, SubtitleOptions
-from whisper_spec.transcript.layout import warn_of_unused_layout
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.rttm import TurnsFile
 from whisper_spec.transcript.segments import Turn
@@ -24,31 +22,18 @@ from whisper_spec.transcript.transcript import Transcript
 @click.argument("files", nargs=-1, required=True, metavar="TRANSCRIPT.json...")
 @output_flags
 @flags_of(DecodeOptions, SubtitleOptions, without=DecodeOptions.specs().keys() - {"replace", "speaker_turns"})
-def convert(
-    files: tuple[str, ...],
-    output_dir: Path | None,
-    output_file: Path | None,
-    output_format: tuple[str, ...],
-    replace: str | None,
-    speaker_turns: str | None,
-    **given: Any,
-) -> int:
+def convert(files: tuple[str, ...], replace: str | None, speaker_turns: str | None, **given: Any) -> int:
     """Lay saved JSON transcripts out again, with no model. talk.mp3.json gives talk.mp3.srt.
 
     Corrections to a segment's text, start, end and speaker are followed. A file that this would change is kept as
     .bak. It also reads the JSON of openai-whisper and whisperX."""
-    layout = SubtitleOptions(**given)
     read_replacements(replace)  # a wrong list is one error, not one a file
     inputs = [Input(file, Path(Path(file).stem)) for file in dict.fromkeys(files)]
     turns_file = TurnsFile(speaker_turns) if speaker_turns else None
     if turns_file:
         turns_file.check_covers(map(_audio_name, inputs))
-    formats = output_formats(output_format, output_dir, output_file, len(inputs))
-    warn_of_unused_layout(layout, formats)
-    if output_file:
-        output_file = writable_output_file(output_file, inputs[0])
-    if output_dir:
-        refuse_collisions(inputs, output_dir, formats)
+    destination = Destination(inputs, given)
+    destination.make_folder()
     failed = False
     for file in inputs:
         try:
@@ -57,7 +42,7 @@ def convert(
                 transcript = transcript.replaced(replace)
             if turns_file:
                 transcript = _with_turns(transcript, turns_file.turns_for(_audio_name(file)))
-            publish(transcript, formats, layout, file.output_name, output_dir, output_file)
+            destination.write(transcript, file.output_name)
         except (FileError, OptionError) as error:
             report_error(error if isinstance(error, FileError) else f"{file.source}: {error}")
             failed = True

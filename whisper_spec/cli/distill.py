@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from whisper_spec.cli.flags import Command, flags_of
+from whisper_spec.cli.flags import Command, flags_of, pop_options
 from whisper_spec.cli.inputs import find_inputs
 from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import OptionError, WhisperSpecWarning
@@ -48,7 +48,7 @@ def distill(files: tuple[str, ...], output_dir: Path, **given: Any) -> int:
     Give the model and the decoding options that you transcribe with. Running it again goes on where it stopped."""
     from whisper_spec.distillation.output_folder import check_is_ours, check_name_is_free
 
-    options = DistillOptions(**{name: given.pop(name) for name in DistillOptions.specs()})
+    options = pop_options(DistillOptions, given)
     model_options, decode_options = split_options(given)
     if "-" in files:
         raise OptionError("distill cannot read standard input. Name files or folders.")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import fields
 from importlib.util import find_spec
+from inspect import signature
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from whisper_spec.options import Spec
 from whisper_spec.transcript.formats import FORMATS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Group = TypeVar("Group")
 
 _LIST_FLAGS = ("--replace", "--glossary", "--speaker-names", "--channel-names")
 
@@ -91,13 +93,10 @@ def flags_of(*groups: Any, without: Container[str] = ()) -> Callable[[Function],
     return decorate
 
 
-def from_environment(command: click.Command) -> click.Command:
-    """Lets WHISPER_SPEC_MAX_MINUTES stand for --max-minutes, and so on."""
-    for param in command.params:
-        if isinstance(param, click.Option):
-            param.envvar = f"WHISPER_SPEC_{param.name}".upper()
-            param.show_envvar = True  # in --help, and in the error for a wrong value
-    return command
+def pop_options(group: Callable[..., Group], given: dict[str, Any], **others: Any) -> Group:
+    """Builds a dataclass from those of a command's flags that are its fields, and removes them from `given`."""
+    names = signature(group).parameters.keys() & given.keys()
+    return group(**{name: given.pop(name) for name in names}, **others)
 
 
 def output_flags(function: Function) -> Function:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from whisper_spec.cli.flags import Command, flags_of, require_extra
+from whisper_spec.cli.flags import Command, flags_of, pop_options, require_extra
 from whisper_spec.cli.output import aligned, write_output
 from whisper_spec.errors import OptionError
 from whisper_spec.options import SPEAKER_OPTIONS, DecodeOptions, ModelOptions, SubtitleOptions, split_options
@@ -75,11 +75,11 @@ def listen(
         _list_microphones()
         return
 
-    layout = SubtitleOptions(**{name: given.pop(name) for name in SubtitleOptions.specs().keys() - _FILE_LAYOUT})
+    layout = pop_options(SubtitleOptions, given)
     if click.get_current_context().get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = any(path.suffix.lower() in (".srt", ".vtt") for path in append)
     model_options, options = split_options(given)
-    options.refuse_speakers("Live input")  # before the microphone opens
+    options = options.for_live()  # it may raise, which should come before the microphone opens
     partials = _wants_partials(partials, output_format)
 
     with _open_reader(source, mic, rate, channels) as reader:
@@ -92,7 +92,7 @@ def listen(
                         file.append(update.segments)
                 show(update)
 
-            transcribe_live(reader, model_options, options.for_live(), partials, write)
+            transcribe_live(reader, model_options, options, partials, write)
 
 
 def _wants_partials(asked: bool | None, output_format: str) -> bool:

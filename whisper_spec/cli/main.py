@@ -16,6 +16,7 @@ from whisper_spec.cli.distill import distill
 from whisper_spec.cli.evaluate import evaluate
 from whisper_spec.cli.listen import listen
 from whisper_spec.cli.models import info, models
+from whisper_spec.cli.output import report_error
 from whisper_spec.cli.run import run
 from whisper_spec.cli.serve import serve
 from whisper_spec.cli.transcribe import transcribe
@@ -32,7 +33,7 @@ def program() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"error: {message}", err=True)
+    report_error(message)
     sys.exit(status)
 
 

@@ -54,7 +54,8 @@ def as_our_options(flags: dict[str, Any]) -> dict[str, Any]:
 
     for side, usual in _USUAL_PUNCTUATION.items():
         if set(given.pop(f"{side}_punctuations")) != set(usual):
-            _warn_of(f"--{side}-punctuations", "punctuation always stays with the word that it is written against")
+            reason = "punctuation always stays with the word that it is written against"
+            warnings.warn(f"--{side}-punctuations has no effect here: {reason}.", WhisperSpecWarning, stacklevel=2)
     return given
 
 
@@ -70,7 +71,3 @@ def _ladder(temperature: Any, increment: float) -> tuple[float, ...]:
     n_steps = int((1 + 1e-6 - start) / increment)
     later = (round(start + step * increment, 6) for step in range(1, n_steps + 1))
     return (start, *later)
-
-
-def _warn_of(flag: str, reason: str) -> None:
-    warnings.warn(f"{flag} has no effect here: {reason}.", WhisperSpecWarning, stacklevel=3)

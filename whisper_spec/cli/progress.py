@@ -3,7 +3,6 @@
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from whisper_spec.cli.output import write_output
 from whisper_spec.options import DecodeOptions
 from whisper_spec.system.progress import Progress
 from whisper_spec.times import clock
@@ -52,7 +51,3 @@ class RecordingProgress(Progress):
             elapsed_seconds = perf_counter() - self._started
             detail += f", {audio_seconds / elapsed_seconds:.1f}x real time"
         self.advance(recording.name, position_seconds, total_seconds, detail)
-
-    def write_output(self, text: str) -> None:
-        with self.hidden():
-            write_output(text)

@@ -4,12 +4,11 @@ import os
 import re
 import signal
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import click
 
-from whisper_spec.cli.flags import Command, flags_of, from_environment, require_extra
+from whisper_spec.cli.flags import Command, flags_of, pop_options, require_extra
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.options import SPEAKER_OPTIONS, DecodeOptions, ModelOptions, split_options
 
@@ -17,6 +16,9 @@ _PER_RECORDING_OPTIONS = {
     *("task", "word_timestamps", "split_channels", "audio_track", "clip_timestamps", "draft_text"),
     *(SPEAKER_OPTIONS - {"speaker_model"}),
 }
+_PORT = click.IntRange(0, 65535)
+_COUNT = click.IntRange(1)
+_POSITIVE = click.FloatRange(0, min_open=True)
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}  # which a browser leaves out of an origin
 _OTHER_VARIABLES = {f"WHISPER_SPEC_{name}" for name in ("API_KEY", "CACHE", "CUDA_GRAPHS", "DATA", "KERNELS")}
 # Kubernetes sets these for a service that is named whisper-spec, or whisper-spec-something.
@@ -34,75 +36,54 @@ def _is_address(value: str | None) -> bool:
     return (value or "").startswith(("tcp://", "udp://"))
 
 
-@from_environment
-@click.command(cls=Command)
-@click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 opens it to the network.")
+def _from_environment(command: click.Command) -> click.Command:
+    """Lets WHISPER_SPEC_MAX_MINUTES stand for --max-minutes, and so on."""
+    for param in command.params:
+        if isinstance(param, click.Option):
+            param.envvar = f"WHISPER_SPEC_{param.name}".upper()
+            param.show_envvar = True  # in --help, and in the error for a wrong value
+    return command
+
+
+@_from_environment
+@click.command(cls=Command, context_settings={"show_default": True})
+@click.option("--host", default="127.0.0.1", help="0.0.0.0 opens it to the network.")
+@click.option("--port", cls=_PortOption, type=_PORT, default=8000, help="0 takes a free one.")
+@click.option("--max-upload-mb", type=_COUNT, default=500)
+@click.option("--max-minutes", type=_POSITIVE, default=240, help="Of audio.")
+@click.option("--max-requests", type=_COUNT, default=64, help="Under way or waiting.")
+@click.option("--max-sessions", type=_COUNT, default=16, help="Live ones, at once.")
+@click.option("--max-message-mb", type=_COUNT, default=16, help="In a live session.")
 @click.option(
-    "--port",
-    cls=_PortOption,
-    type=click.IntRange(0, 65535),
-    default=8000,
-    show_default=True,
-    help="0 takes a free one.",
-)
-@click.option("--max-upload-mb", type=click.IntRange(1), default=500, show_default=True)
-@click.option(
-    "--max-minutes", type=click.FloatRange(0, min_open=True), default=240, show_default=True, help="Of audio."
-)
-@click.option("--max-requests", type=click.IntRange(1), default=64, show_default=True, help="Under way or waiting.")
-@click.option("--max-sessions", type=click.IntRange(1), default=16, show_default=True, help="Live ones, at once.")
-@click.option("--max-message-mb", type=click.IntRange(1), default=16, show_default=True, help="In a live session.")
-@click.option(
-    "--max-idle-seconds",
-    type=click.FloatRange(0, min_open=True),
-    default=300,
-    show_default=True,
-    help="Close a live session that sends nothing for this long.",
+    "--max-idle-seconds", type=_POSITIVE, default=300, help="Close a live session that sends nothing for this long."
 )
 @click.option(
     "--max-buffered-seconds",
     type=click.IntRange(40),  # the utterance being spoken can alone take 31 s
     default=300,
-    show_default=True,
     help="Stop reading from a live session while this much of its audio waits for the model.",
 )
 @click.option(
     "--keep-alive-seconds",
     type=click.FloatRange(0.01),
     default=15,
-    show_default=True,
     help="Send a comment on a streamed answer that has been silent for this long.",
 )
 @click.option(
     "--grace-seconds",
     type=click.FloatRange(0),
     default=540,
-    show_default=True,
     help="After SIGTERM or Ctrl-C, finish the work under way for up to this long.",
 )
 @click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may call the server.")
 @click.option("--access-log/--no-access-log", default=True, help="A line for each request, on standard output.")
-@click.option(
-    "--wyoming-port",
-    cls=_PortOption,
-    type=click.IntRange(0, 65535),
-    help="Also serve Home Assistant, usually on 10300.",
-)
+@click.option("--wyoming-port", cls=_PortOption, type=_PORT, help="Also serve Home Assistant, usually on 10300.")
 @click.option("--wyoming-host", help="By default 127.0.0.1, whatever --host is: the protocol has no login.")
 @click.option("--diarize", is_flag=True, help="Load the speaker models now, not at the first request for speakers.")
 @flags_of(ModelOptions, DecodeOptions, without=_PER_RECORDING_OPTIONS)
 def serve(
     host: str,
     port: int,
-    max_upload_mb: int,
-    max_minutes: float,
-    max_requests: int,
-    max_sessions: int,
-    max_message_mb: int,
-    max_idle_seconds: float,
-    max_buffered_seconds: int,
-    keep_alive_seconds: float,
-    grace_seconds: float,
     allow_origin: tuple[str, ...],
     access_log: bool,
     wyoming_port: int | None,
@@ -115,10 +96,18 @@ def serve(
     previous_handler = signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, previous_handler))
     _warn_of_unread_variables()
-    model_options, options = split_options(given)
-    api_key = _api_key()
     require_extra("server", "The server", "fastapi", "uvicorn", "python_multipart", "prometheus_client", "websockets")
-    origins = _origins(allow_origin)
+
+    from whisper_spec.diarization.models import VOICE_MODEL
+    from whisper_spec.server.access_log import log_to_standard_output
+    from whisper_spec.server.admission import Limits
+    from whisper_spec.server.process import run_server
+
+    urls = " ".join(allow_origin).replace(",", " ").split()
+    limits = pop_options(Limits, given, api_key=_api_key(), origins=tuple(map(_origin, urls)))
+    if diarize and not given["speaker_model"]:  # a model that is named loads with the others
+        given["speaker_model"] = VOICE_MODEL
+    model_options, options = split_options(given)
     wyoming_address = None
     if wyoming_port is not None:
         require_extra("wyoming", "--wyoming-port", "wyoming")
@@ -126,31 +115,9 @@ def serve(
         wyoming_address = (wyoming_host or "127.0.0.1", wyoming_port)
     elif wyoming_host:
         raise OptionError("--wyoming-host needs a port. Add --wyoming-port 10300.")
-
-    from whisper_spec.diarization.models import VOICE_MODEL
-    from whisper_spec.server.access_log import log_to_standard_output
-    from whisper_spec.server.admission import Limits, SessionLimits
-    from whisper_spec.server.process import run_server
-
-    if diarize and not model_options.speaker_model:  # a model that is named loads with the others
-        model_options = replace(model_options, speaker_model=VOICE_MODEL)
-    limits = Limits(
-        upload_bytes=max_upload_mb * 2**20,
-        seconds=max_minutes * 60,
-        requests=max_requests,
-        keep_alive_seconds=keep_alive_seconds,
-        api_key=api_key,
-        origins=origins,
-    )
-    session_limits = SessionLimits(
-        sessions=max_sessions,
-        message_bytes=max_message_mb * 2**20,
-        idle_seconds=max_idle_seconds,
-        buffered_seconds=max_buffered_seconds,
-    )
     if access_log:
         log_to_standard_output()
-    run_server((host, port), wyoming_address, model_options, options, limits, session_limits, grace_seconds)
+    run_server((host, port), wyoming_address, model_options, options, limits)
 
 
 def _warn_of_unread_variables() -> None:
@@ -161,11 +128,6 @@ def _warn_of_unread_variables() -> None:
         if name.startswith("WHISPER_SPEC_") and name not in known and not is_kubernetes:
             message = f"{name} has no effect. `whisper-spec serve --help` lists the variables."
             warnings.warn(message, WhisperSpecWarning, stacklevel=2)
-
-
-def _origins(values: tuple[str, ...]) -> tuple[str, ...]:
-    urls = " ".join(values).replace(",", " ").split()
-    return tuple(map(_origin, urls))
 
 
 def _origin(url: str) -> str:

@@ -1,7 +1,6 @@
 """`whisper-spec transcribe`."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,15 +8,14 @@ from click.core import ParameterSource
 
 from whisper_spec.archive.plan import Input, Plan
 from whisper_spec.cli.flags import Command, flags_of, output_flags, require_extra
-from whisper_spec.cli.inputs import find_inputs, output_formats, refuse_collisions, writable_output_file
+from whisper_spec.cli.inputs import find_inputs
 from whisper_spec.cli.openai_flags import as_our_options, openai_whisper_flags
-from whisper_spec.cli.output import report_error
+from whisper_spec.cli.output import Destination, report_error, write_output
 from whisper_spec.errors import AudioError, OptionError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions, split_options
 from whisper_spec.system.collector import collector_paused
-from whisper_spec.system.replacing import replace_text
-from whisper_spec.transcript.formats import render, render_file, text_lines
-from whisper_spec.transcript.layout import check_speakers_are_known, laid_out, warn_of_unused_layout
+from whisper_spec.transcript.formats import text_lines
+from whisper_spec.transcript.layout import check_speakers_are_known, laid_out
 from whisper_spec.transcript.rttm import TurnsFile
 
 
@@ -34,24 +32,14 @@ from whisper_spec.transcript.rttm import TurnsFile
 )
 @flags_of(ModelOptions, DecodeOptions, SubtitleOptions)
 @openai_whisper_flags
-def transcribe(
-    files: tuple[str, ...],
-    output_dir: Path | None,
-    output_file: Path | None,
-    output_format: tuple[str, ...],
-    overwrite: bool,
-    ray: str | None,
-    **given: Any,
-) -> int:
+def transcribe(files: tuple[str, ...], overwrite: bool, ray: str | None, **given: Any) -> int:
     """Transcribe audio or video files, the recordings in a folder, or standard input (-).
 
     With --output-dir, running it again skips what is done and goes on where it stopped."""
     inputs = find_inputs(files)
-    formats = output_formats(output_format, output_dir, output_file, len(inputs))
     given = as_our_options(given)
-    layout_flags = {name: given.pop(name) for name in SubtitleOptions.specs()}
-    layout = SubtitleOptions(**layout_flags)
-    warn_of_unused_layout(layout, formats)
+    destination = Destination(inputs, given)
+    output_dir, formats, layout = destination.folder, destination.formats, destination.layout
     context = click.get_current_context()
     if context.get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
         given["word_timestamps"] = layout.needs_word_times(formats)
@@ -66,16 +54,14 @@ def transcribe(
     if output_dir:
         from whisper_spec.cli.folder_job import run_folder_job
 
-        refuse_collisions(inputs, output_dir, formats)
         plan = Plan(output_dir, formats, model_options, options, layout, overwrite)
         return run_folder_job(plan, inputs, ray)
 
-    if output_file:
-        output_file = writable_output_file(output_file, inputs[0])
+    destination.make_folder()
     readable = [given_input for given_input in inputs if _is_readable(given_input, options)]
     if not readable:
         return 1
-    n_written = _transcribe_and_write(readable, model_options, options, formats[0], layout, output_file)
+    n_written = _transcribe_and_write(readable, model_options, options, destination)
     return 0 if n_written == len(inputs) else 1
 
 
@@ -91,20 +77,17 @@ def _is_readable(given: Input, options: DecodeOptions) -> bool:
 
 
 def _transcribe_and_write(
-    inputs: list[Input],
-    model_options: ModelOptions,
-    options: DecodeOptions,
-    suffix: str,
-    layout: SubtitleOptions,
-    output_file: Path | None,
+    inputs: list[Input], model_options: ModelOptions, options: DecodeOptions, destination: Destination
 ) -> int:
     """To the file, or else to standard output. Returns how many inputs were transcribed."""
     with collector_paused():
         from whisper_spec.cli.progress import RecordingProgress, summary
         from whisper_spec.pipeline.engine import Engine
 
+    layout = destination.layout
+    (suffix,) = destination.formats
     needs_whole_text = layout.has_paragraphs(suffix) or options.labels_speakers or layout.speaker_names
-    streams_text = suffix == "txt" and not output_file and not needs_whole_text
+    streams_text = suffix == "txt" and not destination.file and not needs_whole_text
     n_written = 0
     engine = Engine.load(model_options, options)
     sources = [given.source for given in inputs]
@@ -113,15 +96,15 @@ def _transcribe_and_write(
         for recording, segments, done in updates:
             bar.show_recording(recording)
             if streams_text and segments:
-                bar.write_output(text_lines(laid_out(segments, layout, suffix)))
+                with bar.hidden():
+                    write_output(text_lines(laid_out(segments, layout, suffix)))
             if done and recording.error:
                 report_error(recording.error)
             elif done:
                 transcript = recording.transcript()
-                if output_file:
-                    replace_text(output_file, render_file(transcript, suffix, layout))
-                elif not streams_text:
-                    bar.write_output(render(transcript, suffix, layout))
+                if not streams_text:
+                    with bar.hidden():
+                        destination.write(transcript)
                 print(summary(recording.name, transcript, options), file=sys.stderr)
                 n_written += 1
     return n_written

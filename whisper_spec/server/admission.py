@@ -23,20 +23,19 @@ _KEY_SUBPROTOCOL = "openai-insecure-api-key."  # a browser can set no header on 
 
 @dataclass(frozen=True)
 class Limits:
-    upload_bytes: int
-    seconds: float
-    requests: int
+    """All but the last two have the name of their flag in `serve`, which says what each is for."""
+
+    max_upload_mb: int
+    max_minutes: float
+    max_requests: int
+    max_sessions: int
+    max_message_mb: int
+    max_idle_seconds: float
+    max_buffered_seconds: float
     keep_alive_seconds: float
-    api_key: str | None = None
-    origins: tuple[str, ...] = ()  # of the pages that may call the server
-
-
-@dataclass(frozen=True)
-class SessionLimits:
-    sessions: int
-    message_bytes: int
-    idle_seconds: float
-    buffered_seconds: float
+    grace_seconds: float
+    api_key: str | None
+    origins: tuple[str, ...]  # of the pages that may call the server
 
 
 def check_key(connection: HTTPConnection, limits: Limits) -> None:
@@ -82,8 +81,8 @@ async def read_form(request: Request, limits: Limits) -> FormData:
     n_bytes = 0
 
     def check_size(size: int) -> None:
-        if size > limits.upload_bytes + _FIELD_BYTES:
-            message = f"The upload is over this server's limit of {limits.upload_bytes / 2**20:g} MB."
+        if size > limits.max_upload_mb * 2**20 + _FIELD_BYTES:
+            message = f"The upload is over this server's limit of {limits.max_upload_mb} MB."
             raise ApiError(413, message, "file", "file_too_large")
 
     async def receive() -> Message:

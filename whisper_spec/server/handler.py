@@ -5,8 +5,9 @@ import logging
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect, Request
@@ -19,7 +20,7 @@ from whisper_spec.server.errors import ApiError
 from whisper_spec.server.metrics import Metrics
 from whisper_spec.server.request import TranscriptionRequest, parse_request
 from whisper_spec.server.responses import build_response, build_stream
-from whisper_spec.server.service import Event, QueuedRequest, Service, threadsafe_put
+from whisper_spec.server.service import Event, QueuedRequest, Service, on_loop
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
 from whisper_spec.window import Request as Prepared
@@ -35,8 +36,7 @@ class RequestHandler:
         self._service = service
         self._limits = limits
         self._n_active = 0
-        self._header_checks = ThreadPoolExecutor(limits.requests)  # one each, so no file waits for another
-        self._relays: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
+        self._header_checks = ThreadPoolExecutor(limits.max_requests)  # one each, so no file waits for another
         self._metrics = metrics
         self._metrics.active.set_function(lambda: self._n_active)
 
@@ -68,14 +68,15 @@ class RequestHandler:
         return build_stream(_until_last(first_event, events, seconds), request)
 
     async def _enqueue(self, http_request: Request, task: str) -> tuple[TranscriptionRequest, asyncio.Queue[Event]]:
-        if self._n_active >= self._limits.requests:
+        if self._n_active >= self._limits.max_requests:
             raise ApiError(429, "The queue is full. Try again shortly.", code="rate_limit_exceeded")
-        async with AsyncExitStack() as resources:
+        with ExitStack() as resources:
             self._n_active += 1
             resources.callback(self._release_slot)
 
             form = await read_form(http_request, self._limits)
-            resources.push_async_callback(form.close)
+            loop = asyncio.get_running_loop()
+            resources.callback(lambda: asyncio.run_coroutine_threadsafe(form.close(), loop))
             request = parse_request(form, task, self._service.defaults, self._service.model_names)
 
             disconnected = threading.Event()
@@ -85,18 +86,23 @@ class RequestHandler:
             prepared = await self._prepare(request)
             if prepared.prompt_warning:
                 request = replace(request, warnings=(prepared.prompt_warning, *request.warnings))
-            limit = LengthLimit(self._limits.seconds, request.options.split_channels)
-            await asyncio.get_running_loop().run_in_executor(self._header_checks, check_header, request.file, limit)
+            limit = LengthLimit(60 * self._limits.max_minutes, request.options.split_channels)
+            await loop.run_in_executor(self._header_checks, check_header, request.file, limit)
 
-            from_service: asyncio.Queue[Event] = asyncio.Queue()
-            to_client: asyncio.Queue[Event] = asyncio.Queue()
-            self._service.submit(
-                QueuedRequest(request.file, prepared, limit, threadsafe_put(from_service), disconnected)
-            )
-            relay = asyncio.create_task(self._relay(from_service, to_client, resources.pop_all()))
-            self._relays.add(relay)
-            relay.add_done_callback(self._relays.discard)
-            return request, to_client
+            events: asyncio.Queue[Event] = asyncio.Queue()
+            emit = on_loop(partial(self._relay, events, resources.pop_all(), perf_counter()))
+            self._service.submit(QueuedRequest(request.file, prepared, limit, emit, disconnected))
+            return request, events
+
+    def _relay(self, events: asyncio.Queue[Event], resources: ExitStack, started: float, event: Event) -> None:
+        """Holds the upload and the slot until the service is done with them, whatever becomes of the response."""
+        if not isinstance(event, Segment):
+            resources.close()
+        if isinstance(event, Transcript):
+            self._metrics.count(event, perf_counter() - started)
+        elif isinstance(event, Exception):
+            event = self._count_failure(event)
+        events.put_nowait(event)
 
     async def _prepare(self, request: TranscriptionRequest) -> Prepared:
         try:
@@ -105,20 +111,6 @@ class RequestHandler:
             _log.error("%s", error)
             message = "This server cannot load its speaker models. Its log has the cause."
             raise ApiError(400, message, "response_format", "speaker_model_unavailable") from error
-
-    async def _relay(
-        self, from_service: asyncio.Queue[Event], to_client: asyncio.Queue[Event], resources: AsyncExitStack
-    ) -> None:
-        """Holds the upload and the slot until the service is done with them, whatever becomes of the response."""
-        started = perf_counter()
-        async with resources:
-            while isinstance(event := await from_service.get(), Segment):
-                to_client.put_nowait(event)
-        if isinstance(event, Transcript):
-            self._metrics.count(event, perf_counter() - started)
-        else:
-            event = self._count_failure(event)
-        to_client.put_nowait(event)
 
     def _release_slot(self) -> None:
         self._n_active -= 1

@@ -13,7 +13,7 @@ import uvicorn
 
 from whisper_spec.errors import OptionError, first_line
 from whisper_spec.options import DecodeOptions, ModelOptions
-from whisper_spec.server.admission import Limits, SessionLimits
+from whisper_spec.server.admission import Limits
 from whisper_spec.server.metrics import Metrics
 from whisper_spec.server.routes import build_app
 from whisper_spec.server.service import Service
@@ -27,19 +27,17 @@ _STALLED_SECONDS = 5.0  # while stopping, a client that reads nothing for this l
 class _Server(uvicorn.Server):
     """Runs the Wyoming server, if there is one, on uvicorn's loop, and lets live sessions finish before it stops."""
 
-    def __init__(
-        self, config: uvicorn.Config, sessions: Sessions, wyoming_listener: socket.socket | None, grace_seconds: float
-    ) -> None:
+    def __init__(self, config: uvicorn.Config, sessions: Sessions, wyoming_listener: socket.socket | None) -> None:
         super().__init__(config)
         self._sessions = sessions
         self._wyoming_listener = wyoming_listener
         self._wyoming_transports: WeakSet[Any] = WeakSet()
-        self._grace_seconds = grace_seconds
+        self._grace_seconds = sessions.limits.grace_seconds
         self._tasks: list[asyncio.Task[None]] = []
 
     async def main_loop(self) -> None:
         if self._wyoming_listener:
-            from whisper_spec.server.wyoming.transport import serve_wyoming  # an extra of its own
+            from whisper_spec.server.wyoming import serve_wyoming  # an extra of its own
 
             serving = serve_wyoming(self._wyoming_listener, self._sessions, self._wyoming_transports)
             self._tasks.append(asyncio.create_task(serving))
@@ -79,8 +77,6 @@ def run_server(
     model_options: ModelOptions,
     options: DecodeOptions,
     limits: Limits,
-    session_limits: SessionLimits,
-    grace_seconds: float,
 ) -> None:
     with ExitStack() as resources:
         # Before the models load, so that a port in use is told at once.
@@ -92,18 +88,18 @@ def run_server(
         resources.callback(service.stop)
 
         metrics = Metrics()
-        sessions = Sessions(service, session_limits, metrics)
+        sessions = Sessions(service, limits, metrics)
         app = build_app(service, sessions, limits, metrics)
         config = uvicorn.Config(
             app,
             log_level="warning",
             lifespan="off",
             ws="websockets-sansio",
-            ws_max_size=session_limits.message_bytes,
+            ws_max_size=limits.max_message_mb * 2**20,
             ws_ping_timeout=None,  # the answer waits behind any audio that we are not yet reading
             ws_per_message_deflate=False,  # audio hardly compresses, and the cores are the model's
         )
-        server = _Server(config, sessions, wyoming_listener, grace_seconds)
+        server = _Server(config, sessions, wyoming_listener)
         # uvicorn finishes what is under way and then raises the signal again, which must not kill us.
         signal.signal(signal.SIGTERM, server.handle_exit)
         print(f"Serving {service.engine.models.target.label} at http://{_bound(address, listener)}/v1", file=sys.stderr)

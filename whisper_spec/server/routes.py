@@ -15,7 +15,7 @@ from whisper_spec.server.admission import Limits, check_key
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.handler import RequestHandler
 from whisper_spec.server.metrics import Metrics
-from whisper_spec.server.realtime.connection import serve_realtime
+from whisper_spec.server.realtime.conversation import serve_realtime
 from whisper_spec.server.responses import WARNING_HEADER
 from whisper_spec.server.service import Service
 from whisper_spec.server.sessions import Sessions
@@ -59,7 +59,7 @@ def _routes(service: Service, sessions: Sessions, limits: Limits, metrics: Metri
 
     @app.websocket("/v1/realtime")
     async def realtime(websocket: WebSocket) -> None:
-        await serve_realtime(websocket, sessions, limits)
+        await serve_realtime(websocket, sessions)
 
     @app.get("/v1/models")
     async def models(request: Request) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import BinaryIO, Literal, NamedTuple, TypeVar
 
 from starlette.requests import ClientDisconnect
@@ -34,7 +34,6 @@ from whisper_spec.window import Request
 Event = Segment | Transcript | Exception  # the last of a request's events is not a segment
 
 _Item = TypeVar("_Item")
-_READING = Reading(ahead=1, waits=False)  # no request holds up another while it is read
 _POLL_SECONDS = 0.005  # between looks, while every request is still being read
 _log = logging.getLogger(__name__)
 
@@ -50,15 +49,11 @@ class QueuedRequest:
     disconnected: threading.Event
 
 
-class StreamWarning(NamedTuple):
-    message: str
-
-
 class StreamEnd(NamedTuple):
     error: Exception | None
 
 
-StreamEvent = SpeechEdge | LiveUpdate | StreamWarning | StreamEnd
+StreamEvent = SpeechEdge | LiveUpdate | str | StreamEnd  # text is a warning
 
 
 @dataclass(eq=False)
@@ -72,15 +67,15 @@ class QueuedStream:
     n_warnings: int = 0  # of the recording's, that have been emitted
 
 
-def threadsafe_put(events: asyncio.Queue[_Item]) -> Callable[[_Item], None]:
+def on_loop(callback: Callable[[_Item], None]) -> Callable[[_Item], None]:
     """For an `emit` that hands events from the service's thread to the running loop."""
     loop = asyncio.get_running_loop()
 
-    def put(event: _Item) -> None:
+    def emit(event: _Item) -> None:
         with suppress(RuntimeError):  # a second Ctrl-C has closed the loop
-            loop.call_soon_threadsafe(events.put_nowait, event)
+            loop.call_soon_threadsafe(callback, event)
 
-    return put
+    return emit
 
 
 def _with_files_read(options: DecodeOptions) -> DecodeOptions:
@@ -96,8 +91,7 @@ class Service:
         a second OpenMP team, even an idle one, makes the first sleep between kernels."""
         self.defaults = _with_files_read(options)
         self._queue: queue.SimpleQueue[QueuedRequest | QueuedStream | Literal["wake"] | None] = queue.SimpleQueue()
-        self._active: dict[Recording, QueuedRequest] = {}
-        self._streams: list[QueuedStream] = []
+        self._active: dict[Recording, QueuedRequest | QueuedStream] = {}
         self._was_idle = False
         self._is_stopping = False
         self.listener = Listener(self.wake, is_model_busy=lambda: not self._was_idle)
@@ -147,8 +141,7 @@ class Service:
     def _load(self, model_options: ModelOptions) -> None:
         """All that a request could need, so that none loads anything."""
         self.engine = Engine.load(model_options, self.defaults)
-        self.prepare(self.defaults)  # a default that cannot work stops the start, not every request
-        self.engine.prepare(self.defaults.changed({"temperature": 0.0}))  # warns of what no request could use
+        self.engine.prepare(self.defaults)  # a default that cannot work stops the start, not every request
         self.model_names = ModelNames(self.engine.models.checkpoint.name)
         warm_up(self.engine)
 
@@ -156,79 +149,74 @@ class Service:
         self._take_requests(scheduler)
         for recording, queued in list(self._active.items()):
             if queued.disconnected.is_set():
-                self._end(recording, ClientDisconnect(), scheduler)
-        for stream in list(self._streams):
-            if stream.disconnected.is_set():
-                self._end_stream(stream, ClientDisconnect(), scheduler)
+                scheduler.drop(recording)
+                self._end(recording, ClientDisconnect())
         self._was_idle = False
         self._was_idle = not scheduler.step()
-        self._report_streams(scheduler)
-        self._report_requests(scheduler)
-
-    def _report_streams(self, scheduler: Scheduler) -> None:
-        for stream in list(self._streams):
-            recording = stream.recording
-            for message in recording.warnings.since(stream.n_warnings):
-                stream.emit(StreamWarning(message))
-            stream.n_warnings = recording.warnings.n_raised
-            for update in recording.take_updates():
-                stream.emit(update)
-            if recording.source.can_search:  # a cut was taken, which leaves room for another
-                self.listener.wake()
-            if recording.error:
-                _log.error("A live stream failed.", exc_info=recording.error)
-            if recording.done or recording.error:
-                self._end_stream(stream, recording.error, scheduler)
-
-    def _report_requests(self, scheduler: Scheduler) -> None:
         for recording, queued in list(self._active.items()):
-            update = recording.update()
-            for segment in update.segments:
-                queued.emit(segment)
-            if isinstance(recording.error, ModelError):
-                _log.error("A request failed.", exc_info=recording.error)
-            if update.done or recording.error:
-                # The replacement list is the operator's, and no client is to be shown it.
-                last_event = recording.error or recording.transcript(warns_of_unused_replacements=False)
-                self._end(recording, last_event, scheduler)
+            is_done = self._report_stream(queued) if isinstance(queued, QueuedStream) else _report(recording, queued)
+            if is_done or recording.error:
+                scheduler.drop(recording)
+                self._end(recording, recording.error)
+
+    def _report_stream(self, stream: QueuedStream) -> bool:
+        """Emits what is new, and returns whether that was all."""
+        recording = stream.recording
+        for message in recording.warnings.since(stream.n_warnings):
+            stream.emit(message)
+        stream.n_warnings = recording.warnings.n_raised
+        for update in recording.take_updates():
+            stream.emit(update)
+        if recording.source.can_search:  # a cut was taken, which leaves room for another
+            self.listener.wake()
+        if recording.error:
+            _log.error("A live stream failed.", exc_info=recording.error)
+        return recording.done
 
     def _take_requests(self, scheduler: Scheduler) -> None:
         """Waits for one as long as there is nothing else to do."""
         timeout: float | None = 0
         if self._was_idle:
-            awaits_language = any(stream.recording.vote.waiting for stream in self._streams)
-            timeout = _POLL_SECONDS if self._active or awaits_language else None
+            timeout = _POLL_SECONDS if any(map(_goes_on_unwoken, self._active.values())) else None
         with suppress(queue.Empty):
             while queued := self._queue.get(timeout=timeout):
-                if isinstance(queued, QueuedRequest):
-                    reading = replace(_READING, limit=queued.limit)
-                    recording = self.engine.open(queued.file, queued.request, reading)
-                    self._active[recording] = queued
-                    scheduler.add(recording)
-                elif isinstance(queued, QueuedStream):
-                    self._streams.append(queued)
-                    scheduler.add(queued.recording)
                 timeout = 0
+                if isinstance(queued, QueuedRequest):
+                    reading = Reading(ahead=1, waits=False, limit=queued.limit)  # no request holds up another
+                    recording = self.engine.open(queued.file, queued.request, reading)
+                elif isinstance(queued, QueuedStream):
+                    recording = queued.recording
+                else:
+                    continue
+                self._active[recording] = queued
+                scheduler.add(recording)
             self._is_stopping = True
 
-    def _end(self, recording: Recording, last_event: Event, scheduler: Scheduler) -> None:
-        scheduler.drop(recording)
-        queued = self._active.pop(recording)
-        queued.emit(last_event)
-
-    def _end_stream(self, stream: QueuedStream, error: Exception | None, scheduler: Scheduler) -> None:
-        scheduler.drop(stream.recording)
-        self.listener.remove(stream.recording.source)
-        self._streams.remove(stream)
-        stream.emit(StreamEnd(error))
+    def _end(self, recording: Recording, error: Exception | None) -> None:
+        queued = self._active[recording]
+        if isinstance(queued, QueuedStream):
+            self.listener.remove(queued.recording.source)
+            queued.emit(StreamEnd(error))
+        else:  # the replacement list is the operator's, and no client is to be shown it
+            queued.emit(error or recording.transcript(warns_of_unused_replacements=False))
+        del self._active[recording]  # last, so that the client still hears of a failure above
 
     def _end_all(self, error: Exception) -> None:
-        while self._streams:
-            stream = self._streams.pop()
-            stream.recording.source.close()
-            self.listener.remove(stream.recording.source)
-            stream.emit(StreamEnd(error))
-        while self._active:
-            recording, queued = self._active.popitem()
+        for recording in list(self._active):
             recording.source.close()
-            queued.emit(error)
+            self._end(recording, error)
+
+
+def _report(recording: Recording, queued: QueuedRequest) -> bool:
+    """Emits a request's new segments, and returns whether they were its last."""
+    update = recording.update()
+    for segment in update.segments:
+        queued.emit(segment)
+    if isinstance(recording.error, ModelError):
+        _log.error("A request failed.", exc_info=recording.error)
+    return update.done
+
+
+def _goes_on_unwoken(queued: QueuedRequest | QueuedStream) -> bool:
+    """A file is being read, or a stream's wait for its language may run out."""
+    return isinstance(queued, QueuedRequest) or bool(queued.recording.vote.waiting)

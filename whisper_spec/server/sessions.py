@@ -9,11 +9,11 @@ from typing import Any, Protocol, TypeVar
 
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.live_recording import LiveRecording
-from whisper_spec.server.admission import SessionLimits
+from whisper_spec.server.admission import Limits
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.metrics import Metrics
 from whisper_spec.server.pcm import PcmDecoder, PcmFormat
-from whisper_spec.server.service import QueuedStream, Service, StreamEnd, StreamEvent, StreamWarning, threadsafe_put
+from whisper_spec.server.service import QueuedStream, Service, StreamEnd, StreamEvent, on_loop
 from whisper_spec.window import Request
 
 _MIN_STREAM_SECONDS = 1.0  # an open stream counts as this much buffered audio, which limits how many there are
@@ -32,6 +32,7 @@ class Stream:
         self.is_finished = False
         self.dropped = threading.Event()
         self._service = service
+        self._warnings: list[str] = []
 
     def feed(self, audio: bytes) -> None:
         self.source.feed(self.decoder.decode(audio))
@@ -51,12 +52,16 @@ class Stream:
         self.dropped.set()
         self._service.wake()
 
+    def warn(self, message: str) -> None:
+        if len(self._warnings) < _MAX_WARNINGS:
+            self._warnings.append(message)
+        elif len(self._warnings) == _MAX_WARNINGS:
+            self._warnings.append("Later warnings are left out.")
 
-def add_warning(warnings: list[str], message: str) -> None:
-    if len(warnings) < _MAX_WARNINGS:
-        warnings.append(message)
-    elif len(warnings) == _MAX_WARNINGS:
-        warnings.append("Later warnings are left out.")
+    def take_warnings(self) -> dict[str, list[str]]:
+        """The field that tells of those since the last answer, if there are any."""
+        warnings, self._warnings = self._warnings, []
+        return {"warnings": warnings} if warnings else {}
 
 
 class Conversation(Protocol[_Message]):
@@ -77,7 +82,7 @@ class Conversation(Protocol[_Message]):
 class Session:
     """One connection."""
 
-    def __init__(self, service: Service, limits: SessionLimits, metrics: Metrics, stopping: asyncio.Event) -> None:
+    def __init__(self, service: Service, limits: Limits, metrics: Metrics, stopping: asyncio.Event) -> None:
         self.service = service
         self._limits = limits
         self._stopping = stopping
@@ -92,7 +97,7 @@ class Session:
     async def open_stream(self, request: Request, pcm_format: PcmFormat) -> Stream:
         recording = await asyncio.to_thread(self.service.engine.open_live, request, pcm_format.rate)
         stream = Stream(recording, PcmDecoder(pcm_format), self.service)
-        put = threadsafe_put(self._events)
+        put = on_loop(self._events.put_nowait)
 
         def emit(event: StreamEvent) -> None:
             if isinstance(event, StreamEnd):  # here, since the session may be gone by then
@@ -101,7 +106,7 @@ class Session:
             put((stream, event))
 
         if request.prompt_warning:
-            emit(StreamWarning(request.prompt_warning))
+            stream.warn(request.prompt_warning)
         self._streams.add(stream)
         self._metrics.active_streams.inc()
         self.service.submit(QueuedStream(recording, emit, stream.dropped))
@@ -119,7 +124,7 @@ class Session:
         client that has sent its last message still gets the text that it is owed."""
 
         async def reply(messages: list[_Message]) -> None:
-            async with asyncio.timeout(self._limits.idle_seconds):
+            async with asyncio.timeout(self._limits.max_idle_seconds):
                 for message in messages:
                     await send(message)
 
@@ -168,7 +173,7 @@ class Session:
 
     def _is_full(self) -> bool:
         buffered_seconds = sum(max(stream.source.waiting_seconds, _MIN_STREAM_SECONDS) for stream in self._streams)
-        return buffered_seconds >= self._limits.buffered_seconds
+        return buffered_seconds >= self._limits.max_buffered_seconds
 
     def _owes_text(self) -> bool:
         return any(stream.is_finished and not stream.dropped.is_set() for stream in self._streams)
@@ -187,7 +192,7 @@ class Session:
     ) -> bool:
         """Waits for the message or for a stream's event. Returns False if the conversation should end instead."""
         news = {message, self._pending_event()}
-        seconds = min(patience_seconds or math.inf, self._limits.idle_seconds)
+        seconds = min(patience_seconds or math.inf, self._limits.max_idle_seconds)
         while not self._stopping.is_set():
             done, _ = await asyncio.wait({*news, stopping}, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if done & news:
@@ -206,6 +211,9 @@ class Session:
                 return bool(done)
 
     def _pass_on(self, conversation: Conversation[_Message], stream: Stream, event: StreamEvent) -> list[_Message]:
+        if isinstance(event, str):
+            stream.warn(event)
+            return []
         if isinstance(event, StreamEnd):
             self._streams.remove(stream)
         return [] if stream.dropped.is_set() else conversation.on_event(stream, event)
@@ -214,7 +222,7 @@ class Session:
 class Sessions:
     """Admits sessions up to the limit, which the protocols share."""
 
-    def __init__(self, service: Service, limits: SessionLimits, metrics: Metrics) -> None:
+    def __init__(self, service: Service, limits: Limits, metrics: Metrics) -> None:
         self.service = service
         self.limits = limits
         self._metrics = metrics
@@ -224,8 +232,8 @@ class Sessions:
 
     @contextmanager
     def admit(self) -> Iterator[Session]:
-        if self._n_open >= self.limits.sessions:
-            message = f"All {self.limits.sessions} live sessions are in use. Try again shortly."
+        if self._n_open >= self.limits.max_sessions:
+            message = f"All {self.limits.max_sessions} live sessions are in use. Try again shortly."
             raise ApiError(429, message, code="rate_limit_exceeded")
         session = Session(self.service, self.limits, self._metrics, self.stopping)
         self._n_open += 1

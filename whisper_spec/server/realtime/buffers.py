@@ -6,8 +6,8 @@ from collections import deque
 from whisper_spec.pipeline.live_source import SpeechEdge
 from whisper_spec.server.errors import ApiError
 from whisper_spec.server.realtime.events import Event, Item, ItemEvents, error_event
-from whisper_spec.server.service import StreamEnd, StreamEvent, StreamWarning
-from whisper_spec.server.sessions import Stream, add_warning
+from whisper_spec.server.service import StreamEnd, StreamEvent
+from whisper_spec.server.sessions import Stream
 from whisper_spec.transcript.live_update import LiveUpdate
 
 
@@ -20,7 +20,6 @@ class Buffer(ABC):
         self._offset_seconds = offset_seconds
         self._events = events
         self._items: deque[Item] = deque()  # not yet completed
-        self._warnings: list[str] = []
         self._is_cleared = False
 
     @property
@@ -46,8 +45,6 @@ class Buffer(ABC):
 
     def on_event(self, event: StreamEvent) -> list[Event]:
         match event:
-            case StreamWarning():
-                add_warning(self._warnings, event.message)
             case SpeechEdge() if not self._is_cleared:
                 return self._on_edge(event)
             case LiveUpdate():
@@ -72,8 +69,7 @@ class Buffer(ABC):
     def _on_end(self) -> list[Event]: ...
 
     def _complete_oldest(self) -> list[Event]:
-        warnings, self._warnings = self._warnings, []
-        events = self._events.completed(self._items.popleft(), warnings)
+        events = self._events.completed(self._items.popleft(), self.stream.take_warnings())
         self._drop_if_unwanted()
         return events
 

@@ -79,13 +79,11 @@ class ItemEvents:
         item.text += text
         return [event(f"{_TRANSCRIPTION}.delta", item_id=item.id, content_index=0, delta=text)]
 
-    def completed(self, item: Item, warnings: list[str]) -> list[Event]:
+    def completed(self, item: Item, warnings: dict[str, list[str]]) -> list[Event]:
         usage = {"type": "duration", "seconds": round(item.end_seconds - item.start_seconds, 3)}
         done = event(f"{_TRANSCRIPTION}.completed", item_id=item.id, content_index=0, transcript=item.text, usage=usage)
         done["languages"] = [{"code": code} for code in item.languages]
-        if warnings:
-            done["warnings"] = warnings
-        return [done]
+        return [done | warnings]
 
     def failed(self, item: Item, error: ApiError) -> list[Event]:
         if not item.is_announced:

@@ -18,6 +18,12 @@ _PCM_FORMATS = {
 _LEAD_MS = 600  # the cutter keeps this much before speech, so a client that asks for less has it
 _PAUSE_SECONDS_BY_EAGERNESS = {"high": 0.3, "medium": 0.6, "auto": 0.6, "low": 1.2}
 _MODELS_WITHOUT_TURNS = ("gpt-live-transcribe", "gpt-realtime-whisper")  # OpenAI's have no VAD, so clients commit
+_BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
+_BETA_FIELDS = {
+    "input_audio_transcription": "transcription",
+    "input_audio_noise_reduction": "noise_reduction",
+    "turn_detection": "turn_detection",
+}
 _UNSUPPORTED = ("extra_forbidden", "none_required", "too_long")
 
 
@@ -157,3 +163,32 @@ def _merged(old: Any, new: Any) -> Any:
     if new.get("type", old.get("type")) != old.get("type"):  # the fields of one type mean nothing to another
         return new
     return old | {name: _merged(old.get(name), value) for name, value in new.items()}
+
+
+def from_beta(session: dict[str, Any]) -> dict[str, Any]:
+    """The beta protocol's `transcription_session.update` has the same settings under other names."""
+    audio_input: dict[str, Any] = {}
+    changes: dict[str, Any] = {"audio": {"input": audio_input}}
+    for name, value in session.items():
+        if name in _BETA_FIELDS:
+            audio_input[_BETA_FIELDS[name]] = value
+        elif name == "input_audio_format":
+            audio_input["format"] = {"type": _format_type(value)}
+        elif name != "modalities":  # a transcription is text, whatever it says
+            changes[name] = value
+    return changes
+
+
+def to_beta(settings: Settings) -> dict[str, Any]:
+    audio_input = settings.audio.input.model_dump()
+    (format_name,) = (name for name, kind in _BETA_FORMATS.items() if kind == settings.audio.input.format.type)
+    session = {old: audio_input[new] for old, new in _BETA_FIELDS.items()}
+    no_secret = {"value": "", "expires_at": 0}  # OpenAI's type requires the field
+    return session | {"input_audio_format": format_name, "client_secret": no_secret}
+
+
+def _format_type(name: Any) -> str:
+    if not isinstance(name, str) or name not in _BETA_FORMATS:
+        param = "session.input_audio_format"
+        raise ApiError(400, f"{param} must be one of {', '.join(_BETA_FORMATS)}.", param, "invalid_value")
+    return _BETA_FORMATS[name]

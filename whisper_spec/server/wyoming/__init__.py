@@ -1,1 +1,0 @@
-"""Speech to text in Wyoming, the voice protocol of Home Assistant."""
