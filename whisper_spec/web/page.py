@@ -5,9 +5,11 @@ from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import gradio as gr
+from fastapi import HTTPException
+from gradio import processing_utils, routes
 from gradio.utils import get_upload_folder
 
 from whisper_spec.audio.media_types import is_media
@@ -24,7 +26,6 @@ from whisper_spec.web.events import Action, Events
 from whisper_spec.web.run_queue import RunQueue
 from whisper_spec.web.sessions import KEEP_SECONDS, SWEEP_SECONDS, Sessions
 from whisper_spec.web.storage import PRELUDE, keep_fields, keep_tab
-from whisper_spec.web.urls import refuse_urls
 from whisper_spec.web.visit import Tab, Visit
 
 _TICK_SECONDS = 0.3
@@ -84,7 +85,7 @@ def build_page(
 
 def launch(page: gr.Blocks, host: str, port: int, max_upload_mb: int) -> None:
     """Returns once it listens."""
-    refuse_urls()
+    _refuse_urls()
     theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])  # none fetched
     try:
         page.launch(
@@ -103,6 +104,21 @@ def launch(page: gr.Blocks, host: str, port: int, max_upload_mb: int) -> None:
     except OSError as error:
         cause, _, _ = first_line(error).partition(".")
         raise OptionError(f"Cannot listen on {host}:{port} ({cause}). Give another --port.") from error
+
+
+def _refuse_urls() -> None:
+    """Gradio fetches any public URL that a caller names in place of a file, and has no setting for it.
+    It does so through two functions, which are replaced here for the whole process."""
+    refusal = "This demo fetches no URLs. Upload the file."
+
+    async def fetch(*_: Any, **__: Any) -> NoReturn:
+        raise gr.Error(refusal, print_exception=False)
+
+    async def relay(*_: Any, **__: Any) -> NoReturn:
+        raise HTTPException(403, refusal)
+
+    processing_utils.async_ssrf_protected_get = fetch  # an input that is a URL
+    routes.secure_url_stream_response = relay  # /gradio_api/file=URL
 
 
 def _read(name: str) -> str:

@@ -3,14 +3,19 @@
 import math
 import warnings
 from dataclasses import asdict, dataclass, is_dataclass
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
+from whisper_spec.audio.channels import BLOCK
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
-from whisper_spec.audio.speech import FRAME
-from whisper_spec.compat.faster_whisper.speech_spans import joined, padded, spans_of_speech
+from whisper_spec.audio.speech import FRAME, SpeechDetector, runs
 from whisper_spec.compat.samples import check_rate, read_samples
 from whisper_spec.errors import WhisperSpecWarning
 from whisper_spec.options import DecodeOptions
+
+Span = tuple[int, int]  # in samples
 
 _SPECS = DecodeOptions.specs()
 
@@ -43,9 +48,41 @@ def get_speech_timestamps(
     pad = int(vad.speech_pad_ms * samples_a_ms)
     max_length = max(vad.max_speech_duration_s * SAMPLE_RATE - 2 * pad, FRAME)
 
-    spans = joined(spans_of_speech(samples, _threshold(vad)), vad.min_silence_duration_ms * samples_a_ms, max_length)
+    spans = _spans_of_speech(samples, _threshold(vad))
+    spans = _joined(spans, vad.min_silence_duration_ms * samples_a_ms, max_length)
     spans = [(start, end) for start, end in spans if end - start > vad.min_speech_duration_ms * samples_a_ms]
-    return [{"start": start, "end": end} for start, end in padded(spans, pad, len(samples))]
+    return [{"start": start, "end": end} for start, end in _padded(spans, pad, len(samples))]
+
+
+def _spans_of_speech(samples: Samples, threshold: float) -> list[Span]:
+    detector = SpeechDetector(threshold)
+    speech = np.zeros(-(-len(samples) // FRAME), np.bool_)
+    for start in range(0, len(samples), BLOCK):
+        block = samples[start : start + BLOCK]
+        found = detector(np.pad(block, (0, -len(block) % FRAME)).reshape(-1, FRAME)).speech
+        first = start // FRAME
+        speech[first : first + len(found)] = found
+        speech[max(first - detector.n_late_frames, 0) : first] = True
+    return [(start * FRAME, min(end * FRAME, len(samples))) for start, end in runs(speech)]
+
+
+def _joined(spans: list[Span], min_silence: float, max_length: float) -> list[Span]:
+    """Across shorter silences, as long as the result is not too long. Unbroken speech is cut where it must be."""
+    result: list[Span] = []
+    for start, end in spans:
+        if result and start - result[-1][1] < min_silence and end - result[-1][0] <= max_length:
+            start, _ = result.pop()
+        result += pairwise([*range(start, end, int(min(max_length, end - start))), end])
+    return result
+
+
+def _padded(spans: list[Span], pad: int, n_samples: int) -> list[Span]:
+    """Neighbours share a silence that is too short for both."""
+    limits = [0, *((end + start) // 2 for (_, end), (start, _) in pairwise(spans)), n_samples]
+    return [
+        (max(start - pad, earliest), min(end + pad, latest))
+        for (start, end), (earliest, latest) in zip(spans, pairwise(limits), strict=False)
+    ]
 
 
 def cutting_options(vad: VadOptions | None, chunk_length: float | None = None) -> dict[str, Any]:

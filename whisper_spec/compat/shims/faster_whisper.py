@@ -3,11 +3,9 @@
 import sys
 from importlib.util import find_spec
 
-if __name__ == "__main__":
-    sys.exit("error: faster_whisper has no command here. Use whisper-spec transcribe.")
 if not find_spec("whisper_spec"):
     sys.exit(f"error: {sys.executable} lacks whisper-spec. Install the program in the same environment as it.")
 
 from whisper_spec.compat.shims import stand_in_for
 
-stand_in_for("faster_whisper")
+stand_in_for(__name__)

@@ -8,8 +8,8 @@ from whisper_spec.audio.features import HOP, WINDOW_SAMPLES
 from whisper_spec.backends.hardware import computing
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.compat.arguments import left_out
-from whisper_spec.compat.internals import models_of, whisper_of
 from whisper_spec.errors import OptionError
+from whisper_spec.families.whisper.family import Whisper
 from whisper_spec.transcriber import Transcriber
 
 if TYPE_CHECKING:
@@ -29,12 +29,19 @@ class Model(Protocol):
     def follow_fp16(self, fp16: bool) -> None: ...
 
 
+def family_of(model: Model) -> Whisper:
+    family = model.transcriber._engine.models.family
+    if not isinstance(family, Whisper):
+        raise OptionError(f"Only a Whisper has this, and {family.checkpoint.label} is none.")
+    return family
+
+
 def detect_language(model: Model, mel: Tensor, tokenizer: Any = None) -> tuple[Tensor, Any]:
     """mel: (mel bins, 3000), or a batch of those. Returns the likeliest language's token, and a dict of every
     language's probability; for a batch, a tensor and a list of them."""
     import torch
 
-    models, family = models_of(model.transcriber), whisper_of(model.transcriber)
+    models, family = model.transcriber._engine.models, family_of(model)
     if not family.traits.multilingual:
         raise OptionError(f"{family.traits.label} knows only English, so it has no languages to tell apart.")
     expected = (family.traits.shape.num_mel_bins, WINDOW_SAMPLES // HOP)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from whisper_spec.checkpoints.catalog import TARGETS
 from whisper_spec.compat.arguments import OWN_OPTIONS, check_own_options
-from whisper_spec.compat.internals import whisper_of
-from whisper_spec.compat.whisper.decoding import FROM_SAMPLES, decode, detect_language
+from whisper_spec.compat.whisper.decoding import FROM_SAMPLES, decode, detect_language, family_of
 from whisper_spec.compat.whisper.transcribe import transcribe
 from whisper_spec.options import StrPath
 from whisper_spec.transcriber import Transcriber
@@ -49,7 +48,7 @@ class Whisper:
 
     @property
     def dims(self) -> ModelDimensions:
-        shape = whisper_of(self.transcriber).traits.shape
+        shape = family_of(self).traits.shape
         encoder = (shape.max_source_positions, shape.d_model, shape.encoder_attention_heads, shape.encoder_layers)
         decoder = (shape.max_target_positions, shape.d_model, shape.decoder_attention_heads, shape.decoder_layers)
         return ModelDimensions(shape.num_mel_bins, *encoder, shape.vocab_size, *decoder)
@@ -64,7 +63,9 @@ class Whisper:
 
     def to(self, device: "str | torch.device") -> Self:
         if str(device) != self.transcriber.device:
-            self._reload(device=str(device))
+            options = self._options | {"device": str(device)}
+            self.transcriber = Transcriber(**options)
+            self._options = options
         return self
 
     def cpu(self) -> Self:
@@ -86,11 +87,6 @@ class Whisper:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"whisper-spec's model is not a torch module, and has no {name}. {FROM_SAMPLES}.")
-
-    def _reload(self, **changes: Any) -> None:
-        options = self._options | changes
-        self.transcriber = Transcriber(**options)
-        self._options = options
 
 
 def available_models() -> list[str]:

@@ -6,23 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
-from whisper_spec.compat.display import format_timestamp
+from whisper_spec.compat.display import format_timestamp as format_timestamp
 from whisper_spec.errors import OptionError
 from whisper_spec.options import StrPath
 from whisper_spec.system.replacing import replace_text
 from whisper_spec.transcript import Segment, Stats, Transcript, Word
-
-__all__ = [
-    "ResultWriter",
-    "SubtitlesWriter",
-    "WriteJSON",
-    "WriteSRT",
-    "WriteTSV",
-    "WriteTXT",
-    "WriteVTT",
-    "format_timestamp",
-    "get_writer",
-]
 
 Result = Mapping[str, Any]
 Options = Mapping[str, Any] | None
