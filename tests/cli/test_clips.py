@@ -28,6 +28,14 @@ def test_any_other_gap_or_a_wrong_time_is_refused(text):
 
 @pytest.mark.parametrize("to_folder", [False, True])
 def test_speed_is_that_of_the_clips(cli, tmp_path, to_folder):
-    flags = ["--model", "tiny", "--clip-timestamps", ",0:03,10,12", *(["-o", tmp_path] if to_folder else [])]
+    flags = [
+        "--model",
+        "tiny",
+        "--padding",
+        "table",
+        "--clip-timestamps",
+        ",0:03,10,12",
+        *(["-o", tmp_path] if to_folder else []),
+    ]
     status, _, err = cli("transcribe", SAMPLES / "lighthouse.mp3", *flags)
     assert status == 0 and ": 5.0 s of audio in" in err

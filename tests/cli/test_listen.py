@@ -28,7 +28,21 @@ from whisper_spec.audio.pipe import PipeReader
 from whisper_spec.cli import live_loop
 from whisper_spec.cli.live_output import partial_text
 
-LISTEN = ["listen", "--model", "tiny", "--draft", "none", "--language", "en", "--device", "cpu", "--threads", "1"]
+LISTEN = [
+    "listen",
+    "--model",
+    "tiny",
+    "--padding",
+    "table",
+    "--draft",
+    "none",
+    "--language",
+    "en",
+    "--device",
+    "cpu",
+    "--threads",
+    "1",
+]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and pseudo-terminals")
 
 
@@ -47,7 +61,7 @@ def streamed_wav(samples, rate):
 
 
 def offline(tiny, samples, rate=RATE):
-    return tiny.transcribe(samples, sample_rate=rate, language="en", pause=0.5).text
+    return tiny.transcribe(samples, sample_rate=rate, language="en", pause=0.5, padding="table").text
 
 
 @pytest.fixture

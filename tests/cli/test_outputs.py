@@ -8,7 +8,7 @@ from tests.support.speech import SAMPLES
 
 HELLO = SAMPLES / "hello.wav"
 STORED = Path(__file__).parents[1] / "stored" / "transcript-1.json"
-COMMANDS = [("transcribe", HELLO, "--model", "tiny"), ("convert", STORED)]
+COMMANDS = [("transcribe", HELLO, "--model", "tiny", "--padding", "table"), ("convert", STORED)]
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from whisper_spec.compat.whisper.utils import get_writer
 
 HELLO = SAMPLES / "hello.wav"
 STORED = ROOT / "tests/stored/transcript-1.json"
-TINY = ("--model", "tiny", "--draft", "none")
+TINY = ("--model", "tiny", "--padding", "table", "--draft", "none")
 COMMANDS = {
     "transcribe": (("transcribe", HELLO, *TINY, "--output-file", "x.json"), "x.json"),
     "job": (("transcribe", HELLO, *TINY, "-o", ".", "--overwrite"), "hello.wav.txt"),

@@ -25,6 +25,8 @@ def test_openai_whispers_spellings_work(cli):
         "transcribe",
         "--model",
         "tiny",
+        "--padding",
+        "table",
         "--output_format",
         "json",
         "--timestamps",
@@ -94,7 +96,9 @@ def test_outputs_mirror_the_tree_and_a_bad_file_stops_nothing(cli, tmp_path):
         shutil.copy(HELLO, tmp_path / "in" / name)
     (tmp_path / "in" / "0-text.mp3").write_text("not a song")
     (tmp_path / "in" / "notes.txt").write_text("not media")
-    status, out, err = cli("transcribe", tmp_path / "in", "--model", "tiny", "-o", tmp_path / "out", "-f", "all")
+    status, out, err = cli(
+        "transcribe", tmp_path / "in", "--model", "tiny", "--padding", "table", "-o", tmp_path / "out", "-f", "all"
+    )
     assert (status, out, err.count("error:")) == (1, "", 1)
     assert set(outputs(tmp_path / "out")) == {
         f"{name}.{suffix}" for name in names for suffix in ("txt", "srt", "vtt", "tsv", "json")
@@ -113,14 +117,33 @@ def test_outputs_that_would_collide_are_refused_before_any_work(cli, tmp_path):
 def test_an_m4a_with_its_index_at_the_end_is_read_from_a_pipe(tmp_path):
     data = write_media(tmp_path / "a.m4a", [[(0, sample("lighthouse.mp3"))]], "aac").read_bytes()
     assert data.index(b"moov") > data.index(b"mdat")
-    run = subprocess.run([*PROGRAM, "transcribe", "-", "--model", "tiny"], input=data, capture_output=True, check=True)
+    run = subprocess.run(
+        [*PROGRAM, "transcribe", "-", "--model", "tiny", "--padding", "table"],
+        input=data,
+        capture_output=True,
+        check=True,
+    )
     assert b"museum" in run.stdout
 
 
 @pytest.mark.slow
 def test_ctrl_c_leaves_finished_files_whole_and_no_other(tmp_path):
     long = write_media(tmp_path / "long.wav", [[(i * 43, sample("lighthouse.mp3")) for i in range(12)]], "pcm_s16le")
-    arguments = ["transcribe", HELLO, long, "--model", "tiny", "--threads", "2", "-o", tmp_path / "out", "-f", "json"]
+    arguments = [
+        "transcribe",
+        HELLO,
+        long,
+        "--model",
+        "tiny",
+        "--padding",
+        "table",
+        "--threads",
+        "2",
+        "-o",
+        tmp_path / "out",
+        "-f",
+        "json",
+    ]
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 (a background job inherits SIG_IGN)
     with subprocess.Popen([*PROGRAM, *arguments], stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
         assert "hello.wav" in process.stderr.readline()

@@ -14,7 +14,7 @@ import soundfile
 from tests.support.speech import RATE, SAMPLES, sample, sample_text, silence, wer
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.compat import faster_whisper as ours
-from whisper_spec.compat.faster_whisper.loading import model_name, placement
+from whisper_spec.compat.faster_whisper.transcribe import model_name, placement
 
 theirs = pytest.importorskip("faster_whisper", reason="needs faster-whisper to compare with")
 
@@ -23,7 +23,7 @@ HELLO = str(SAMPLES / "hello.wav")
 
 @pytest.fixture(scope="module")
 def model():
-    return ours.WhisperModel("tiny", device="cpu", compute_type="int8")
+    return ours.WhisperModel("tiny", device="cpu", compute_type="int8", padding="table")
 
 
 def both(module, name):
@@ -86,6 +86,7 @@ def test_each_example_in_its_readme_runs_with_another_import(capsys):
         code = code.replace("from faster_whisper", "from whisper_spec.compat.faster_whisper")
         code = re.sub(r'"(distil-large-v3|large-v3|turbo)"', '"tiny"', code)
         code = code.replace('"cuda"', '"cpu"').replace('"float16"', '"int8"').replace('"audio.mp3"', repr(HELLO))
+        code = code.replace("compute_type=", 'padding="table", compute_type=')
         exec(code, names)
         printed = re.sub(r"\[.*?\]|Detected.*", "", capsys.readouterr().out)
         assert wer(sample_text("hello.wav"), printed or text_of(names["segments"])) < 0.15

@@ -20,12 +20,14 @@ HELLO = str(SAMPLES / "hello.wav")
 
 @pytest.fixture(scope="module")
 def model():
-    return faster_whisper.WhisperModel("tiny", device="cpu", device_index=[0], compute_type="default", num_workers=1)
+    return faster_whisper.WhisperModel(
+        "tiny", device="cpu", device_index=[0], compute_type="default", num_workers=1, padding="table"
+    )
 
 
 @pytest.fixture(scope="module")
 def openai_model():
-    return whisper.load_model("tiny", device="cpu").to("cpu")
+    return whisper.load_model("tiny", device="cpu", padding="table").to("cpu")
 
 
 def assert_says_hello(text):
@@ -142,7 +144,7 @@ from whisper.utils import get_writer
 from whisper_spec.compat.faster_whisper import vad
 
 assert VadOptions is vad.VadOptions and sys.argv[2:] == ["--help", "-x"]
-segments, _ = faster_whisper.WhisperModel("tiny", device="cpu").transcribe(sys.argv[1])
+segments, _ = faster_whisper.WhisperModel("tiny", device="cpu", padding="table").transcribe(sys.argv[1])
 print(*(segment.text for segment in segments), flush=True)
 subprocess.run([sys.executable, "-c", "import whisper; print(whisper.Whisper.__module__)"], check=True)
 sys.exit(7)

@@ -17,7 +17,7 @@ SCORES = {"temperature", "avg_logprob", "compression_ratio", "no_speech_prob"}
 
 @pytest.fixture(scope="module")
 def model():
-    return whisper.load_model("tiny", device="cpu")
+    return whisper.load_model("tiny", device="cpu", padding="table")
 
 
 def test_the_result_is_a_plain_dict_with_its_keys(model):
