@@ -1,9 +1,7 @@
-import io
-
+import av
 import pytest
 
-from tests.support.media import write_media
-from tests.support.speech import sample
+from tests.support.speech import SAMPLES
 from tests.web.hosting import HASTY_DEMO, running_demo
 
 
@@ -68,11 +66,15 @@ def page(visit):
 
 @pytest.fixture(scope="session")
 def long_file(tmp_path_factory):
-    """Half an hour, so that a run is still going whenever a test looks. Its frames have no header before them, so the
-    browser agrees on its length and asks for no copy."""
-    bare = {"write_xing": "0", "id3v2_version": "0"}
-    tracks = [[(0, sample("lighthouse.mp3"))]]
-    part = write_media(io.BytesIO(), tracks, "libmp3lame", container="mp3", muxing=bare, encoding={"b": "32k"})
+    """Half an hour, so that a run is still going whenever a test looks. It has one header, so the browser agrees on
+    its length and asks for no copy."""
     path = tmp_path_factory.mktemp("long") / "long.mp3"
-    path.write_bytes(part.getvalue() * 42)
+    with av.open(SAMPLES / "lighthouse.mp3") as part, av.open(path, "w") as whole:
+        stream = whole.add_stream_from_template(part.streams.audio[0])
+        frames = [packet for packet in part.demux(audio=0) if packet.size]
+        for number, frame in enumerate(frames * 42):
+            packet = av.Packet(bytes(frame))
+            packet.stream, packet.time_base = stream, frames[0].time_base
+            packet.pts = packet.dts = number * frames[0].duration
+            whole.mux(packet)
     return path
