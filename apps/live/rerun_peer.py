@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 
 from whisper_spec import LiveUpdate
-from whisper_spec.audio.cutter import Cutter
+from whisper_spec.audio.cutter import Cutter, cutting_for
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import Samples
-from whisper_spec.audio.stream import cutting_for
 from whisper_spec.options import DecodeOptions
 
 

@@ -4,8 +4,7 @@ import soundfile
 
 from tests.support.speech import RATE, sample, silence
 from whisper_spec import WhisperSpecWarning
-from whisper_spec.audio.channels import BLOCK, even_blocks
-from whisper_spec.audio.same_sound import ChannelWatch
+from whisper_spec.audio.channels import BLOCK, ChannelWatch, even_blocks
 
 TALK = sample("interview.mp3")
 HOST = np.append(TALK[: 5 * RATE], silence(6))

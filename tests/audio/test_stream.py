@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tests.support.speech import RATE, sample, silence
+from whisper_spec.audio.cutter import ExcerptStream
 from whisper_spec.audio.source import open_audio
-from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.options import DecodeOptions
 
 

@@ -25,10 +25,10 @@ from tests.support.speech import (
     words,
 )
 from whisper_spec import Transcriber, WhisperSpecWarning
+from whisper_spec.audio.cutter import ExcerptStream
 from whisper_spec.audio.excerpt import frame_levels
 from whisper_spec.audio.source import open_audio
 from whisper_spec.audio.speech import FRAME
-from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.options import DecodeOptions
 

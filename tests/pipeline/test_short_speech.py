@@ -6,7 +6,7 @@ import pytest
 from tests.audio.test_stream import windows
 from tests.support.sounds import chime, click, music, room_tone, whispered
 from tests.support.speech import RATE, corpus, edge_case, errors, read, sample, silence, words
-from whisper_spec.audio.whispering import is_voiced
+from whisper_spec.audio.speech import is_voiced
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.batch import Batch
 from whisper_spec.pipeline.live_source import LiveSource

@@ -18,7 +18,7 @@ from tests.server.serving import AUTHORISED, HTTP, KEY, serving, transcribe, wai
 from tests.server.test_wyoming import request, send
 from tests.support.media import write_media
 from tests.support.speech import RATE, SAMPLES, sample, silence
-from whisper_spec.audio.length_limit import LengthLimit, LimitedReader, TooLongError
+from whisper_spec.audio.source import LengthLimit, LimitedReader, TooLongError
 
 HELLO = SAMPLES / "hello.wav"
 ORIGIN = "https://app.example"

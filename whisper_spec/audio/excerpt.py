@@ -25,6 +25,10 @@ _SOUNDING_SHARE = 0.1  # of the loudest frame's level: 20 dB down
 _ONSET_SAMPLES = 80  # 5 ms
 _SOFT_ONSET_SHARE = 0.3  # of the loudest frame's level: 10 dB down
 OVERLAP = 110  # frames that two windows share where speech has no pause
+_MAX_PART_SECONDS = 17.5  # a longer one may have been cut inside speech, and overlap the next
+_MAX_GAP_SECONDS = 30.0  # after a longer pause the topic has probably changed
+# How much silence is kept on each side of a seam. The VAD is late both to detect speech and to detect its end.
+_SEAM_LEAD_SECONDS, _SEAM_TAIL_SECONDS = 0.35, 0.2
 
 
 def to_frames(seconds: float) -> int:
@@ -217,3 +221,33 @@ class Excerpt:
                 gains[around] *= loudest / np.maximum(3 * level, peaks[around])
         raised = self.samples * gains.repeat(FRAME)[: len(self.samples)]
         return np.pad(raised, (round(self.lead_seconds * SAMPLE_RATE), 0))
+
+
+def join(first: Excerpt, second: Excerpt) -> Excerpt | None:
+    """Short excerpts share a window: its fixed costs, and each other as context. None if these do not belong in one.
+    Both must have been cut with the VAD."""
+    gap_seconds = second.start_seconds - first.recording_seconds(first.end_seconds)
+    if second.seconds >= _MAX_PART_SECONDS or not 0 < gap_seconds <= _MAX_GAP_SECONDS:
+        return None
+    first = first.part(0, _speech_frames(first)[-1] + 1 + to_frames(_SEAM_TAIL_SECONDS))
+    second = second.part(_speech_frames(second)[0] - to_frames(_SEAM_LEAD_SECONDS), second.n_frames)
+    whole_frames = np.pad(first.samples, (0, -len(first.samples) % FRAME))
+    if len(whole_frames) + len(second.samples) > WINDOW_SAMPLES:
+        return None
+
+    assert first.speech is not None and second.speech is not None
+    seam_seconds = (first.first_sample + len(whole_frames)) / SAMPLE_RATE
+    shift_seconds = second.start_seconds - seam_seconds
+    return replace(
+        first,
+        samples=np.concatenate([whole_frames, second.samples]),
+        speech=np.concatenate([first.speech, second.speech]),
+        seams=(*first.seams, Seam(seam_seconds, shift_seconds)),
+        certain_seconds=(*first.certain_seconds, *(seconds - shift_seconds for seconds in second.certain_seconds)),
+        talker_level=max(first.talker_level, second.talker_level),
+    )
+
+
+def _speech_frames(excerpt: Excerpt) -> list[int]:
+    assert excerpt.speech is not None
+    return np.flatnonzero(excerpt.speech).tolist()

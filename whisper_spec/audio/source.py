@@ -6,15 +6,16 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 import av
 
 from whisper_spec.audio.arrays import ArrayReader, check_sample_rate
-from whisper_spec.audio.features import Samples
+from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.files import FileReader
-from whisper_spec.errors import AudioError, first_line
+from whisper_spec.errors import AudioError, WhisperSpecError, first_line
 
 Audio = Any  # a path, bytes, a binary file, an array or a tensor
 
@@ -86,3 +87,38 @@ def check_audio(audio: Audio, sample_rate: int | None = None, track: int | None 
     if is_rereadable(audio):
         with open_audio(audio, sample_rate, track):
             pass
+
+
+class TooLongError(WhisperSpecError):
+    """A recording is over its `LengthLimit`."""
+
+
+@dataclass(frozen=True)
+class LengthLimit:
+    seconds: float
+    counts_channels: bool = False
+
+    def check(self, seconds: float) -> None:
+        if seconds > self.seconds:
+            counted = ", counting each channel" if self.counts_channels else ""
+            raise TooLongError(f"The recording is over the limit of {self.seconds / 60:g} minutes{counted}.")
+
+
+class LimitedReader:
+    """A reader that raises as soon as it is known to be too long. A header may be absent or wrong."""
+
+    def __init__(self, reader: Reader, limit: LengthLimit) -> None:
+        self.declared_seconds = reader.declared_seconds
+        self.notices = reader.notices
+        self._reader = reader
+        self._limit = limit
+
+    def blocks(self) -> Iterator[Samples]:
+        n_samples = 0
+        for block in self._reader.blocks():
+            n_channels = len(block) if self._limit.counts_channels else 1
+            if not n_samples:
+                self._limit.check(n_channels * (self.declared_seconds or 0))
+            n_samples += n_channels * block.shape[1]
+            self._limit.check(n_samples / SAMPLE_RATE)
+            yield block

@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from whisper_spec.audio.features import Samples
-from whisper_spec.audio.whispering import is_voiced, with_pitch
 
 Flags = NDArray[np.bool_]
 
@@ -39,6 +38,11 @@ _TAPER = np.sqrt(np.hanning(2 * FRAME + 1)[:-1]).astype(np.float32)  # its squar
 _SUSTAIN_REACH = 8  # frames either side. A note holds its pitch for that half second, and a voice does not.
 _GAP_REACH = 24  # frames either side. Speech alone falls quiet at some point of that second and a half.
 _GAP_DEPTH = 0.12  # of the loudest level nearby: 18 dB down
+_PITCH_LAGS = slice(40, 267)  # samples: 400 to 60 Hz
+_PITCH_BAND = slice(3, 256)  # bins of a transform of two frames' length: 50 to 4,000 Hz
+_VOICED = 0.3  # of the autocorrelation. Half the frames of ordinary speech reach it, and one in 200 of a whisper.
+_ECHO_SAMPLES = 110  # a pitch of 145 Hz
+_ECHO_GAINS = (0.8, 0.64, 0.51)
 
 
 def runs(flags: Flags) -> list[tuple[int, int]]:
@@ -260,6 +264,27 @@ class SpeechDetector:
             may_go_on = end == n_new or (start == 0 and not self._is_new)
             if end - start < _MIN_WHISPERED_FRAMES and not may_go_on:
                 continue
-            pitched = self._pitched.probabilities(with_pitch(heard[: len(heard) - n_new + end]), end - start)
+            pitched = self._pitched.probabilities(_with_pitch(heard[: len(heard) - n_new + end]), end - start)
             either[start:end] = np.maximum(probabilities[start:end], pitched)
         return self._whispered(either)
+
+
+def is_voiced(frames: Samples) -> Flags:
+    """frames: (n, samples). The spectrum is not squared, so that one strong formant does not pass for a pitch."""
+    n_samples = frames.shape[1]
+    tapered = frames * np.hanning(n_samples).astype(np.float32)
+    magnitudes = np.zeros((len(frames), n_samples + 1), np.float32)
+    magnitudes[:, _PITCH_BAND] = np.abs(np.fft.rfft(tapered, 2 * n_samples)[:, _PITCH_BAND])
+    correlation = np.fft.irfft(magnitudes)
+    return correlation[:, _PITCH_LAGS].max(axis=1) > _VOICED * correlation[:, 0]
+
+
+def _with_pitch(frames: Samples) -> Samples:
+    """Evenly spaced echoes give a whisper the harmonics that Silero listens for. Breath and rustling get them too,
+    but lack a voice's moving formants. frames: (n, samples)."""
+    samples = frames.ravel()
+    echoed = samples.copy()
+    for number, gain in enumerate(_ECHO_GAINS, 1):
+        delay = number * _ECHO_SAMPLES
+        echoed[delay:] += gain * samples[:-delay]
+    return echoed.reshape(frames.shape)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from whisper_spec.audio.channels import read_mono
+from whisper_spec.audio.cutter import ExcerptStream
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.source import Audio, name_of, open_audio
-from whisper_spec.audio.stream import ExcerptStream
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.options import DecodeOptions
 

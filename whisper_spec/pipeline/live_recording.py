@@ -3,8 +3,7 @@
 from dataclasses import replace
 from os.path import commonprefix
 
-from whisper_spec.audio.excerpt import Excerpt
-from whisper_spec.audio.joiner import join
+from whisper_spec.audio.excerpt import Excerpt, join
 from whisper_spec.pipeline.language import CLEAR_SECONDS, LanguageVote
 from whisper_spec.pipeline.live_source import LiveSource
 from whisper_spec.pipeline.recording import Recording

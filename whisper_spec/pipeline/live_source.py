@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import NamedTuple
 
-from whisper_spec.audio.cutter import Cutter
+from whisper_spec.audio.cutter import Cutter, cutting_for
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.resampler import Resampler
-from whisper_spec.audio.stream import cutting_for
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.source import Cut, Source
 from whisper_spec.window import Request

@@ -7,12 +7,10 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from whisper_spec.audio.ahead import ReadAhead
-from whisper_spec.audio.excerpt import Excerpt
-from whisper_spec.audio.joiner import join
-from whisper_spec.audio.length_limit import LengthLimit, LimitedReader
-from whisper_spec.audio.same_sound import ChannelWatch
-from whisper_spec.audio.source import Audio, name_of, open_audio
-from whisper_spec.audio.stream import ExcerptStream, Tap
+from whisper_spec.audio.channels import ChannelWatch
+from whisper_spec.audio.cutter import ExcerptStream, Tap
+from whisper_spec.audio.excerpt import Excerpt, join
+from whisper_spec.audio.source import Audio, LengthLimit, LimitedReader, name_of, open_audio
 from whisper_spec.errors import AudioError, WhisperSpecError, first_line
 from whisper_spec.options import DecodeOptions
 from whisper_spec.window import Request

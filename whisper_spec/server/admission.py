@@ -11,8 +11,7 @@ from starlette.datastructures import FormData
 from starlette.requests import HTTPConnection, Request
 from starlette.types import Message
 
-from whisper_spec.audio.length_limit import LengthLimit
-from whisper_spec.audio.source import open_audio
+from whisper_spec.audio.source import LengthLimit, open_audio
 from whisper_spec.server.errors import ApiError
 
 _FIELD_BYTES = 2**16  # also the allowance for all that a form holds beside its file

@@ -5,7 +5,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from whisper_spec.audio.length_limit import TooLongError
+from whisper_spec.audio.source import TooLongError
 from whisper_spec.errors import AudioError, OptionError
 
 _TYPES = {429: "rate_limit_error", 500: "server_error"}

@@ -13,7 +13,7 @@ from time import perf_counter
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from whisper_spec.audio.length_limit import LengthLimit
+from whisper_spec.audio.source import LengthLimit
 from whisper_spec.errors import ModelError
 from whisper_spec.server.admission import Limits, check_header, check_key, read_form
 from whisper_spec.server.errors import ApiError

@@ -12,7 +12,7 @@ from typing import BinaryIO, Literal, NamedTuple, TypeVar
 
 from starlette.requests import ClientDisconnect
 
-from whisper_spec.audio.length_limit import LengthLimit
+from whisper_spec.audio.source import LengthLimit
 from whisper_spec.errors import ModelError
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions
