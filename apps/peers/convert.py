@@ -11,9 +11,8 @@ import click
 
 from apps.peers.telemetry import OPENVINO_OPT_OUT
 from whisper_spec.audio.features import mel_filters
-from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.checkpoint import Checkpoint, Shape
 from whisper_spec.checkpoints.files import read_json
-from whisper_spec.checkpoints.shape import Shape
 from whisper_spec.system.atomic import atomic_file
 
 # In order: a later entry may be part of an earlier one.

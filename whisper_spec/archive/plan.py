@@ -22,7 +22,6 @@ from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.rttm import TurnsFile
 from whisper_spec.transcript.transcript import Transcript
 
-FORMAT_VERSION = 1  # of everything in the state folder
 _SPEED_ONLY = {"speculate", "draft_text", "draft_window", "draft_length", "batch_size"}
 
 

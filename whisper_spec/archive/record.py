@@ -12,7 +12,7 @@ from whisper_spec.archive.plan import Input, Outcome, Plan
 from whisper_spec.archive.stored import output_settings, read_record, write_record
 from whisper_spec.audio.source import check_audio
 from whisper_spec.errors import AudioError, FileError, first_line
-from whisper_spec.system.replacing import file_digest, may_hold_work, replacing
+from whisper_spec.system.atomic import file_digest, may_hold_work, replacing
 from whisper_spec.transcript.formats import render_file
 from whisper_spec.transcript.transcript import Transcript
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from whisper_spec.archive.plan import FORMAT_VERSION, Input, Outcome, Plan, text_digest
+from whisper_spec.archive.plan import Input, Outcome, Plan, text_digest
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.errors import FileError
 from whisper_spec.options import DecodeOptions, ModelOptions, SubtitleOptions
@@ -17,6 +17,8 @@ from whisper_spec.system.atomic import atomic_file, write_text
 from whisper_spec.system.text_file import read_text
 
 Stored = dict[str, Any]
+
+FORMAT_VERSION = 1  # of everything in the state folder
 
 # An option that an earlier release did not have was at its default there.
 _DEFAULTS = vars(ModelOptions()) | vars(DecodeOptions()) | vars(SubtitleOptions())

@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from whisper_spec.errors import ModelError
+from whisper_spec.errors import ModelError, OptionError
+from whisper_spec.options import DecodeOptions
 
 
 @dataclass(frozen=True)
@@ -246,3 +247,28 @@ def _chosen_checkpoint(folder: Path) -> tuple[Path, str] | None:
         if best in by_step.values():
             return best, "best"
     return latest, "latest"
+
+
+def check_names(target: ModelName, draft: ModelName | None, options: DecodeOptions) -> None:
+    check_abilities(target.label, is_english_model(target.stock_name), target.is_turbo, options)
+    if draft:
+        check_vocabularies(draft.label, draft.english_only, target.label, target.english_only)
+
+
+def check_vocabularies(draft: str, draft_english: bool | None, target: str, target_english: bool | None) -> None:
+    if None in (draft_english, target_english) or draft_english == target_english:
+        return
+    kind, instead = ("English-only", "tiny") if draft_english else ("multilingual", "tiny.en")
+    raise ModelError(
+        f"{draft} uses the {kind} vocabulary and cannot draft for {target}. Use --draft {instead} or none."
+    )
+
+
+def check_abilities(label: str, english_only: bool, turbo: bool, options: DecodeOptions) -> None:
+    if options.task == "translate" and (english_only or turbo):
+        reason = "knows only English" if english_only else "was not trained to translate"
+        raise OptionError(f"{label} {reason}, so it cannot translate. Use --model small, medium or large-v3.")
+    if english_only and options.languages and "en" not in options.languages:
+        raise OptionError(
+            f"{label} knows only English, not {options.language}. Use a multilingual model, such as small."
+        )

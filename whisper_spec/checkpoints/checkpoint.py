@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -176,3 +177,25 @@ class Checkpoint:
     @property
     def has_encoder(self) -> bool:
         return any("encoder" in name.split(".") for name in self.tensors)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes in a checkpoint's config.json, under its names."""
+
+    d_model: int
+    num_mel_bins: int
+    vocab_size: int
+    encoder_layers: int
+    encoder_attention_heads: int
+    decoder_layers: int
+    decoder_attention_heads: int
+    max_source_positions: int
+    max_target_positions: int
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> Shape:
+        try:
+            return cls(**{size.name: int(checkpoint.config[size.name]) for size in fields(cls)})
+        except KeyError as missing:
+            raise ModelError(f"{checkpoint.label}'s config.json lacks {missing}. Save it with transformers.") from None

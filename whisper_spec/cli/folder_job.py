@@ -1,17 +1,17 @@
 """`transcribe --output-dir`: running the job, and telling how it went."""
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from whisper_spec.archive.plan import FORMAT_VERSION, Input, Outcome, Plan
+from whisper_spec.archive.plan import Input, Outcome, Plan
 from whisper_spec.archive.record import skip_finished
+from whisper_spec.archive.stored import write_failures
 from whisper_spec.audio.source import name_of
 from whisper_spec.cli.output import report_error
 from whisper_spec.cli.progress import RecordingProgress, summary
 from whisper_spec.options import DecodeOptions
-from whisper_spec.system.atomic import check_writable, write_text
+from whisper_spec.system.atomic import check_writable
 from whisper_spec.system.collector import collector_paused
 
 
@@ -29,10 +29,9 @@ def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> 
             counts[outcome.status] += 1
             notices += [f"  {name_of(outcome.given.source)}: {notice}" for notice in outcome.notices]
             if outcome.error:
-                failures.append(_failure_entry(outcome))
+                failures.append(outcome)
     finally:
-        stored = {"format_version": FORMAT_VERSION, "failures": failures}
-        write_text(listing, json.dumps(stored, indent=1) + "\n")
+        write_failures(listing, failures)
 
     if len(inputs) > 1 or counts["already done"]:
         if notices:
@@ -41,12 +40,6 @@ def run_folder_job(plan: Plan, inputs: list[Input], ray_address: str | None) -> 
         hint = f" The failures are listed in {listing}." if failures else ""
         print(f"{totals}.{hint}", file=sys.stderr)
     return 1 if failures else 0
-
-
-def _failure_entry(outcome: Outcome) -> dict[str, str | None]:
-    given = outcome.given
-    source = given.source if isinstance(given.source, str) else "-"
-    return {"input": source, "name": given.output_name.as_posix(), "error": outcome.error}
 
 
 def _report(outcome: Outcome, options: DecodeOptions, with_warnings: bool) -> None:

@@ -15,8 +15,7 @@ from whisper_spec.archive.plan import Input
 from whisper_spec.cli.flags import pop_options
 from whisper_spec.errors import OptionError, WhisperSpecWarning, first_line
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.system.atomic import check_writable
-from whisper_spec.system.replacing import replace_text
+from whisper_spec.system.atomic import check_writable, replace_text
 from whisper_spec.transcript.formats import ALL_FORMATS, FORMATS, render, render_file
 from whisper_spec.transcript.layout import warn_of_unused_layout
 from whisper_spec.transcript.transcript import Transcript

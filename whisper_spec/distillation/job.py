@@ -33,7 +33,7 @@ from whisper_spec.system.progress import Progress
 _RUNNER_UP = "runner-up"  # the earlier draft may have trained on what is now held back, so the new one is kept too
 _MIN_SECONDS = 30
 _ADVISED_SECONDS = 600
-_BOTH_KINDS_SECONDS = 7200  # with half an hour, a distil-shaped draft is far behind; see docs/drafts.md
+_BOTH_KINDS_SECONDS = 7200  # with half an hour, a distil-shaped draft is far behind
 
 
 class Candidate(NamedTuple):

@@ -12,8 +12,7 @@ from filelock import FileLock, Timeout
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.draft_note import DraftNote, read_note
 from whisper_spec.errors import FileError, ModelError, OptionError, first_line
-from whisper_spec.system.atomic import check_writable, write_text
-from whisper_spec.system.replacing import file_digest, may_hold_work, replacing
+from whisper_spec.system.atomic import check_writable, file_digest, may_hold_work, replacing, write_text
 
 _WORK_NAME = ".distill"
 _LABELS_ARE_A_RESULT = "keep-labels"

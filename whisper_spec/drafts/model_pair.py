@@ -8,10 +8,9 @@ from typing import Any
 from whisper_spec.backends.backend import check_backend_name, choose_backend
 from whisper_spec.backends.hardware import automatic_model, choose_device, computing, default_threads
 from whisper_spec.backends.interface import Network
-from whisper_spec.checkpoints.catalog import ModelName, parse_model_name
+from whisper_spec.checkpoints.catalog import ModelName, check_names, parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.hub import impatient
-from whisper_spec.checkpoints.pairing import check_names
 from whisper_spec.diarization.models import SpeakerModels
 from whisper_spec.drafts.reference import is_reference, load_user_draft
 from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line

@@ -14,9 +14,8 @@ from whisper_spec.errors import AudioError, FileError, OptionError
 from whisper_spec.evaluation.dataset import Item, load_items
 from whisper_spec.evaluation.summary import failure_line
 from whisper_spec.options import EvalOptions, ModelOptions, StrPath, split_options
-from whisper_spec.system.atomic import check_writable
+from whisper_spec.system.atomic import check_writable, replace_text, replacing
 from whisper_spec.system.progress import Progress
-from whisper_spec.system.replacing import replace_text, replacing
 
 _TEXT_MODEL_TYPES = ("t5", "t5gemma", "bart")
 _MAX_LENGTHS = 64  # each is one more run of every file

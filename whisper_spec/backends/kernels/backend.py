@@ -22,9 +22,8 @@ from whisper_spec.backends.network.loading import NetworkBackend
 from whisper_spec.backends.network.operations import Heads, Keeper, LinearWeights, Operations, Padding
 from whisper_spec.cache.rows import RowCache, Slots
 from whisper_spec.cache.timeline import Placement
-from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.checkpoint import Checkpoint, Shape
 from whisper_spec.checkpoints.packed_store import Prepared, load_or_pack
-from whisper_spec.checkpoints.shape import Shape
 from whisper_spec.errors import KernelsUnavailableError, UnsupportedError
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from whisper_spec.backends.network.padding_table import PaddingTable
 from whisper_spec.backends.runner import softmax
 from whisper_spec.cache.rows import RowCache
 from whisper_spec.cache.tree import PrefixTrees
-from whisper_spec.checkpoints.shape import Shape
+from whisper_spec.checkpoints.checkpoint import Shape
 
 
 class NetworkDecoder:

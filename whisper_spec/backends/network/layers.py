@@ -12,8 +12,8 @@ from whisper_spec.backends.network.padding_sample import PaddingSample
 from whisper_spec.backends.network.padding_table import PaddingTable
 from whisper_spec.cache.rows import RowCache
 from whisper_spec.cache.timeline import Placement
+from whisper_spec.checkpoints.checkpoint import Shape
 from whisper_spec.checkpoints.packed_store import Prepared
-from whisper_spec.checkpoints.shape import Shape
 
 Watcher = Callable[[int, Array], None]  # is shown an array of each layer, with the layer's index
 

@@ -14,9 +14,8 @@ from whisper_spec.backends.network.layers import Decoder, Encoder
 from whisper_spec.backends.network.operations import Keeper, Operations
 from whisper_spec.backends.network.padding_sample import PaddingSample, rank_frames
 from whisper_spec.backends.network.padding_table import PaddingTable, merge
-from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.checkpoints.checkpoint import Checkpoint, Shape
 from whisper_spec.checkpoints.packed_store import Prepared
-from whisper_spec.checkpoints.shape import Shape
 from whisper_spec.errors import UnsupportedError
 
 

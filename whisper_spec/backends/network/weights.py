@@ -12,8 +12,8 @@ from whisper_spec.backends.network.calibration import watch_neurons
 from whisper_spec.backends.network.layers import Encoder
 from whisper_spec.backends.network.operations import LinearWeights, Operations
 from whisper_spec.backends.network.pruning import with_narrow_heads, without_dead_neurons
+from whisper_spec.checkpoints.checkpoint import Shape
 from whisper_spec.checkpoints.packed_store import Prepared
-from whisper_spec.checkpoints.shape import Shape
 from whisper_spec.system.progress import Progress
 
 Tensors = Mapping[str, Tensor]

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from whisper_spec.compat.display import format_timestamp as format_timestamp
 from whisper_spec.errors import OptionError
 from whisper_spec.options import StrPath
-from whisper_spec.system.replacing import replace_text
+from whisper_spec.system.atomic import replace_text
 from whisper_spec.transcript import Segment, Stats, Transcript, Word
 
 Result = Mapping[str, Any]

@@ -9,10 +9,15 @@ from whisper_spec.audio.features import Samples
 from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.network.padding_table import FIRST_FRAME
 from whisper_spec.backends.runner import Runner
-from whisper_spec.checkpoints.catalog import Architecture, drafts_for, longest_window_seconds
+from whisper_spec.checkpoints.catalog import (
+    Architecture,
+    check_abilities,
+    check_vocabularies,
+    drafts_for,
+    longest_window_seconds,
+)
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.draft_note import check_note
-from whisper_spec.checkpoints.pairing import check_abilities, check_vocabularies
 from whisper_spec.errors import ModelError, OptionError
 from whisper_spec.families.family import Context, Decoding, Family, Pairing
 from whisper_spec.families.whisper.decoding import WindowDecoding

@@ -4,8 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from whisper_spec.checkpoints.catalog import is_english_model, stock_name_in
-from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.checkpoints.shape import Shape
+from whisper_spec.checkpoints.checkpoint import Checkpoint, Shape
 from whisper_spec.errors import ModelError
 from whisper_spec.families.whisper.vocabulary import Vocabulary
 from whisper_spec.languages import language_code
