@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urljoin
 
-from tests.support.browser import expect
+from tests.support.browser import expect, playwright
 
 _TIMEOUT_MS = 120_000
 _POLL_MS = 20  # `expect` looks only twice a second after its first few tries
@@ -55,7 +55,10 @@ def wait_for_text(page, selector, text):
 
 
 def wait_for(page, state, tab="transcribe", text=""):
-    wait_for_text(page, f"#{tab}-status .ws-status[data-state={state}]", text)
+    try:
+        wait_for_text(page, f"#{tab}-status .ws-status[data-state={state}]", text)
+    except playwright.TimeoutError as error:
+        raise AssertionError(f"Not {state}: {status(page, tab).evaluate('element => element.outerHTML')}") from error
 
 
 def clear(page):
