@@ -63,7 +63,7 @@ class Whisper:
 
     def to(self, device: "str | torch.device") -> Self:
         if str(device) != self.transcriber.device:
-            options = self._options | {"device": str(device)}
+            options: dict[str, Any] = self._options | {"device": str(device)}
             self.transcriber = Transcriber(**options)
             self._options = options
         return self
