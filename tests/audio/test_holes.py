@@ -96,6 +96,32 @@ def test_a_tag_between_frames_is_not_a_hole(encode, tag):
     assert notices == []
 
 
+@pytest.mark.parametrize("has_xing", [True, False])
+@pytest.mark.parametrize("n_zeros", [1, 300])
+def test_padding_before_a_last_tag_is_not_a_hole(encode, has_xing, n_zeros):
+    whole = encode("constant", has_xing)
+    audio, notices = read_with_notices(whole + bytes(n_zeros) + TAGS["id3v1"])
+    assert np.array_equal(audio, read_with_notices(whole)[0]) and notices == []
+
+
+def test_an_ending_of_zeros_is_reported_although_a_tag_follows(encode):
+    _, notices = read_with_notices(encode("constant", has_xing=False)[:-9000] + FILLINGS["zeros"] + TAGS["id3v1"])
+    assert len(notices) == 1 and "0:00:18" in notices[0]
+
+
+def test_frames_beyond_those_that_the_header_counts_do_not_make_it_truncated(encode):
+    audio, notices = read_with_notices(encode("constant", True) + TAGS["cover art"] + encode("constant", False))
+    assert len(audio) / RATE == pytest.approx(40, abs=0.2) and notices == []
+
+
+@pytest.mark.parametrize("filling", FILLINGS)
+def test_a_long_damaged_opening_loses_none_of_the_sound_after_it(encode, filling):
+    whole = encode("constant", has_xing=True)
+    audio, notices = read_with_notices(12 * FILLINGS[filling] + whole)
+    assert len(audio) / RATE == pytest.approx(20, abs=0.2)
+    assert len(notices) == 1 and "damage" in notices[0] and "0:00:00" in notices[0]
+
+
 @pytest.mark.parametrize("filling", FILLINGS)
 @pytest.mark.parametrize(("codec", "container"), [("aac", "adts"), ("ac3", "ac3")])
 def test_a_hole_in_another_stream_without_times_says_that_they_shift(tmp_path, codec, container, filling):

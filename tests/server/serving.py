@@ -20,7 +20,7 @@ HTTP = httpx.Client(timeout=120, limits=httpx.Limits(max_keepalive_connections=0
 
 
 @contextmanager
-def serving(*flags, model="tiny", environment=(), stdout=subprocess.DEVNULL, setup="", warning=None):
+def serving(*flags, model="tiny", environment=(), stdout=subprocess.DEVNULL, setup=""):
     """`setup` is Python to run first, for a test that shortens one of the server's waits."""
     program = [sys.executable, "-c", f"{setup}\nfrom whisper_spec.cli.main import main; main()"]
     padding = "table" if model == "tiny" else "auto"
@@ -29,7 +29,6 @@ def serving(*flags, model="tiny", environment=(), stdout=subprocess.DEVNULL, set
     environment = os.environ | {"WHISPER_SPEC_API_KEY": KEY} | dict(environment)
     with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True, env=environment) as run:
         try:
-            assert warning is None or warning in run.stderr.readline()
             (url,) = re.findall(r"http://127\.0\.0\.1:\d+/v1", run.stderr.readline())
             yield run, openai.OpenAI(base_url=url, api_key=KEY, max_retries=0)
         finally:

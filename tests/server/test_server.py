@@ -234,9 +234,6 @@ def test_a_port_in_use_is_one_line(client, cli):
 @pytest.mark.slow
 def test_a_server_that_samples_by_default_has_room_for_its_beams(tiny):
     weather = SAMPLES / "weather.flac"
-    with serving("--beam-size", 24, "--temperature", 0.2, warning="Where the first temperature is above 0") as (
-        _,
-        client,
-    ):
+    with serving("--beam-size", 24, "--temperature", 0.2) as (_, client):
         found = client.audio.transcriptions.create(file=weather, model="whisper-1", temperature=0)
     assert found.text == tiny.transcribe(weather, beam_size=24).text

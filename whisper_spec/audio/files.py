@@ -47,9 +47,9 @@ class FileReader:
                 with open_track(part, track) as opened:
                     tracks.append(opened)
             except AudioError as error:
-                if not tracks:
-                    raise
                 self._errors[part.start] = error
+        if not tracks:
+            raise self._errors[self._parts[0].start]
         first = tracks[0]
         if first.n_tracks > 1 and track is None:
             self.notices.append(
@@ -76,8 +76,9 @@ class FileReader:
         for part in self._parts:
             start_seconds = timeline.seconds
             if error := self._errors.get(part.start):
+                subject = "Another file is joined on" if start_seconds else "There is damage or another file"
                 self.notices.append(
-                    f"Another file is joined on at {moment(start_seconds)}, and its {part.size:,} bytes "
+                    f"{subject} at {moment(start_seconds)}, and its {part.size:,} bytes "
                     f"({part.size / self._size:.0%} of the whole) are not transcribed: {error}."
                 )
                 continue

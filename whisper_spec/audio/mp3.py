@@ -86,14 +86,21 @@ def _without_tags(packets: Iterator[Any], part: Part) -> Iterator[tuple[int, Any
     for packet in packets:
         start = packet.pos or end
         end = start + packet.size
-        if start >= tags_end and not _is_frame(packet) and part.skip_tags(start) > start:
-            tags_end = part.skip_padding(part.skip_tags(start))
+        if start >= tags_end and not _is_frame(packet):
+            tags_end = _end_of_tags(part, start)
         if start < tags_end < end:
             frame = av.Packet(bytes(packet)[tags_end - start :])
             frame.stream, frame.duration = packet.stream, packet.duration
             yield tags_end, frame
         elif tags_end <= start < end:
             yield start, packet
+
+
+def _end_of_tags(part: Part, position: int) -> int:
+    """With the padding around them, or 0 if none start here. More zeros before them than a frame holds are a hole."""
+    start = position + part.cut(position, _MAX_FRAME_BYTES).skip_padding(0)
+    end = part.skip_tags(start)
+    return part.skip_padding(end) if end > start else 0
 
 
 def _measure_holes(part: Part) -> dict[range, Damage]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import av
 
-from whisper_spec.audio.mp3 import Damage, frames_and_damage
+from whisper_spec.audio.mp3 import Damage, frames_and_damage, stated_totals
 from whisper_spec.audio.part import Part, PartFile, open_container
 from whisper_spec.errors import AudioError
 
@@ -76,7 +76,9 @@ def ffmpeg_track(container: Any, part: Part | None, number: int | None) -> Track
     if codec.sample_rate:  # some streams tell theirs only with the first frame
         _check_rate(codec.sample_rate)
 
-    if part is None or part.sound_bytes is None:
+    if part and container.format.name == "mp3" and 0 < stated_totals(part)[1] < part.size - part.skip_tags(0):
+        declared_seconds = None  # more follows what its header counts, so FFmpeg guesses from the size
+    elif part is None or part.sound_bytes is None:
         declared_seconds = _declared_seconds(container, stream)
     elif codec.name.startswith("pcm_") and codec.bit_rate:
         declared_seconds = 8 * part.sound_bytes / codec.bit_rate

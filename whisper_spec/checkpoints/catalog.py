@@ -1,4 +1,4 @@
-"""What a model's name means: a stock model, a hub id or a folder. All of it is known before anything is fetched."""
+"""What a model's name tells before anything is fetched: where the model is, and what it can do and be paired with."""
 
 import difflib
 import json

@@ -1,4 +1,4 @@
-"""Labelled windows on disk, a file each, so that memory does not grow with the audio; and `read_labels`."""
+"""A draft's training set: labelled windows on disk, a file each, so that memory does not grow with the audio."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""Known text as the draft: a script, old subtitles or an earlier transcript, searched by n-gram."""
+"""Known text as the draft: a script, subtitles, an earlier transcript or live input's last partial."""
 
 import os
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Running every item through every contestant, in turns."""
+"""Running every item through every contestant, in turns, and recording its times, rounds and misses."""
 
 import json
 from collections import Counter, defaultdict

@@ -1,5 +1,4 @@
-"""What an evaluation runs: a loaded target with one draft or none. The speech and the text system have the same
-methods."""
+"""What an evaluation runs: a loaded target with one draft or none, for speech or for text."""
 
 import copy
 from collections.abc import Callable, Sequence

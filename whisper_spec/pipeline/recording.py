@@ -1,4 +1,4 @@
-"""One recording in the pipeline: it holds the parts that a window passes on its way in and out."""
+"""One recording in the pipeline: the parts that a window passes on its way in and out, and its warnings."""
 
 import copy
 import math

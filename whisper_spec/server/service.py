@@ -141,7 +141,8 @@ class Service:
     def _load(self, model_options: ModelOptions) -> None:
         """All that a request could need, so that none loads anything."""
         self.engine = Engine.load(model_options, self.defaults)
-        self.engine.prepare(self.defaults)  # a default that cannot work stops the start, not every request
+        self.prepare(self.defaults)  # a default that cannot work stops the start, not every request
+        self.engine.prepare(self.defaults.changed({"temperature": 0.0}))  # warns of what no request could use
         self.model_names = ModelNames(self.engine.models.checkpoint.name)
         warm_up(self.engine)
 

@@ -1,4 +1,4 @@
-"""The demo's page: its layout, and which event does what."""
+"""The demo's Gradio app: its layout, which event does what, and launching it safely."""
 
 from collections.abc import Sequence
 from contextlib import suppress
