@@ -7,7 +7,7 @@ import pytest
 
 import whisper_spec
 
-pytest_plugins = ["tests.support.skips"]
+pytest_plugins = ["tests.support.sharing", "tests.support.skips"]
 
 # Packed weights stay out of the user's cache. The workers inherit this one, so that each model is packed once.
 if "PYTEST_XDIST_WORKER" not in os.environ:

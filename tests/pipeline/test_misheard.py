@@ -11,7 +11,11 @@ from whisper_spec.evaluation.scoring import Scorer
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.transcript.cues import make_cues
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*gave no text")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:.*gave no text"),
+    pytest.mark.usefixtures("each_window_is_encoded_once"),
+]
 
 SCORER = Scorer(by_digit=True)
 
