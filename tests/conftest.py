@@ -7,13 +7,13 @@ import pytest
 
 import whisper_spec
 
-pytest_plugins = ["tests.support.sharing", "tests.support.skips"]
+pytest_plugins = ["tests.support.skips"]
 
 # Packed weights stay out of the user's cache. The workers inherit this one, so that each model is packed once.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _CACHE = tempfile.TemporaryDirectory()
     os.environ["WHISPER_SPEC_CACHE"] = _CACHE.name
-# Two test processes share the cores, so none may spin, and a test that needs a second thread asks for it.
+# The test processes share the cores, so none may spin, and a test that needs a second thread asks for it.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

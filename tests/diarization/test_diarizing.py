@@ -15,7 +15,7 @@ from whisper_spec.diarization.models import SEGMENTATION_MODEL, SpeakerModels, o
 from whisper_spec.evaluation.speaker_scoring import pooled, score_transcript
 from whisper_spec.transcript.rttm import TurnsFile
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("each_window_is_encoded_once")]
+pytestmark = pytest.mark.slow
 
 INTERVIEW = SAMPLES / "interview.mp3"
 TURNS = SAMPLES / "interview.rttm"

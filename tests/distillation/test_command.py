@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import time
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -10,6 +11,7 @@ import whisper_spec
 from tests.support.checkpoints import original
 from tests.support.jobs import PROGRAM, copy_clips
 from tests.support.speech import ROOT, SAMPLES, without_stats
+from whisper_spec.backends.network.calibration import padding_states
 from whisper_spec.checkpoints.draft_note import read_note
 from whisper_spec.distillation.output_folder import work_folder
 from whisper_spec.distillation.training import Training
@@ -32,6 +34,24 @@ def drafted(draft, clip, model="base"):
     transcript = whisper_spec.transcribe(SAMPLES / clip, model=model, draft=draft, speculate="always", device="cpu")
     assert transcript.stats.drafted
     return transcript
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_encoders_padding_is_measured_once():
+    """Training leaves the encoder alone, so every draft here has a copy of a stock one."""
+    states = {}
+
+    def remembered(encoder):
+        (fingerprint,) = encoder.whole([np.ones((4, 80), np.float32)])
+        key = np.asarray(fingerprint).tobytes()
+        if key not in states:
+            states[key] = padding_states(encoder)
+        return states[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        for caller in ("backends.network.loading", "distillation.labelling"):
+            patch.setattr(f"whisper_spec.{caller}.padding_states", remembered)
+        yield
 
 
 @pytest.fixture

@@ -11,11 +11,7 @@ from whisper_spec.evaluation.scoring import Scorer
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.transcript.cues import make_cues
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.filterwarnings("ignore:.*gave no text"),
-    pytest.mark.usefixtures("each_window_is_encoded_once"),
-]
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*gave no text")]
 
 SCORER = Scorer(by_digit=True)
 

@@ -32,7 +32,7 @@ from whisper_spec.audio.speech import FRAME
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.options import DecodeOptions
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("each_window_is_encoded_once")]
+pytestmark = pytest.mark.slow
 
 HELLO, WEATHER, LIGHTHOUSE = "hello.wav", "weather.flac", "lighthouse.mp3"
 

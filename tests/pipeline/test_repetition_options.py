@@ -9,7 +9,7 @@ from tests.support.sounds import room_tone
 from tests.support.speech import SAMPLES, sample, tokens, without_stats
 from whisper_spec import Transcriber, WhisperSpecWarning
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("each_window_is_encoded_once")]
+pytestmark = pytest.mark.slow
 
 TWICE = np.concatenate([sample("hello.wav"), sample("weather.flac"), sample("hello.wav")])
 OPTIONS = [{"repetition_penalty": 1.5}, {"no_repeat_ngram_size": 2}]

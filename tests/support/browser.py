@@ -21,7 +21,6 @@ def chromium():
         pytest.skip("needs chromium on PATH")
     flags = [
         "--disable-background-networking",
-        "--disable-gpu",  # or it would emulate one
         "--disable-quic",
         "--deny-permission-prompts",
         "--use-fake-device-for-media-stream",

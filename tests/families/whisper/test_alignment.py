@@ -11,8 +11,6 @@ from tests.support.speech import RATE, corpus, read, sample, silence, tokens, wi
 from whisper_spec import Transcriber
 from whisper_spec.families.whisper.alignment import first_frames, median_filter
 
-pytestmark = pytest.mark.usefixtures("each_window_is_encoded_once")
-
 ONE_PASS = {"vad": False, "fallback": False, "timestamps": False, "language": "en", "word_timestamps": True}
 
 
