@@ -76,10 +76,8 @@ def ffmpeg_track(container: Any, part: Part | None, number: int | None) -> Track
     if codec.sample_rate:  # some streams tell theirs only with the first frame
         _check_rate(codec.sample_rate)
 
-    if part and container.format.name == "mp3" and 0 < stated_totals(part)[1] < part.size - part.skip_tags(0):
-        declared_seconds = None  # more follows what its header counts, so FFmpeg guesses from the size
-    elif part is None or part.sound_bytes is None:
-        declared_seconds = _declared_seconds(container, stream)
+    if part is None or part.sound_bytes is None:
+        declared_seconds = _declared_seconds(container, stream, part)
     elif codec.name.startswith("pcm_") and codec.bit_rate:
         declared_seconds = 8 * part.sound_bytes / codec.bit_rate
     else:
@@ -188,7 +186,7 @@ def _default_track(container: Any) -> int:
     return 0
 
 
-def _declared_seconds(container: Any, stream: Any) -> float | None:
+def _declared_seconds(container: Any, stream: Any, part: Part | None) -> float | None:
     """None where FFmpeg only guesses the length, from the bit rate or from another stream."""
     name = container.format.name
     is_alone = len(container.streams) == 1
@@ -196,6 +194,8 @@ def _declared_seconds(container: Any, stream: Any) -> float | None:
         return None
     if name == "mp3" and not stream.start_time:  # one with a header that counts its frames also states a delay
         return None
+    if name == "mp3" and part and 0 < stated_totals(part)[1] < part.size - part.skip_tags(0):
+        return None  # more follows what its header counts, so FFmpeg guesses from the size
 
     seconds = float((stream.duration or 0) * stream.time_base)
     file_seconds = (container.duration or 0) / av.time_base
