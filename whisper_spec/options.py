@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from whisper_spec.errors import OptionError
 from whisper_spec.languages import chinese_script, language_codes
@@ -64,10 +64,11 @@ class Spec:
     methods: tuple[str, ...] = ()  # any object that has one of these is taken too
     from_python: Callable[[str, Any], Any] | None = None  # checks a value that is neither text nor a path
     many: bool = False  # several numbers are taken too, in a list or with commas, and kept as a tuple
+    takes_auto: bool = False
 
     def checked(self, name: str, value: Any) -> Any:
-        if value is None and self.nullable:
-            return None
+        if (value is None and self.nullable) or (self.takes_auto and value == "auto"):
+            return value
         if not self.many or not isinstance(value, str | Iterable):
             return self._checked_one(name, value)
         items = map(self._parsed, value.replace(",", " ").split()) if isinstance(value, str) else value
@@ -240,7 +241,9 @@ class DecodeOptions(_Options):
     )
     multilingual: bool = _option(False, bool, "Detect the language of each utterance, to follow short changes too.")
     timestamps: bool = _option(True, bool, "Let the model time its segments. Without, a window is one segment.")
-    word_timestamps: bool = _option(False, bool, "Time each word. On by default for subtitles and paragraphs.")
+    word_timestamps: bool | Literal["auto"] = _option(  # auto is on if the model has word times
+        False, bool, "Time each word. On by default for subtitles and paragraphs.", takes_auto=True
+    )
     initial_prompt: str | None = _option(None, str, "Names, jargon or style, shown to the model at every window.")
     glossary: StrPath | tuple[str, ...] | None = _option(
         None, str, "A file of terms for the prompt, one a line.", metavar="FILE", from_python=_terms

@@ -42,6 +42,14 @@ def _whisper_spec(setup: Setup, **options: Any) -> Run:
     return run
 
 
+def _general_family(setup: Setup, precision: str) -> Run:
+    """Whisper run as a model that we know nothing of."""
+    from whisper_spec.families import FAMILIES
+
+    del FAMILIES["whisper"]
+    return _whisper_spec(setup, draft=None, backend="transformers", precision=precision)
+
+
 def _faster_whisper_model(setup: Setup) -> Any:
     sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # type: ignore[arg-type]  # it needs neither, but would import them
     from faster_whisper import WhisperModel
@@ -171,6 +179,8 @@ LOADERS: dict[str, Callable[[Setup], Run]] = {
     "whisper-spec-beam-5": partial(_whisper_spec, beam_size=5, best_of=5),
     "whisper-spec-always": partial(_whisper_spec, speculate="always"),
     "whisper-spec-float32": partial(_whisper_spec, speculate="always", precision="float32"),
+    "whisper-spec-general": partial(_general_family, precision="int8"),
+    "whisper-spec-general-float32": partial(_general_family, precision="float32"),
     "whisper-spec-compat": partial(_with_its_defaults, _compat_model),
     "faster-whisper-defaults": partial(_with_its_defaults, _faster_whisper_model),
     "faster-whisper": _faster_whisper,

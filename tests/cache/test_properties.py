@@ -44,6 +44,7 @@ class StockCache:
         self.histories = [[] for _ in range(n_rows)]
         self.furthest = [0] * n_rows
         self.memories = {}  # by row, the number that fills its cross-attention
+        self.has_memories = False
         self.numbers = itertools.count(1)
 
     def write(self):
@@ -95,19 +96,29 @@ class StockCache:
         memory = torch.full((1, 1, 3, 1), float(number))
         for layer in range(len(self.layer_types)):
             source.cross_attention_cache.update(memory, -memory, layer)
-        self.cache.replace_row(row, source)
+        self.cache.replace_row(row, source, 3)
         self.histories[row], self.furthest[row], self.memories[row] = [], 0, number
+        self.has_memories = True
+
+    def select_rows(self):
+        rows = self.rng.choices(range(len(self.histories)), k=self.rng.randint(1, 4))
+        self.cache.batch_select_indices(torch.tensor(rows))
+        self.histories = [list(self.histories[row]) for row in rows]
+        self.furthest = [self.furthest[row] for row in rows]
+        self.memories = {new: self.memories[old] for new, old in enumerate(rows) if old in self.memories}
 
     def reset(self):
         self.cache.reset()
         self.histories = [[] for _ in self.histories]
         self.furthest = [0] * len(self.histories)
-        self.memories = {}
+        self.memories, self.has_memories = {}, False
 
     def check(self):
         assert self.cache.lengths == [len(history) for history in self.histories]
-        for layer in self.cache.cross_attention_cache.layers:
-            assert layer.get_seq_length() == (3 if self.memories else 0)
+        cross_layers = self.cache.cross_attention_cache.layers
+        assert len(cross_layers) == (len(self.layer_types) if self.has_memories else 0)
+        for layer in cross_layers:
+            assert layer.get_seq_length() == 3
             for row, number in self.memories.items():
                 assert (layer.keys[row] == number).all() and (layer.values[row] == -number).all()
 
@@ -116,8 +127,8 @@ class StockCache:
 def test_a_stock_decoder_sees_its_own_history_after_any_operations(seed):
     rng = random.Random(seed)
     stock = StockCache(rng)
-    operations = [stock.write, stock.rollback, stock.crop, stock.replace_row, stock.reset]
-    for operation in rng.choices(operations, weights=[14, 6, 3, 2, 1], k=N_STEPS):
+    operations = [stock.write, stock.rollback, stock.crop, stock.replace_row, stock.select_rows, stock.reset]
+    for operation in rng.choices(operations, weights=[14, 6, 3, 2, 2, 1], k=N_STEPS):
         operation()
         stock.check()
     stock.write()

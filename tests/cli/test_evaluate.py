@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.support.moonshine import moonshine_folder
+from tests.support.layouts import moonshine_folder
 from tests.support.speech import ROOT, SAMPLES, sample_text
 from whisper_spec.speculation import loop
 
@@ -178,6 +178,31 @@ def test_moonshine_is_evaluated_with_a_draft_and_refused_a_baseline(cli, folder,
 
     status, _, err = cli("eval", folder, "--model", target, "--baseline", "transformers")
     assert status != 0 and len(err.splitlines()) == 1 and "only Whisper" in err
+
+
+@pytest.mark.slow
+def test_several_models_share_one_table_one_page_and_one_trace(cli, folder, tmp_path_factory, no_warm_up):
+    other = moonshine_folder(tmp_path_factory.mktemp("models") / "<b>")
+    shutil.copy(SAMPLES / "german.flac", folder)
+    rows = [
+        f'{name},"{sample_text(name).strip()}",{code}' for name, code in (("hello.wav", "en"), ("german.flac", "de"))
+    ]
+    (folder / "m.csv").write_text("\n".join(["audio,text,language", *rows]))
+    outputs = ("--html", folder / "page.html", "--trace", folder / "trace.jsonl", "--draft", "none")
+    status, out, report = evaluate(cli, folder / "m.csv", "--model", "base", "--model", other, *outputs)
+
+    (second,) = report["other_models"]
+    assert [each["settings"]["model"] for each in (report, second)] == ["base", str(other)]
+    assert report["plain"]["wer"] < 0.2 and second["plain"]["wer"] >= 1
+    assert (status, report["failures"], len(second["failures"])) == (1, [], 1), "it knows no German"
+    (header,) = (line for line in out.splitlines() if "base: plain" in line)
+    (errors,) = (line for line in out.splitlines() if line.startswith("WER"))
+    assert f"{other}: plain" in header and f"{other}: 1 of 2 files failed" in out
+    assert all(f"{each['plain']['wer']:.2%}" in errors for each in (report, second))
+    page = (folder / "page.html").read_text(encoding="utf-8")
+    assert page.count("Files, worst first") == 2 and "&lt;b&gt;: plain" in page and str(other) not in page
+    traced = {json.loads(line)["model"] for line in (folder / "trace.jsonl").read_text().splitlines()}
+    assert traced == {"base", str(other)}
 
 
 @pytest.mark.slow

@@ -38,7 +38,7 @@ class Broken:
 
 
 class Watching:
-    """Keeps each window's context, and the hidden state that each `tokens` came with."""
+    """Keeps each window's context, and the hidden states that each `tokens` came with."""
 
     def __init__(self):
         self.contexts, self.states = [], {}
@@ -53,7 +53,8 @@ class Guessing:
         self.context, self.states = context, states
 
     def propose(self, tokens, limit):
-        self.states[tuple(tokens)] = self.context.hidden_state
+        states = self.states[tuple(tokens)] = self.context.hidden_states
+        assert self.context.hidden_state is states is None or (self.context.hidden_state == states[-1]).all()
         words = self.context.tokenize(" small model guesses the next few words")
         return words[words.index(tokens[-1]) + 1 :] if tokens[-1] in words else words
 
@@ -91,12 +92,14 @@ def test_the_context_holds_the_sound_and_the_targets_states(backend, reference):
     model, encoded = reference
     least = 0.97 if backend == "kernels" else 0.9999
     assert similarity(context.encoder_states, encoded[0]) > least
-    (_, first), *later = draft.states.items()
+    (prompt, first), *later = draft.states.items()
     assert first is None and len(later) > 5
-    for tokens, state in later:
+    for tokens, states in later:
         with torch.no_grad():
             expected = model.decoder(torch.tensor([tokens[:-1]]), encoder_hidden_states=encoded).last_hidden_state
-        assert isinstance(state, kind) and similarity(state, expected[0, -1]) > least
+        assert isinstance(states, kind) and len(states) == len(tokens) - len(prompt)
+        for state, own in zip(states, expected[0, len(prompt) - 1 :], strict=True):
+            assert similarity(state, own) > least
 
 
 def test_each_row_of_a_batch_has_the_states_that_it_has_alone():

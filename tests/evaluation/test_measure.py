@@ -11,7 +11,6 @@ from whisper_spec.evaluation.report import make_report, speedup_interval
 from whisper_spec.evaluation.systems import SpeechSystem
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
-from whisper_spec.system.progress import Progress
 
 
 @pytest.mark.parametrize(
@@ -43,8 +42,8 @@ def test_repeats_are_interleaved_and_a_lossy_contestant_is_only_scored(model_pai
 
     monkeypatch.setattr(Contestant, "run", noting_order)
     items = [item for item in load_items(SAMPLES, None, 0) if item.name.endswith("yes.wav")]
-    evaluation = measure.Evaluation(Contestants(plain, [lossy]), options, repeats=2)
-    evaluation.measure(items, Progress())
+    evaluation = measure.Evaluation(Contestants(plain, [lossy]), options, 2, None, {})
+    measure.measure_in_turns([evaluation], items)
     report = make_report(evaluation, items, "auto", {})
 
     (run,) = report["runs"]

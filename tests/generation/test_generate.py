@@ -2,7 +2,7 @@ import pytest
 import torch
 import transformers
 
-from tests.support.moonshine import perturbed, random_moonshine
+from tests.support.layouts import LAYOUTS, inputs_of, perturbed, processor_of, random_model, random_moonshine
 from tests.support.speech import RATE, sample
 from whisper_spec import WhisperSpecError, speculative_generate
 
@@ -68,6 +68,24 @@ def test_flan_t5_gives_generates_tokens():
 def test_moonshine_gives_generates_tokens():
     target = random_moonshine()
     assert_equals_greedy(target, perturbed(target, 0.03), waveforms(), max_new_tokens=30, repetition_penalty=1.3)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_speech_layout_gives_generates_tokens(tmp_path, layout):
+    target = random_model(layout)
+    inputs = inputs_of(processor_of(layout, tmp_path), [sample("hello.wav")[:RATE], sample("german.flac")[:9999]])
+    assert_equals_greedy(target, perturbed(target, 0.03), inputs, max_new_tokens=20)
+    # A draft that shares the encoder's output must not change it.
+    found, stats = speculative_generate(target, target, inputs, max_new_tokens=9, draft_length=3, return_stats=True)
+    assert torch.equal(found, target.generate(**inputs, max_new_tokens=9)) and stats.accepted == stats.drafted > 0
+
+
+def test_a_model_that_no_list_names_gives_generates_tokens():
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
+    config = transformers.PegasusConfig(vocab_size=60, init_std=0.5, **sizes)
+    target = transformers.PegasusForConditionalGeneration(config).eval()
+    assert_equals_greedy(target, perturbed(target, 0.2), {"input_ids": torch.randint(3, 60, (2, 9))}, max_new_tokens=30)
 
 
 def test_bart_gives_generates_tokens():
@@ -188,11 +206,12 @@ def test_samples_follow_the_targets_distribution():
     torch.testing.assert_close(tokens.bincount(minlength=200) / 600, expected, atol=0.05, rtol=0)
 
 
-def test_a_model_that_cannot_be_rolled_back_is_refused_by_name():
-    sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
-    pegasus = transformers.PegasusForConditionalGeneration(transformers.PegasusConfig(vocab_size=9, **sizes))
-    with pytest.raises(WhisperSpecError, match="PegasusForConditionalGeneration"):
-        speculative_generate(pegasus, None, torch.ones(1, 3).long())
+def test_what_is_no_encoder_decoder_or_no_draft_is_refused_by_name():
+    gpt = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=1))
+    with pytest.raises(WhisperSpecError, match="GPT2LMHeadModel is no encoder-decoder"):
+        speculative_generate(gpt, None, torch.ones(1, 3).long())
+    with pytest.raises(WhisperSpecError, match="eval"):
+        speculative_generate(random_bart().train(), None, torch.ones(1, 3).long())
     with pytest.raises(WhisperSpecError, match="model_type"):
         speculative_generate(random_moonshine(), random_bart(), torch.randn(1, 4000))
     with pytest.raises(WhisperSpecError, match="str is not a draft"):

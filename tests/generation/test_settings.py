@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from tests.support.moonshine import random_moonshine
+from tests.support.layouts import random_moonshine
 from whisper_spec import WhisperSpecError, WhisperSpecWarning, speculative_generate
 from whisper_spec.generation import settings
 
@@ -98,7 +98,7 @@ def test_a_draft_is_shown_each_text_of_a_batch_without_its_padding():
 
         def propose(self, tokens, limit):
             context = self.contexts[-1]  # T5 runs one input at a time
-            self.states[tuple(tokens)] = context.hidden_state
+            self.states[tuple(tokens)] = context.hidden_states
             return context.tokenize("Good morning")[len(tokens) - 1 :]
 
     target = transformers.AutoModelForSeq2SeqLM.from_pretrained("google/flan-t5-small")
@@ -112,8 +112,8 @@ def test_a_draft_is_shown_each_text_of_a_batch_without_its_padding():
     context = draft.contexts[1]
     assert context.input_ids.tolist() == tokenizer(texts[1]).input_ids and context.samples is None
     assert context.encoder_states.shape == (len(context.input_ids), target.config.d_model)
-    prefix, state = list(draft.states.items())[-1]
-    assert target.lm_head(state).argmax() == prefix[-1]
+    prefix, states = list(draft.states.items())[-1]
+    assert target.lm_head(states).argmax(1).tolist() == list(prefix[1:])
 
 
 def test_a_draft_length_beats_the_drafts_own_generation_config():

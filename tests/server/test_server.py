@@ -18,8 +18,8 @@ from tests.server.serving import (
     wait_for_metric,
 )
 from tests.support.jobs import write_talk
+from tests.support.layouts import moonshine_folder
 from tests.support.media import write_media
-from tests.support.moonshine import moonshine_folder
 from tests.support.speech import RATE, SAMPLES, sample, silence
 from whisper_spec import Transcriber
 from whisper_spec.options import SubtitleOptions
@@ -224,6 +224,9 @@ def test_a_moonshine_checkpoint_is_served_with_its_draft(tmp_path):
         assert metric(client, "accepted_total") > 0
         with pytest.raises(openai.BadRequestError):
             transcribe(client, language="de")
+        assert " --> " in transcribe(client, response_format="srt")
+        with pytest.raises(openai.BadRequestError, match="word_timestamps"):
+            transcribe(client, response_format="verbose_json", timestamp_granularities=["word"])
 
 
 def test_a_port_in_use_is_one_line(client, cli):

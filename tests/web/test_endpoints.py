@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.moonshine import moonshine_folder
+from tests.support.layouts import moonshine_folder
 from tests.support.speech import SAMPLES, sample_text, wer
 from tests.web.hosting import HASTY_DEMO, running_demo
 

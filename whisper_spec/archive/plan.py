@@ -61,6 +61,7 @@ class Plan:
         return {
             **{name: value for name, value in vars(options).items() if name not in _SPEED_ONLY | {"replace"}},
             "language": ",".join(options.languages) or None,
+            "word_timestamps": bool(options.word_timestamps),
             "initial_prompt": options.initial_prompt and str(options.initial_prompt),
             "glossary": _glossary_digest(options),
             "speaker_model": _voice_model_identity(self.model_options.speaker_model) if options.diarize else None,

@@ -72,5 +72,4 @@ def choose_backend(
                 message = f"{refusal.cause}. Running in {backend.precision}, which is slower."
                 warnings.warn(message, WhisperSpecWarning, stacklevel=2)
         return candidate, backend
-    # For int8 the kernels' refusal says the most, and otherwise that of the most general back end.
-    raise refusals[0] if precision == "int8" else refusals[-1]
+    raise refusals[-1]  # that of the most general back end

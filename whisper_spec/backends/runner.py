@@ -1,7 +1,7 @@
 """A decoder and its token rules, as the speculative loop sees them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, islice
 
 import numpy as np
@@ -12,23 +12,12 @@ from whisper_spec.speculation.row import Choice, Row
 
 _TOKENS_A_PEAK = 128
 
-# Takes prefixes, with their prompts, and the logits after each: (prefixes, vocab). Returns the changed logits.
-LogitsProcessor = Callable[[list[list[int]], Array], Array]
-
 
 class Runner:
     """Serves as the loop's target, or as the model behind a draft."""
 
-    def __init__(
-        self,
-        decoder: CachedDecoder,
-        rules: TokenRules,
-        process: LogitsProcessor | None = None,
-        suppression: Suppression | None = None,
-    ) -> None:
-        """`process` runs before the rules. Beam search does not use it."""
+    def __init__(self, decoder: CachedDecoder, rules: TokenRules, suppression: Suppression | None = None) -> None:
         self.decoder = decoder
-        self._process = process
         self._rules = rules
         self._suppression = suppression or Suppression()
         self._biases = decoder.array(rules.biases)
@@ -73,7 +62,7 @@ class Runner:
         rows = [row for own in beams for row in own]
         self._probe_apart(rows)
         logits = self.decoder.tree_logits({own[0].index: [row.tokens for row in own] for own in beams})
-        logits = self._penalised(logits, [row.generated for row in rows])
+        logits = self._adjusted(logits, [(row, row.generated) for row in rows])
         allowed = [self._rules.allowed(row, row.generated) for row in rows]
         ranges = self.decoder.array(np.array(allowed, np.int64))
         tokens, logprobs = self.decoder.pick(logits, self._biases, ranges, None)
@@ -88,8 +77,7 @@ class Runner:
 
     def _offer_states(self, row: Row, states: Array) -> None:
         """states: (choices, width), those that chose the row's next token and each after it."""
-        first_place = len(row.tokens)
-        row.state_choosing = lambda place: self.decoder.last_hidden(states[place - first_place][None])[0]
+        row.states += list(self.decoder.last_hidden(states))
 
     def _probe_apart(self, rows: Sequence[Row]) -> None:
         """For a first pass that cannot take the probe along."""
@@ -103,12 +91,18 @@ class Runner:
         with np.errstate(invalid="ignore"):  # an overflow is reported when the window is decoded
             return softmax(self.decoder.numpy(logits)[0])
 
-    def _penalised(self, logits: Array, prefixes: list[list[int]]) -> Array:
-        """logits: (prefixes, vocab). The prefixes are without their prompts."""
+    def _adjusted(self, logits: Array, prefixes: list[tuple[Row, list[int]]]) -> Array:
+        """By the rows' logits processors and the options against repetition.
+        logits: (prefixes, vocab). Each prefix is a row, and tokens that follow its prompt."""
+        for place, (row, generated) in enumerate(prefixes):
+            if row.logits_processor:  # one at a time, since it takes only prefixes of one length
+                tokens = self.decoder.array(np.array([row.tokens[: row.prompt_length] + generated]))
+                logits = logits.float()
+                logits[place] = row.logits_processor(tokens, logits[place, None])[0]
         if not self._suppression.penalises_repeats:
             return logits
         scores = self.decoder.numpy(logits).copy()
-        for own, generated in zip(scores, prefixes, strict=True):
+        for own, (_, generated) in zip(scores, prefixes, strict=True):
             _penalise_repeats(own, generated, self._suppression)
         return self.decoder.array(scores)
 
@@ -122,9 +116,7 @@ class Runner:
             for end in range(len(sequence) - count + 1, len(sequence) + 1):
                 prefixes.append((row, sequence[row.prompt_length : end]))
         allowed = np.array([self._rules.allowed(row, generated) for row, generated in prefixes], np.int64)
-        if self._process:
-            logits = self._process([row.tokens[: row.prompt_length] + own for row, own in prefixes], logits)
-        logits = self._penalised(logits, [generated for _, generated in prefixes])
+        logits = self._adjusted(logits, prefixes)
 
         noise = None
         if any(row.temperature for row in rows):

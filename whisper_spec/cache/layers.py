@@ -1,4 +1,4 @@
-"""The layers of a RollbackCache: full, ring and cross-attention."""
+"""The self-attention layers of a RollbackCache: full and ring."""
 
 from typing import Any
 
@@ -19,6 +19,7 @@ class FullLayer(Slots, CacheLayerMixin):
     is_croppable = True
     keys: Tensor
     values: Tensor
+    _n_written = 0  # no slot from here on has been touched, so its pages cost no memory
 
     def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
         _, heads, _, head_dim = key_states.shape
@@ -53,8 +54,21 @@ class FullLayer(Slots, CacheLayerMixin):
     def clear_row(self, row: int) -> None:
         """Zeroes it: the mask hides stale numbers, but a stale NaN would spread."""
         if self.is_initialized:
-            self.keys[row] = 0
-            self.values[row] = 0
+            self.keys[row, :, : self._n_written] = 0
+            self.values[row, :, : self._n_written] = 0
+
+    def select_rows(self, rows: list[int]) -> None:
+        """Once the timeline has its new rows."""
+        if self.is_initialized:
+            written = slice(self._n_written)
+            keys, values = self.keys[rows, :, written], self.values[rows, :, written]
+            self.lazy_initialization(keys, values)
+            self.keys[:, :, written] = keys
+            self.values[:, :, written] = values
+
+    def past(self) -> tuple[Tensor, Tensor]:
+        """The keys and values that the next token sees, in order of position."""
+        return self.keys[:, :, : self.get_seq_length()], self.values[:, :, : self.get_seq_length()]
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
         """transformers asks only when it builds a mask itself, and it gives every row the same length."""
@@ -75,12 +89,14 @@ class FullLayer(Slots, CacheLayerMixin):
 
     def _place(self, key_states: Tensor, value_states: Tensor) -> Placement:
         n_rows, _, steps, _ = key_states.shape
-        batch_size = len(self.timeline.lengths)
-        if n_rows != batch_size:
-            raise OptionError(f"The cache has batch_size={batch_size}, the input {n_rows} rows.")
-        if not self.is_initialized:
+        lengths = self.timeline.lengths
+        if n_rows != len(lengths):
+            if any(lengths):
+                raise OptionError(f"The cache has {len(lengths)} rows, the input {n_rows}. Call reset() first.")
+            self.timeline.select_rows([0] * n_rows)  # `generate` makes a row for each beam, and tells no cache
+        if not self.is_initialized or len(self.keys) != n_rows:
             self.lazy_initialization(key_states, value_states)
-        return self.timeline.placement_for(id(self), self.layout, steps)
+        return self.timeline.placement_for(self, self.layout, steps)
 
     def _index(self, slots: Ints) -> Tensor:
         _, heads, _, head_dim = self.keys.shape
@@ -89,6 +105,7 @@ class FullLayer(Slots, CacheLayerMixin):
 
     def _write(self, slots: Ints, key_states: Tensor, value_states: Tensor) -> None:
         index = self._index(slots)
+        self._n_written = max(self._n_written, int(slots.max()) + 1)
         self.keys.scatter_(2, index, key_states)
         self.values.scatter_(2, index, value_states)
 
@@ -103,12 +120,9 @@ class RingLayer(FullLayer):
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         placement = self._place(key_states, value_states)
         n_rows = len(key_states)
-        old_lengths = placement.positions.reshape(n_rows, -1)[:, 0]
-        past_positions = self._past_positions(old_lengths).clip(0)
-        rows = np.arange(n_rows)[:, None]
-        past = self._index(self.layout.slots_of(rows, past_positions))
-        keys = torch.cat([self.keys.gather(2, past), key_states], dim=2)
-        values = torch.cat([self.values.gather(2, past), value_states], dim=2)
+        past_keys, past_values = self._before(placement.positions.reshape(n_rows, -1)[:, 0])
+        keys = torch.cat([past_keys, key_states], dim=2)
+        values = torch.cat([past_values, value_states], dim=2)
 
         kept = slice(-self.layout.ring_size, None)  # more would overwrite their own start
         slots = placement.slots.reshape(n_rows, -1)
@@ -120,6 +134,14 @@ class RingLayer(FullLayer):
         new_positions = lengths[:, None] + np.arange(steps)
         return np.concatenate([self._past_positions(lengths), new_positions], axis=1)
 
+    def past(self) -> tuple[Tensor, Tensor]:
+        return self._before(np.array(self.timeline.lengths))
+
+    def _before(self, lengths: Ints) -> tuple[Tensor, Tensor]:
+        rows = np.arange(len(lengths))[:, None]
+        index = self._index(self.layout.slots_of(rows, self._past_positions(lengths).clip(0)))
+        return self.keys.gather(2, index), self.values.gather(2, index)
+
     def _past_positions(self, lengths: Ints) -> Ints:
         n_past = min(self.layout.window - 1, lengths.max())
         return lengths[:, None] + np.arange(-n_past, 0)
@@ -129,40 +151,3 @@ def stock_layer(timeline: Timeline, layout: Layout) -> FullLayer:
     if isinstance(layout, RingLayout):
         return RingLayer(timeline, layout)
     return FullLayer(timeline, layout)
-
-
-class CrossLayer(CacheLayerMixin):
-    """Written once a window and never cropped."""
-
-    is_sliding = False
-
-    def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
-        self.keys = key_states
-        self.values = value_states
-        self.is_initialized = True
-
-    def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-        self.lazy_initialization(key_states, value_states)
-        return key_states, value_states
-
-    def write_row(self, row: int, n_rows: int, keys: Tensor, values: Tensor) -> None:
-        """keys, values: (heads, frames, head_dim). A new number of frames empties the other rows."""
-        if self.get_seq_length() != keys.shape[1]:
-            self.lazy_initialization(keys.new_zeros(n_rows, *keys.shape), values.new_zeros(n_rows, *values.shape))
-        assert self.keys is not None and self.values is not None
-        self.keys[row] = keys
-        self.values[row] = values
-
-    def reset(self) -> None:
-        self.keys = None
-        self.values = None
-        self.is_initialized = False
-
-    def get_seq_length(self) -> int:
-        return 0 if self.keys is None else self.keys.shape[2]
-
-    def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
-        return self.get_seq_length() or query_length, 0
-
-    def get_max_length(self) -> int:
-        return -1

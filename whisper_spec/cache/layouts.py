@@ -66,6 +66,10 @@ class RingLayout:
                 "Give the cache a larger max_rollback."
             )
 
+    def select_rows(self, rows: list[int]) -> None:
+        self.pinned = self.pinned[rows]
+        self.held = self.held[rows]
+
     def rollback(self, row: int, length: int) -> None:
         dropped = self.held[row] >= length
         self.held[row, dropped] = -1

@@ -1,13 +1,13 @@
 """RollbackCache: an encoder-decoder cache whose rows roll back one by one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import Cache, EncoderDecoderCache
+from transformers.cache_utils import Cache, DynamicCache, EncoderDecoderCache
 
-from whisper_spec.cache.layers import CrossLayer, stock_layer
+from whisper_spec.cache.layers import stock_layer
 from whisper_spec.cache.rows import RowCache
 from whisper_spec.errors import OptionError
 
@@ -15,11 +15,11 @@ from whisper_spec.errors import OptionError
 class RollbackCache(EncoderDecoderCache):
     """Keys and values for one decoder, in preallocated buffers, so that a rollback only moves a number.
 
-    Public: the constructor, `lengths`, `rollback`, `crop`, `reset` and `positions_and_mask`. The rest is internal.
+    Public: the methods of transformers' caches, `lengths`, `rollback` and `positions_and_mask`. The rest is internal.
 
     Args:
         config: The model's configuration. It gives the decoder's layers and which of them slide.
-        batch_size: The number of rows.
+        batch_size: The number of rows. An empty cache takes another from the input of its next pass.
         max_length: The most tokens in a row. By default, the model's positions, or 512 if it names none.
         max_rollback: How far behind its furthest length a sliding layer can be rolled back.
     """
@@ -31,10 +31,7 @@ class RollbackCache(EncoderDecoderCache):
         if batch_size < 1 or max_rollback < 0 or not has_room:
             raise OptionError("batch_size and max_length must be at least 1, and max_rollback at least 0.")
         self._rows = RowCache(config, batch_size, max_length, max_rollback, stock_layer)
-        self._cross_layers = [CrossLayer() for _ in self._rows.self_layers]
-        self_attention = Cache(layers=list(self._rows.self_layers))
-        cross_attention = Cache(layers=list(self._cross_layers))
-        super().__init__(self_attention, cross_attention)
+        super().__init__(Cache(layers=list(self._rows.self_layers)), DynamicCache())
 
     @property
     def lengths(self) -> list[int]:
@@ -54,8 +51,28 @@ class RollbackCache(EncoderDecoderCache):
     def reset(self) -> None:
         """Empties every row and forgets the encoder's output. The buffers are kept."""
         self.rollback([0] * len(self.lengths))
-        self.cross_attention_cache.reset()
+        self.cross_attention_cache = DynamicCache()
         self.is_updated = dict.fromkeys(self.is_updated, False)
+
+    def batch_select_indices(self, indices: Iterable[int] | Tensor) -> None:
+        """Keeps those rows, in that order and as often as they are named. A mask of rows does too."""
+        rows = torch.arange(len(self.lengths))[torch.as_tensor(indices).cpu()].tolist()
+        self._rows.timeline.select_rows(rows)
+        for layer in self._rows.self_layers:
+            layer.select_rows(rows)
+        self.cross_attention_cache.batch_select_indices(torch.tensor(rows))
+
+    def reorder_cache(self, beam_idx: Tensor) -> None:
+        self.batch_select_indices(beam_idx)
+
+    def batch_repeat_interleave(self, repeats: int) -> None:
+        self.batch_select_indices(torch.arange(len(self.lengths)).repeat_interleave(repeats))
+
+    def __iter__(self) -> Iterator[tuple[Tensor | None, ...]]:
+        """For each layer: keys, values and any sliding window, of self-attention and then of cross-attention."""
+        for layer, cross in zip(self._rows.self_layers, self.cross_attention_cache, strict=False):
+            window = torch.tensor(layer.layout.window) if layer.is_sliding else None
+            yield *layer.past(), window, *cross
 
     def positions_and_mask(self, input_ids: Tensor, dtype: torch.dtype | None = None) -> dict[str, Any]:
         """The keyword arguments that a stock model's next forward pass needs once rows differ in length.
@@ -78,20 +95,27 @@ class RollbackCache(EncoderDecoderCache):
         mask = masks if "sliding_attention" in masks else masks["full_attention"]
         return {"decoder_position_ids": positions.to(input_ids.device), "decoder_attention_mask": mask}
 
-    def replace_row(self, row: int, source: "RollbackCache", source_row: int = 0) -> None:
-        """Empties a row, and gives it the cross-attention that another cache holds."""
+    def replace_row(self, row: int, source: "RollbackCache", n_frames: int) -> None:
+        """Empties a row, and gives it the cross-attention of a one-row cache. `n_frames` is the longest row's."""
         self._rows.shorten({row: 0})
-        for layer in self._rows.self_layers:
-            layer.clear_row(row)
-        n_rows = len(self.lengths)
-        for index, theirs in enumerate(source._cross_layers):
-            assert theirs.keys is not None and theirs.values is not None
-            self._cross_layers[index].write_row(row, n_rows, theirs.keys[source_row], theirs.values[source_row])
-            self.is_updated[index] = True
+        for own in self._rows.self_layers:
+            own.clear_row(row)
+        cross = self.cross_attention_cache
+        for index, (keys, values, _) in enumerate(source.cross_attention_cache):
+            if not self.is_updated.get(index):
+                self.is_updated[index] = True
+                shape = (len(self.lengths), -1, -1, -1)
+                cross.update(keys.expand(shape), values.expand(shape), index)
+            layer: Any = cross.layers[index]
+            layer.keys, layer.values = _resized(layer.keys, n_frames), _resized(layer.values, n_frames)
+            layer.keys[row], layer.values[row] = _resized(keys[0], n_frames), _resized(values[0], n_frames)
 
     def _key_dtype(self) -> torch.dtype:
         written = (layer.keys.dtype for layer in self._rows.self_layers if layer.is_initialized)
         return next(written, torch.float32)
 
-    def reorder_cache(self, beam_idx: Tensor) -> None:
-        raise OptionError("RollbackCache does not support beam search. Use num_beams=1.")
+
+def _resized(states: Tensor, n_frames: int) -> Tensor:
+    """Cut, or padded with zeros. states: (..., frames, head_dim)."""
+    n_missing = n_frames - states.shape[-2]
+    return torch.nn.functional.pad(states, (0, 0, 0, n_missing)) if n_missing else states

@@ -9,6 +9,7 @@ import numpy as np
 
 from whisper_spec.cache.layouts import FullLayout, RingLayout
 from whisper_spec.cache.timeline import Layout, Placement, Timeline
+from whisper_spec.errors import OptionError
 
 
 def _untouched_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -42,6 +43,8 @@ def _which_layers_slide(decoder: Any) -> list[bool]:
         return [layer_type == "sliding_attention" for layer_type in layer_types]
     names = ("decoder_layers", "num_decoder_layers", "decoder_num_hidden_layers", "num_hidden_layers")
     n_layers = _first_set(decoder, *names)
+    if n_layers is None:
+        raise OptionError(f"This {type(decoder).__name__} names no decoder layers. Give an encoder-decoder's config.")
     return [False] * n_layers
 
 
@@ -73,7 +76,7 @@ class RowCache:
         max_rollback: int,
         new_layer: Callable[[Timeline, Layout], Any] = Slots,
     ) -> None:
-        decoder = getattr(config, "decoder", config)
+        decoder = _first_set(config, "decoder", "decoder_config", "text_config") or config
         sliding = _which_layers_slide(decoder)
         layouts: dict[bool, Layout] = {}  # by whether a layer slides
         if not all(sliding):

@@ -29,7 +29,7 @@ class Timeline:
         self._layouts = layouts
         self._rings = [layout for layout in layouts if isinstance(layout, RingLayout)]
         self._open_pass: dict[Layout, Placement] = {}
-        self._writers: set[int] = set()
+        self._writers: set[object] = set()
 
     def advance(self, counts: Mapping[int, int]) -> dict[Layout, Placement]:
         """Makes room for `counts[row]` more tokens in each of those rows."""
@@ -42,17 +42,20 @@ class Timeline:
             self.lengths[row] += count
         return placed
 
-    def joins_open_pass(self, layer_id: int) -> bool:
+    def placement_for(self, layer: object, layout: Layout, steps: int) -> Placement:
         """A stock decoder does not announce a pass: a new one starts when some layer writes a second time."""
-        return bool(self._open_pass) and layer_id not in self._writers
-
-    def placement_for(self, layer_id: int, layout: Layout, steps: int) -> Placement:
-        if not self.joins_open_pass(layer_id):
+        if not self._open_pass or layer in self._writers:
             every_row = range(len(self.lengths))
             self._open_pass = self.advance(dict.fromkeys(every_row, steps))
             self._writers.clear()
-        self._writers.add(layer_id)
+        self._writers.add(layer)
         return self._open_pass[layout]
+
+    def select_rows(self, rows: list[int]) -> None:
+        self.lengths = [self.lengths[row] for row in rows]
+        for ring in self._rings:
+            ring.select_rows(rows)
+        self._open_pass = {}
 
     def rollback(self, lengths: list[int]) -> None:
         is_one_a_row = len(lengths) == len(self.lengths)

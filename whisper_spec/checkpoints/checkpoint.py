@@ -27,15 +27,33 @@ from whisper_spec.checkpoints.files import (
 )
 from whisper_spec.errors import ModelError, WhisperSpecWarning
 from whisper_spec.system.memory import reporting_out_of_memory
+from whisper_spec.system.warning_capture import quiet_transformers
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from whisper_spec.checkpoints.processor import Processor
 
 _STOCK_VOCABULARIES = {
     51_864: ("tiny.en", "base.en", "small.en", "medium.en"),
     51_865: ("tiny", "base", "small", "medium", "large-v2"),
     51_866: ("large-v3", "large-v3-turbo"),
 }
+
+
+def read_tensors(paths: list[Path]) -> dict[str, Tensor]:
+    """By their stored names. They are mapped, and take memory only once they are used."""
+    import safetensors.torch
+    import torch
+
+    tensors: dict[str, Tensor] = {}
+    for path in paths:
+        with reading(path):
+            if path.suffix == ".safetensors":
+                tensors |= safetensors.torch.load_file(path)
+            else:
+                tensors |= torch.load(path, "cpu", weights_only=True, mmap=True)
+    return tensors
 
 
 class StoredTensors(Mapping[str, "Tensor"]):
@@ -46,14 +64,12 @@ class StoredTensors(Mapping[str, "Tensor"]):
         self._label = label
         self._places: dict[str, Tensor | tuple[Path, str]] = {}
         for path in paths:
-            with reading(path):
-                if path.suffix == ".safetensors":
-                    with safe_open(path, "numpy") as file:
-                        found = {name: (path, name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-                else:
-                    import torch
-
-                    found = torch.load(path, "cpu", weights_only=True, mmap=True)
+            found: Mapping[str, Tensor | tuple[Path, str]]
+            if path.suffix == ".safetensors":
+                with reading(path), safe_open(path, "numpy") as file:
+                    found = {name: (path, name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            else:
+                found = read_tensors([path])
             self._places |= {name.removeprefix("model."): place for name, place in found.items()}
 
     def __getitem__(self, name: str) -> Tensor:
@@ -121,6 +137,30 @@ class Checkpoint:
     def generation_config(self) -> dict[str, Any] | None:
         path = self.folder / "generation_config.json"
         return read_json(path) if path.is_file() else None
+
+    @cached_property
+    def stock_config(self) -> Any:
+        """`config` as transformers reads it. The import takes seconds."""
+        from transformers import AutoConfig
+
+        with reading(f"{self.label}'s config.json"), quiet_transformers():
+            return AutoConfig.from_pretrained(self.folder, local_files_only=True, trust_remote_code=False)
+
+    @cached_property
+    def stock_generation_config(self) -> Any:
+        from transformers import GenerationConfig
+
+        with reading(f"{self.label}'s generation config"), quiet_transformers():
+            if self.generation_config is None:
+                return GenerationConfig.from_model_config(self.config)
+            return GenerationConfig.from_dict(self.generation_config)
+
+    @cached_property
+    def processor(self) -> Processor:
+        from whisper_spec.checkpoints.processor import Processor
+
+        folder = self.folder if self.has_tokenizer else output_folder_of(self.source) or self.folder
+        return Processor(self.label, folder, self.model_type)
 
     @cached_property
     def spellings(self) -> dict[str, Any] | None:

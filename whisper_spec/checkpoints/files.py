@@ -35,6 +35,9 @@ _TOKENIZER_FILES = (
     "normalizer.json",
     "preprocessor_config.json",
 )
+# Other models' processors have files of their own choosing. If the hub will not list those, we ask for the usual ones.
+_PROCESSOR_FILE = re.compile(r"(\w*tokenizer\w*/)?[\w.-]+\.(json|jinja|model|txt)")
+_USUAL_PROCESSOR_FILES = ("processor_config.json", "chat_template.jinja", "sentencepiece.bpe.model")
 _SMALL_FILES = (
     _GENERATION_CONFIG,
     *_TOKENIZER_FILES,
@@ -205,7 +208,13 @@ class ModelFiles:
         config = self._fetch_config()
         # The rest come from the same commit, even if the branch moves meanwhile.
         self._fetched_commit = self.commit(config) or self.name.revision or "main"
-        fetched = [filename for filename in _SMALL_FILES if self._fetch(filename, self._fetched_commit)]
+        wanted = list(_SMALL_FILES)
+        if not self.name.stock_name and read_json(config).get("model_type", "whisper") != "whisper":
+            listed = hub.list_files(self.name, self._fetched_commit) or _USUAL_PROCESSOR_FILES
+            wanted += [
+                filename for filename in listed if _PROCESSOR_FILE.fullmatch(filename) and filename not in wanted
+            ]
+        fetched = [filename for filename in wanted if self._fetch(filename, self._fetched_commit)]
         if not self.name.stock_name:  # every stock model has these files
             with suppress(OSError):  # in a read-only cache, the next run just asks the hub again
                 if _GENERATION_CONFIG not in fetched:

@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from threading import Thread
@@ -72,6 +72,13 @@ def download(name: ModelName, filename: str, revision: str | None, local_dir: Pa
         failure.is_absent = _http_status(error) == 404
         raise failure from error
     return Path(path)
+
+
+def list_files(name: ModelName, revision: str) -> list[str]:
+    """Empty if the hub will not say."""
+    with suppress(Exception):  # the hub's client lets errors of its HTTP library through
+        return [] if _is_offline.get() else list(_client().list_repo_files(name.hub_id, revision=revision))
+    return []
 
 
 def _await_first_byte(url: str) -> None:

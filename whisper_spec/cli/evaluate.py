@@ -17,6 +17,13 @@ _RUNS_SIDE_BY_SIDE = 5  # a sweep has too many for a terminal's width
 @click.command("eval", cls=Command)
 @click.argument("data", type=Path)
 @click.option(
+    "--model",
+    multiple=True,
+    default=["auto"],
+    metavar="NAME",
+    help=f"{ModelOptions.specs()['model'].help} May be repeated.",
+)
+@click.option(
     "--draft",
     multiple=True,
     default=["auto"],
@@ -36,7 +43,7 @@ _RUNS_SIDE_BY_SIDE = 5  # a sweep has too many for a terminal's width
     show_default=True,
     help="For the timed runs. Exactness is checked with always.",
 )
-@flags_of(EvalOptions, ModelOptions, DecodeOptions, without={"draft", "draft_length", "speculate"})
+@flags_of(EvalOptions, ModelOptions, DecodeOptions, without={"model", "draft", "draft_length", "speculate"})
 def evaluate(data: Path, **given: Any) -> int:
     """Is it the same text, how accurate is it, and how much faster?
 
@@ -47,18 +54,23 @@ def evaluate(data: Path, **given: Any) -> int:
 
     report = job.evaluate(data, **given)
     write_output(_as_text(report))
-    return _exit_status(report)
+    return int(any(map(_has_failed, summary.by_model(report))))
 
 
 def _as_text(report: summary.Report) -> str:
     blocks = [aligned(block, str.rjust) for block in in_blocks(table(report), _RUNS_SIDE_BY_SIDE)]
-    notes = "\n".join([*summary.notes(report), *summary.commonest_misses(report)])
-    paragraphs = [summary.heading(report), *blocks, notes]
+    headings, notes = [], []
+    for model in summary.by_model(report):
+        headings.append(summary.heading(model))
+        notes += [
+            summary.prefix(model, report) + line for line in summary.notes(model) + summary.commonest_misses(model)
+        ]
+    paragraphs = ["\n".join(headings), *blocks, "\n".join(notes)]
     return "\n\n".join(paragraphs).rstrip() + "\n"
 
 
-def _exit_status(report: summary.Report) -> int:
-    """Only int8 promises the same bits, so only there is a difference a failure."""
-    promises_exactness = report["settings"]["precision"] == "int8"
+def _has_failed(report: summary.Report) -> bool:
+    """Only our own network in int8 promises the same bits, so only there is a difference a failure."""
+    promises_exactness = report["settings"]["backend"] == "kernels"
     differs = any(run["identical"] not in (None, run["files"]) for run in report["runs"])
-    return int(bool(report["failures"]) or (promises_exactness and differs))
+    return bool(report["failures"]) or (promises_exactness and differs)

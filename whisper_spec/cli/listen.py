@@ -77,7 +77,8 @@ def listen(
 
     layout = pop_options(SubtitleOptions, given)
     if click.get_current_context().get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
-        given["word_timestamps"] = any(path.suffix.lower() in (".srt", ".vtt") for path in append)
+        has_subtitles = any(path.suffix.lower() in (".srt", ".vtt") for path in append)
+        given["word_timestamps"] = "auto" if has_subtitles else False
     model_options, options = split_options(given)
     options = options.for_live()  # it may raise, which should come before the microphone opens
     partials = _wants_partials(partials, output_format)

@@ -42,7 +42,7 @@ def transcribe(files: tuple[str, ...], overwrite: bool, ray: str | None, **given
     output_dir, formats, layout = destination.folder, destination.formats, destination.layout
     context = click.get_current_context()
     if context.get_parameter_source("word_timestamps") is ParameterSource.DEFAULT:
-        given["word_timestamps"] = layout.needs_word_times(formats)
+        given["word_timestamps"] = "auto" if layout.needs_word_times(formats) else False
     model_options, options = split_options(given)
     check_speakers_are_known(layout, formats, model_options, options)
     if options.speaker_turns:

@@ -14,6 +14,7 @@ from whisper_spec.checkpoints.hub import impatient
 from whisper_spec.diarization.models import SpeakerModels
 from whisper_spec.drafts.reference import is_reference, load_user_draft
 from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
+from whisper_spec.families import FAMILIES
 from whisper_spec.families.family import Pairing, family_of
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.speculation.user_draft import UserDraft
@@ -112,11 +113,10 @@ class ModelPair:
 
     def _check_draft(self, name: ModelName) -> tuple[Checkpoint, Pairing]:
         draft = Checkpoint(name, self._model_dir)
-        if draft.model_type != self.checkpoint.model_type:
-            family_name = self.checkpoint.model_type.title()
+        if FAMILIES.get(draft.model_type) != FAMILIES.get(self.checkpoint.model_type):
             raise ModelError(
-                f"{draft.label} cannot draft for {family_name}: it is a {draft.model_type} model. "
-                f"Use a smaller {family_name}, or --draft none."
+                f"{draft.label} cannot draft for {self.checkpoint.label}: it is a {draft.model_type} model. "
+                f"Use a smaller {self.checkpoint.model_type} model, or --draft none."
             )
         self.backend.check(draft)
         with reporting_out_of_memory(draft.label, self.backend.device):

@@ -64,6 +64,7 @@ def load_contestants(
     draft_lengths: Sequence[int | None],
     options: DecodeOptions,
     comparing: EvalOptions,
+    has_ceiling: bool,
 ) -> Contestants:
     """All but the baseline share one loaded target."""
     elapsed = stopwatch()
@@ -88,7 +89,7 @@ def load_contestants(
 
     perfect_draft = PerfectDraft()
     ceiling = None
-    if drafted and options.n_beams == 1:  # beam search takes no draft
+    if has_ceiling and drafted and options.n_beams == 1:  # beam search takes no draft
         changes = {"speculate": "always", "draft_length": _WHOLE_WINDOW}
         ceiling = Contestant("perfect draft", system.with_draft(perfect_draft, options), changes)
     return Contestants(plain, runs, baseline, ceiling, perfect_draft)

@@ -15,7 +15,7 @@ _AttemptKey = tuple[int, int, int, int]
 
 
 def first_difference(plain: Sequence[Window], drafted: Sequence[Window], models: ModelPair) -> dict[str, Any] | None:
-    """None if every attempt at every window has the same tokens and, in int8, the same scores."""
+    """None if every attempt at every window has the same tokens and, on the kernels, the same scores."""
     ours, theirs = _by_attempt(plain), _by_attempt(drafted)
     for key in sorted(ours.keys() & theirs.keys()):
         window, row = ours[key]
@@ -24,7 +24,7 @@ def first_difference(plain: Sequence[Window], drafted: Sequence[Window], models:
             if token != instead:
                 gap = _logit_gap(window, row.tokens[:place], token, instead, models)
                 return _difference(window, place - row.prompt_length, gap)
-        if models.backend.precision == "int8" and row.logprobs != other.logprobs:
+        if models.backend_name == "kernels" and row.logprobs != other.logprobs:
             return _difference(window)
     if unpaired := ours.keys() ^ theirs.keys():
         window, _ = (ours | theirs)[min(unpaired)]

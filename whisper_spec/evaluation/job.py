@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,18 @@ from whisper_spec.evaluation.dataset import Item, load_items
 from whisper_spec.evaluation.summary import failure_line
 from whisper_spec.options import EvalOptions, ModelOptions, StrPath, split_options
 from whisper_spec.system.atomic import check_writable, replace_text, replacing
-from whisper_spec.system.progress import Progress
 
-_TEXT_MODEL_TYPES = ("t5", "t5gemma", "bart")
 _MAX_LENGTHS = 64  # each is one more run of every file
 _RANGE = re.compile(r"([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?")
 
 
-def evaluate(manifest: StrPath, *, draft: Any = "auto", draft_length: Any = None, **options: Any) -> dict[str, Any]:
+def evaluate(
+    manifest: StrPath, *, model: Any = "auto", draft: Any = "auto", draft_length: Any = None, **options: Any
+) -> dict[str, Any]:
     """Does what `whisper-spec eval` does, and returns its JSON report. Every flag of that command is a keyword.
 
-    `manifest` is a manifest or a folder of recordings. `draft` is a name, a `Draft` or None, or a list of those to
-    compare. `draft_length` is a number, a list of them, or text such as "1-4,8,auto"."""
+    `manifest` is a manifest or a folder of recordings. `model` is a name, and `draft` a name, a `Draft` or None.
+    Each may be a list of those to compare. `draft_length` is a number, a list of them, or text such as "1-4,8,auto"."""
     data = Path(manifest)
     comparing = EvalOptions(**{name: options.pop(name) for name in EvalOptions.specs() if name in options})
     model_options, decode_options = split_options({"speculate": "always"} | options)
@@ -38,31 +39,34 @@ def evaluate(manifest: StrPath, *, draft: Any = "auto", draft_length: Any = None
         decode_options = replace(decode_options, draft_length=lengths[0])
     items = load_items(data, comparing.limit, decode_options.seed)
     _check_report_paths(data, comparing.json, comparing.html, comparing.trace)
-    text_model = _text_model(model_options)
-    failures = _unusable(data, items, decode_options.audio_track, is_text=text_model is not None)
+    targets = [replace(model_options, model=name) for name in dict.fromkeys(_as_list(model) or ["auto"])]
+    text_models = [_text_model(target) for target in targets]
+    failures = [_unusable(data, items, decode_options.audio_track, is_text=bool(each)) for each in text_models]
 
     # These import torch, which takes seconds, so whatever can be refused without them comes first.
     from whisper_spec.evaluation.contestants import load_contestants
-    from whisper_spec.evaluation.measure import Evaluation
+    from whisper_spec.evaluation.measure import Evaluation, measure_in_turns
     from whisper_spec.evaluation.page import render_page
     from whisper_spec.evaluation.report import make_report
     from whisper_spec.evaluation.systems import SpeechSystem, System, TextSystem
     from whisper_spec.pipeline.engine import Engine
 
-    def load_target() -> System:
+    def load_target(target: ModelOptions, text_model: Checkpoint | None) -> System:
         if text_model:
-            return TextSystem(text_model, model_options, decode_options)
-        return SpeechSystem(Engine.load(replace(model_options, draft=None), decode_options))
+            return TextSystem(text_model, target, decode_options)
+        return SpeechSystem(Engine.load(replace(target, draft=None), decode_options))
 
-    contestants = load_contestants(load_target, drafts, lengths, decode_options, comparing)
-    with replacing(Path(comparing.trace)) if comparing.trace else nullcontext() as trace, Progress() as progress:
-        evaluation = Evaluation(contestants, decode_options, comparing.repeats, trace)
-        evaluation.failures |= failures
-        evaluation.measure([item for item in items if item not in failures], progress)
-        evaluation.score_speakers(items, progress)
+    with replacing(Path(comparing.trace)) if comparing.trace else nullcontext() as trace:
+        evaluations = []
+        for target, text_model, unusable in zip(targets, text_models, failures, strict=True):
+            load = partial(load_target, target, text_model)
+            contestants = load_contestants(load, drafts, lengths, decode_options, comparing, len(targets) == 1)
+            evaluations.append(Evaluation(contestants, decode_options, comparing.repeats, trace, unusable))
+        measure_in_turns(evaluations, items)
 
     settings = {"data": str(data), "limit": comparing.limit, "draft_lengths": lengths}
-    report = make_report(evaluation, items, comparing.normalizer, settings)
+    report, *others = (make_report(evaluation, items, comparing.normalizer, settings) for evaluation in evaluations)
+    report["other_models"] = others
     stored = json.dumps(report, ensure_ascii=False, indent=1, default=str)  # an option may be a Path
     if comparing.json:
         replace_text(Path(comparing.json), stored + "\n")
@@ -135,4 +139,8 @@ def _text_model(model_options: ModelOptions) -> Checkpoint | None:
     if name.stock_name:
         return None
     checkpoint = Checkpoint(replace(name, notice=None), model_options.model_folder)
-    return checkpoint if checkpoint.model_type in _TEXT_MODEL_TYPES else None
+    from transformers.models.auto import modeling_auto
+
+    writes_text = checkpoint.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+    hears_speech = checkpoint.model_type in modeling_auto.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES
+    return checkpoint if writes_text and not hears_speech else None

@@ -72,45 +72,51 @@ class Outcome:
 
 
 class Evaluation:
+    """One model's."""
+
     def __init__(
-        self, contestants: Contestants, options: DecodeOptions, repeats: int = 1, trace: BinaryIO | None = None
+        self,
+        contestants: Contestants,
+        options: DecodeOptions,
+        repeats: int,
+        trace: BinaryIO | None,
+        unusable: dict[Item, str],
     ) -> None:
         self.contestants = contestants
         self.options = options
         self.repeats = repeats
         self.outcomes: dict[Contestant, dict[Item, Outcome]] = defaultdict(dict)
-        self.failures: dict[Item, str] = {}
+        self.failures = dict(unusable)
         self.warnings: list[str] = []
         self.speaker_scores: dict[Item, SpeakerScore] = {}
         self._trace = trace
         self._order = list(dict.fromkeys([contestants.plain, *contestants.runs]))
+        self._is_warm = False
 
-    def measure(self, items: Sequence[Item], progress: Progress) -> None:
+    def measure(self, item: Item, number: int) -> None:
         """An item that fails for one contestant counts for none, so that all are timed on the same input."""
-        is_warm = False
-        for number, item in enumerate(items):
-            progress.advance("Evaluating", number, len(items), f"{number} of {len(items)} files")
-            try:
-                options = _options_for(item, self.options)
-                if not is_warm:
-                    self._warm_up(item, options)
-                    is_warm = True
-                with collecting_warnings(self.warnings):
-                    outcomes = self._measure_item(item, options, number)
-                for contestant, outcome in outcomes.items():
-                    self.outcomes[contestant][item] = outcome
-            except DraftError:  # a fault in the user's code is no fault of this item's, and spoils the measurement
-                raise
-            except WhisperSpecError as error:
-                self.failures[item] = str(error)
-        progress.advance("Evaluating", len(items), len(items), f"{len(items)} of {len(items)} files")
+        if item in self.failures:
+            return
+        try:
+            options = _options_for(item, self.options)
+            if not self._is_warm:
+                self._warm_up(item, options)
+                self._is_warm = True
+            with collecting_warnings(self.warnings):
+                outcomes = self._measure_item(item, options, number)
+            for contestant, outcome in outcomes.items():
+                self.outcomes[contestant][item] = outcome
+        except DraftError:  # a fault in the user's code is no fault of this item's, and spoils the measurement
+            raise
+        except WhisperSpecError as error:
+            self.failures[item] = str(error)
 
     def score_speakers(self, items: Sequence[Item], progress: Progress) -> None:
         """In a run of its own, so that the timed runs are as they would be without an RTTM."""
         items = [item for item in items if item.rttm and item not in self.failures]
         for number, item in enumerate(items, 1):
             progress.advance("Scoring speakers", number - 1, len(items), f"file {number} of {len(items)}")
-            options = replace(_options_for(item, self.options), word_timestamps=True)
+            options = replace(_options_for(item, self.options), word_timestamps="auto")
             if not (options.labels_speakers or options.split_channels):
                 options = replace(options, diarize=True)
             try:
@@ -170,9 +176,26 @@ class Evaluation:
 
     def _write_trace(self, contestant: Contestant, item: Item, run: Run) -> None:
         if self._trace:
-            origin = {"run": contestant.name, "file": item.name, "row": item.row}
+            origin = {
+                "model": contestant.system.checkpoint.label,
+                "run": contestant.name,
+                "file": item.name,
+                "row": item.row,
+            }
             for line in _rounds(run, contestant.system):
                 self._trace.write(json.dumps(origin | line).encode() + b"\n")
+
+
+def measure_in_turns(evaluations: Sequence[Evaluation], items: Sequence[Item]) -> None:
+    """Every model runs an item before any runs the next, so that a slow spell of the machine falls on all alike."""
+    with Progress() as progress:
+        for number, item in enumerate(items):
+            progress.advance("Evaluating", number, len(items), f"{number} of {len(items)} files")
+            for evaluation in evaluations:
+                evaluation.measure(item, number)
+        progress.advance("Evaluating", len(items), len(items), f"{len(items)} of {len(items)} files")
+        for evaluation in evaluations:
+            evaluation.score_speakers(items, progress)
 
 
 def _rounds(run: Run, system: System) -> Iterator[dict[str, Any]]:

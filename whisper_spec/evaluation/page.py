@@ -14,26 +14,33 @@ from whisper_spec.transcript.stats import STAGES
 def render_page(report: Report) -> str:
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    runs = summary.columns(report)
-    checkpoints = {checkpoint["name"]: checkpoint for run in runs for checkpoint in run["draft_checkpoints"]}
-    timed_files = [file for run in runs for file in run["by_file"] if file["seconds"] is not None]
     return template.render(
-        report=report,
-        heading=summary.heading(report),
-        notes=summary.notes(report),
+        models=[_details(model, summary.prefix(model, report)) for model in summary.by_model(report)],
         table=table(report),
-        plots=plots(report),
-        runs=runs,
         share_of=share_of,
         in_words=_in_words,
         stages=STAGES,
         stage_colours=STAGE_COLOURS,
-        files=_worst_first(report["plain"]["by_file"], runs),
-        draft_checkpoints=checkpoints.values(),
-        most_seconds=_axis_end(runs, "seconds"),
-        longest_audio=_axis_end(timed_files, "audio_seconds"),
-        slowest=_axis_end(timed_files, "seconds"),
     )
+
+
+def _details(report: Report, prefix: str) -> Report:
+    """What the page shows of one model."""
+    runs = summary.columns(report)
+    checkpoints = {checkpoint["name"]: checkpoint for run in runs for checkpoint in run["draft_checkpoints"]}
+    timed_files = [file for run in runs for file in run["by_file"] if file["seconds"] is not None]
+    return {
+        "report": report,
+        "heading": summary.heading(report),
+        "notes": [prefix + note for note in summary.notes(report)],
+        "plots": plots(report),
+        "runs": runs,
+        "files": _worst_first(report["plain"]["by_file"], runs),
+        "draft_checkpoints": checkpoints.values(),
+        "most_seconds": _axis_end(runs, "seconds"),
+        "longest_audio": _axis_end(timed_files, "audio_seconds"),
+        "slowest": _axis_end(timed_files, "seconds"),
+    }
 
 
 def _in_words(setting: object) -> str:

@@ -20,6 +20,16 @@ _EMPTY_RUN = dict.fromkeys(_OPTIONAL_FIGURES) | {
 }
 
 
+def by_model(report: Report) -> list[Report]:
+    """A report for each model that was compared."""
+    return [report, *report.get("other_models", ())]
+
+
+def prefix(model: Report, report: Report) -> str:
+    """What goes before one model's columns and notes: its name, if the report has several."""
+    return f"{shortened(model['settings']['model'])}: " if report.get("other_models") else ""
+
+
 def columns(report: Report) -> list[Report]:
     """The runs that are shown, plain first. Each has every key, and the name of its column."""
     # The speakers are in plain's column alone: a draft changes no word, and so no speaker.

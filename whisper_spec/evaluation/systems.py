@@ -14,6 +14,7 @@ from whisper_spec.audio.channels import read_mono
 from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import open_audio
 from whisper_spec.backends.hardware import choose_device, computing, default_threads
+from whisper_spec.backends.transformers.loading import load_model
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.drafts.reference import load_user_draft
@@ -183,7 +184,6 @@ class TextSystem:
     def __init__(self, checkpoint: Checkpoint, model_options: ModelOptions, options: DecodeOptions) -> None:
         _check_text_options(checkpoint, model_options, options)
         transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         self.checkpoint = checkpoint
         self.device = choose_device(model_options.device, model_options.precision)
         # Not float16 on a GPU: T5 overflows in it.
@@ -242,12 +242,14 @@ class TextSystem:
         return self._tokenizer.decode([token])
 
     def _load(self, checkpoint: Checkpoint) -> Any:
-        folder = checkpoint.weight_files[0].parent
-        try:
-            model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=getattr(torch, self._precision))
-        except Exception as error:  # its readers have no one type for a damaged checkpoint
-            raise ModelError(f"Cannot load {checkpoint.label} as a text model: {first_line(error)}.") from error
-        return model.to(self.device)
+        classes = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+        if type(checkpoint.stock_config) not in classes:
+            raise ModelError(f"{checkpoint.label} is no text model. Give --draft a smaller one of the same kind.")
+        with computing(self._threads):
+            model = load_model(classes, checkpoint, self._precision, self.device, self._threads)
+        model.generation_config = checkpoint.stock_generation_config
+        model.name_or_path = str(checkpoint.folder)  # where a user's draft finds the tokeniser
+        return model
 
     def _arguments(self, item: Item, options: DecodeOptions) -> dict[str, Any]:
         input_ids = torch.tensor([self._tokenizer.encode(item.input).ids], device=self.device)
@@ -277,8 +279,6 @@ def _check_text_options(checkpoint: Checkpoint, model_options: ModelOptions, opt
     defaults = DecodeOptions(speculate="always")
     unusable = [name for name, value in vars(options).items() if value != getattr(defaults, name)]
     unusable = [name for name in unusable if name not in _TEXT_OPTIONS]
-    if model_options.precision == "int8":
-        unusable.append("precision int8")
     if model_options.prune == "on":
         unusable.append("prune")
     if model_options.backend not in ("auto", "transformers"):

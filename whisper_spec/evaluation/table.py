@@ -1,25 +1,39 @@
 """A report as a table of rounded figures."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
-from whisper_spec.evaluation.summary import Report, columns, counted
+from whisper_spec.evaluation.summary import Report, by_model, columns, counted, prefix
 from whisper_spec.transcript.stats import STAGES
 
 Table = list[list[str]]
 Cells = Iterator[tuple[str, str]]  # each row's label, and one run's figure
+_RowKey = tuple[str, int]  # a label, and how many rows above have it too
 
 _SINGLE_POSITIONS = 8  # later ones have few guesses each, and share a row
 
 
 def table(report: Report) -> Table:
-    """One row a measure, after a header, with one column a run. A row that would be empty is left out."""
-    runs = columns(report)
-    rows = []
-    for cells in zip(*(_column(run, runs[0]) for run in runs), strict=True):
-        labels, figures = zip(*cells, strict=True)
-        if any(figures):
-            rows.append([labels[0], *figures])
-    return rows
+    """One row a measure, after a header, with one column for each run of each model. An empty row is left out."""
+    figures: list[dict[_RowKey, str]] = []
+    for model in by_model(report):
+        runs = [run | {"name": prefix(model, report) + run["name"]} for run in columns(model)]
+        figures += [_by_row(_column(run, runs[0])) for run in runs]
+
+    keys = list(figures[0])
+    for own in figures:  # models may hear different languages, each of which has a row
+        for above, key in pairwise(own):
+            if key not in keys:
+                keys.insert(keys.index(above) + 1, key)
+    rows = [[key[0], *(own.get(key, "") for own in figures)] for key in keys]
+    return [row for row in rows if any(row[1:])]
+
+
+def _by_row(cells: Cells) -> dict[_RowKey, str]:
+    figures: dict[_RowKey, str] = {}
+    for label, figure in cells:
+        figures[label, sum(label == earlier for earlier, _ in figures)] = figure
+    return figures
 
 
 def in_blocks(rows: Table, n_runs: int) -> list[Table]:
@@ -39,7 +53,6 @@ def share_of(counts: Report) -> str:
 
 
 def _column(run: Report, plain: Report) -> Cells:
-    """The labels are the same for every run."""
     yield "", run["name"]
     yield "Identical to plain", _figure(run["identical"], f"{{}} of {run['files']} files")
     yield "Same text, with punctuation", _figure(run["same_text"], f"{{}} of {run['files']} files")

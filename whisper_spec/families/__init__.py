@@ -1,7 +1,5 @@
-"""What a model's tokens mean. To add a family, subclass `family.Family` in a folder, and list it here."""
+"""What a model's tokens mean. A model needs a family of its own only for what the general one does not do."""
 
+GENERAL = "whisper_spec.families.general:General"
 # By the `model_type` in config.json.
-FAMILIES = {
-    "whisper": "whisper_spec.families.whisper.family:Whisper",
-    "moonshine": "whisper_spec.families.moonshine.family:Moonshine",
-}
+FAMILIES = {"whisper": "whisper_spec.families.whisper.family:Whisper"}

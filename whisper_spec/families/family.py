@@ -13,8 +13,7 @@ from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.interface import Allowed, TokenRules
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.errors import ModelError
-from whisper_spec.families import FAMILIES
+from whisper_spec.families import FAMILIES, GENERAL
 from whisper_spec.options import DecodeOptions, Suppression
 from whisper_spec.speculation.row import Row
 from whisper_spec.times import moment
@@ -50,7 +49,7 @@ class Context(NamedTuple):
 
 
 class Family(ABC):
-    """One target checkpoint's conventions. The methods that are not abstract suit a model of one language, with no
+    """One target checkpoint's conventions. The methods that are not abstract suit a model with no text
     prompt, no timestamps and no known drafts."""
 
     rules: TokenRules
@@ -58,8 +57,7 @@ class Family(ABC):
     max_length: int  # of a row, prompt included
     max_prompt = 1
     max_window_seconds = 30.0
-    max_batch_size: int | None = None
-    joins_utterances = False  # short utterances may share a window, which needs word times to split its text again
+    has_times: bool  # for its segments and words; without them, each window is one segment
     checked_padding = "full"  # what `auto` means in int8: the cheapest with which WER has been shown to be no worse
     checked_pruning = False  # likewise, whether `auto` prunes the encoder
     tokens_a_second = 4.0  # of speech, in languages where a small draft is of any use
@@ -103,12 +101,12 @@ class Family(ABC):
     def context(self, options: DecodeOptions) -> Context:
         return Context([])
 
-    def candidate_languages(self, options: DecodeOptions) -> Sequence[str]:
-        return self.languages
+    @abstractmethod
+    def candidate_languages(self, options: DecodeOptions) -> Sequence[str]: ...
 
+    @abstractmethod
     def detect(self, window: Window, runner: Runner, index: int) -> Detection:
         """Detects the language, and silence, in a window that row `index` holds."""
-        return Detection({self.languages[0]: 1.0})
 
     def is_timestamp(self, token: int) -> bool:
         return False
@@ -123,13 +121,7 @@ class Family(ABC):
 
 
 def family_of(checkpoint: Checkpoint) -> Family:
-    if checkpoint.model_type not in FAMILIES:
-        known = " or ".join(name.title() for name in FAMILIES)
-        raise ModelError(
-            f"{checkpoint.label} is a {checkpoint.model_type} model. Give a Hugging Face {known} checkpoint, "
-            "such as small."
-        )
-    family: Family = pkgutil.resolve_name(FAMILIES[checkpoint.model_type])(checkpoint)
+    family: Family = pkgutil.resolve_name(FAMILIES.get(checkpoint.model_type, GENERAL))(checkpoint)
     return family
 
 

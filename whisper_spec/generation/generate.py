@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from whisper_spec.backends.interface import CachedDecoder
 from whisper_spec.backends.runner import Runner
-from whisper_spec.backends.transformers.stock_decoder import takes_positions
+from whisper_spec.backends.transformers.stock_decoder import precision_of, takes_positions, vocab_size
 from whisper_spec.errors import OptionError
 from whisper_spec.families.family import AnyToken
 from whisper_spec.generation.models import (
@@ -20,7 +20,6 @@ from whisper_spec.generation.models import (
     check_target,
     encode_for_draft,
     tokenizer_of,
-    vocab_size,
 )
 from whisper_spec.generation.settings import Settings, read_settings
 from whisper_spec.speculation.loop import Proposer, decode
@@ -57,7 +56,7 @@ def speculative_generate(
     """What `target.generate` returns with greedy search, or a sample from it, with `draft` proposing the tokens.
 
     Args:
-        target: A Whisper, Moonshine, T5, T5Gemma or BART model for conditional generation.
+        target: An encoder-decoder for conditional generation. Its first call checks that it can be rolled back.
         draft: A smaller one with the same tokeniser and inputs, a `WhisperForCausalLM` that reads the target's
             encoder, a `Draft`, or None for plain decoding.
         inputs: The encoder's input, or what a processor or tokeniser returned.
@@ -86,7 +85,7 @@ def generate_rows(
         check_draft(draft, target)
     settings = read_settings(target, draft, inputs, options)
 
-    precision = str(target.dtype).removeprefix("torch.")
+    precision = precision_of(target)
     stats = Stats(model=_label(target), device=str(target.device), precision=precision, backend="transformers")
     if settings.lookup_ngram_size:
         stats.draft = "prompt lookup"
@@ -136,22 +135,20 @@ class _Decoding:
         """input_ids: (rows, steps), the decoder's prompts. Returns them with what follows, padded at the end."""
         mask = self._settings.for_generate.get("attention_mask", prepared.get("attention_mask"))
         target = EncodedModel(model, prepared["encoder_outputs"], mask)
+        target.check_rollback()
         draft = self._encode_for_draft(target)
         max_length = generation_config.max_length
         max_proposal = min(self._length.grows_until or self._length.max_tokens, max_length)
 
-        def process(prefixes: list[list[int]], logits: Tensor) -> Tensor:
-            """One at a time, since the processors take only prefixes of one length."""
-            pairs = zip(prefixes, logits, strict=True)
-            return torch.cat([logits_processor(input_ids.new_tensor([prefix]), own[None]) for prefix, own in pairs])
-
         def new_runner(encoded: EncodedModel, batch: slice) -> Runner:
             decoder = EncodedDecoder(encoded, batch, model, max_length, max_proposal)
-            return Runner(cast(CachedDecoder, decoder), AnyToken(vocab_size(model)), process)
+            return Runner(cast(CachedDecoder, decoder), AnyToken(vocab_size(model)))
 
         n_rows = len(input_ids)
         batch_size = n_rows if takes_positions(model) else 1
         self.rows = self._new_rows(input_ids.tolist(), batch_size, generation_config)
+        for row in self.rows:
+            row.logits_processor = logits_processor
         for start in range(0, n_rows, batch_size):
             batch = slice(start, start + batch_size)
             proposer = self._proposer(new_runner(draft, batch) if draft else None, target, batch)
@@ -168,6 +165,7 @@ class _Decoding:
             return None
         with timed(self._stats, "draft_encoder_seconds"):
             draft = encode_for_draft(self._draft_model, target, self._source)
+        draft.check_rollback()
         if not draft.shares_encoder:
             self._stats.encoder_passes += len(self._source)
         return draft
@@ -200,7 +198,7 @@ class _Decoding:
     def _context(self, target: EncodedModel, number: int) -> WindowContext:
         """Of one input, without the padding of a batch of texts."""
         is_text = not self._source.is_floating_point()
-        is_waveform = not is_text and self._source.ndim == 2  # Moonshine's; Whisper is given only features
+        is_waveform = not is_text and self._source.ndim == 2  # other models are given only features
         mask = target.attention_mask
 
         def unpadded(padded: Tensor) -> Tensor:

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from weakref import WeakSet
 
 import torch
 import transformers
 from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutput
 
 from whisper_spec.backends.kernels import twins
-from whisper_spec.backends.transformers.stock_decoder import EncoderOutput, StockDecoder
+from whisper_spec.backends.transformers.self_check import N_TOKENS, check_rollback
+from whisper_spec.backends.transformers.stock_decoder import StockDecoder, takes_positions, vocab_size
 from whisper_spec.errors import ModelError
 
-# Each is tested against `generate`. An unknown model might roll back wrongly, and give no error.
-_MODEL_TYPES = ("whisper", "moonshine", "t5gemma", "t5", "bart")
+_checked_models: WeakSet[Any] = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,25 @@ class EncodedModel:
     attention_mask: Tensor | None  # of the encoder's input
     shares_encoder: bool = False
 
-    def encoder_arguments(self, rows: slice) -> dict[str, Any]:
-        """What the decoder needs of the encoder, for some rows."""
-        tensors = {name: value[rows] for name, value in self.output.items() if isinstance(value, Tensor)}
+    def encoder_arguments(self, rows: slice | list[int]) -> dict[str, Any]:
+        """What the decoder needs of the encoder, for some rows. A copy, since a decoder may change it in place."""
+        tensors = {name: value[rows].clone() for name, value in self.output.items() if isinstance(value, Tensor)}
         mask = None if self.attention_mask is None else self.attention_mask[rows].to(self.model.device)
         return {"encoder_outputs": type(self.output)(**tensors), "attention_mask": mask}
+
+    def check_rollback(self) -> None:
+        """Once for each model, on the first input that it is given."""
+        if self.model in _checked_models:
+            return
+        n_rows = 2 if takes_positions(self.model) else 1
+
+        def new_decoder() -> StockDecoder:
+            decoder = StockDecoder(self.model, n_rows, 2 * N_TOKENS, N_TOKENS)
+            decoder.encoder_arguments = self.encoder_arguments([0] * n_rows)
+            return decoder
+
+        check_rollback(type(self.model).__name__, self.model, self.encoder_arguments([0]), new_decoder, n_rows)
+        _checked_models.add(self.model)
 
 
 class EncodedDecoder(StockDecoder):
@@ -57,10 +73,6 @@ class EncodedDecoder(StockDecoder):
         return torch.as_tensor(data, device=self._target.device)
 
 
-def vocab_size(model: Any) -> int:
-    return len(model.get_output_embeddings().weight)
-
-
 @lru_cache(maxsize=4)
 def tokenizer_of(name_or_path: str) -> Any:
     try:
@@ -70,12 +82,10 @@ def tokenizer_of(name_or_path: str) -> Any:
 
 
 def check_target(model: Any) -> None:
-    config: Any = getattr(model, "config", None)
-    model_type = getattr(config, "model_type", None)
-    if model_type not in _MODEL_TYPES or not config.is_encoder_decoder or not model.can_generate():
+    is_encoder_decoder = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
+    if not (is_encoder_decoder and model.can_generate()):
         raise ModelError(
-            f"{type(model).__name__} ({model_type}) cannot be rolled back. Give a ForConditionalGeneration model "
-            f"of one of these types: {', '.join(_MODEL_TYPES)}."
+            f"{type(model).__name__} is no encoder-decoder that generates. Give a ForConditionalGeneration model."
         )
 
 
@@ -101,7 +111,7 @@ def encode_for_draft(draft: Any, target: EncodedModel, source: Tensor) -> Encode
     mask = target.attention_mask
     if _is_whisper_decoder(draft):
         states = target.output.last_hidden_state.to(draft.device, draft.dtype)
-        return EncodedModel(draft, EncoderOutput(last_hidden_state=states), mask, shares_encoder=True)
+        return EncodedModel(draft, BaseModelOutput(last_hidden_state=states), mask, shares_encoder=True)
     if draft.get_encoder() is target.model.get_encoder():
         return EncodedModel(draft, target.output, mask, shares_encoder=True)
 

@@ -27,7 +27,7 @@ from whisper_spec.pipeline.live_source import LiveSource
 from whisper_spec.pipeline.recording import Recording, Update
 from whisper_spec.pipeline.resuming import Resumable
 from whisper_spec.pipeline.scheduler import Scheduler
-from whisper_spec.pipeline.source import FileSource, Reading
+from whisper_spec.pipeline.source import FileSource, Reading, Regrouping, joined, split_at_pauses
 from whisper_spec.pipeline.speakers import diarized, with_given_turns
 from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.transcript.replacement_list import read_replacements
@@ -73,11 +73,12 @@ class Engine:
 
     def prepare(self, options: DecodeOptions, *, warns: bool = True) -> Request:
         """Raises if the model cannot do what `options` ask. Without `warns`, the caller tells of a cut prompt."""
-        if options.labels_speakers or options.hallucination_silence_threshold is not None:
-            options = replace(options, word_timestamps=True)
         family = self.models.family
-        options = replace(options, max_speech=min(options.max_speech, family.max_window_seconds))
         family.check_options(options)
+        uses_word_times = options.labels_speakers or options.hallucination_silence_threshold is not None
+        if uses_word_times or options.word_timestamps == "auto":
+            options = replace(options, word_timestamps=family.has_times)
+        options = replace(options, max_speech=min(options.max_speech, family.max_window_seconds))
         self.models.backend.check_options(options)
         if options.diarize:
             self.models.speaker_models.load()
@@ -130,7 +131,7 @@ class Engine:
             audio, journal = audio
         name, options = name_of(audio), request.options
         finder = TrackFinder(self.models.speaker_models) if options.diarize else None
-        source = FileSource(audio, options, reading, self._joins_utterances(options), finder)
+        source = FileSource(audio, options, reading, self._regrouping(options), finder)
         recording = Recording(name, source, request, self.new_stats(options), journal)
         recording.trace = [] if trace else None
         detokenize = self.models.family.detokenize
@@ -164,10 +165,14 @@ class Engine:
     def new_batch(self, options: DecodeOptions) -> Batch:
         return Batch(self.models, self._batch_shape(options))
 
-    def _joins_utterances(self, options: DecodeOptions) -> bool:
-        needs_each_pause = options.pause is not None or options.split_channels or options.multilingual
-        has_whole_windows = options.max_speech == DecodeOptions.max_speech
-        return self.models.family.joins_utterances and options.vad and has_whole_windows and not needs_each_pause
+    def _regrouping(self, options: DecodeOptions) -> Regrouping | None:
+        """Short utterances may share a window only if word times can split its text again."""
+        if not options.vad or options.pause is not None:
+            return None
+        if not self.models.family.has_times:
+            return split_at_pauses if options.timestamps else None
+        needs_each_pause = options.split_channels or options.multilingual
+        return joined if options.max_speech == DecodeOptions.max_speech and not needs_each_pause else None
 
     def _padding(self, options: DecodeOptions) -> str:
         models = self.models
@@ -183,7 +188,7 @@ class Engine:
         family = self.models.family
         n_rows = options.batch_size or (4 if self.models.backend.device.type == "cpu" else 16)
         return BatchShape(
-            n_rows=min(n_rows, family.max_batch_size or n_rows, self.models.backend.max_batch_size or n_rows),
+            n_rows=min(n_rows, self.models.backend.max_batch_size or n_rows),
             max_length=family.max_length,
             max_prompt=family.max_prompt,
             max_proposal=min(max(options.draft_length or 0, MAX_PROPOSAL), family.max_length - 1),

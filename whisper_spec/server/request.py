@@ -65,7 +65,7 @@ def parse_request(form: FormData, task: str, defaults: DecodeOptions, served: Mo
     languages = _texts(form, "languages")
     changes = {
         "task": task,
-        "word_timestamps": "word" in granularities or response_format in ("srt", "vtt"),
+        "word_timestamps": "auto" if response_format in ("srt", "vtt") else "word" in granularities,
         "initial_prompt": _text(form, "prompt") or defaults.initial_prompt,
         "temperature": _temperature(form, defaults.temperature),
         "language": ",".join(filter(None, [_text(form, "language"), *languages])) or defaults.language,

@@ -72,8 +72,9 @@ def run_round(target: Target[RowT], draft: Proposer[RowT] | None, rows: Sequence
         n_accepted = committed[row] - (own_token is not None)
         seconds = (drafted - started) / len(rows), (verified - drafted) / len(rows)
         row.work.passes.append(Pass(proposal, n_accepted, own_token, *seconds))
+        del row.states[len(row.chosen_logprobs) :]  # those after a rejected token
         if row.finished:
-            row.state_choosing = None  # a trace keeps the row, and must not keep a whole pass's states
+            row.states.clear()  # a trace keeps the row
 
     target.rollback(rows)
     if draft:

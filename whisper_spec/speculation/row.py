@@ -64,14 +64,16 @@ class Row:
     temperature: float = 0.0
     noise_key: tuple[int, ...] = ()  # the seed, and whatever tells this sequence from others
     n_beams: int = 0  # for a search of its own, whatever the options ask
+    # transformers' kind, which takes the tokens so far, (1, length), and the logits after them, (1, vocab).
+    logits_processor: Callable[[Any, Any], Any] | None = field(default=None, kw_only=True, repr=False)
     prompt_length: int = field(init=False)
     logprobs: list[float] = field(init=False, default_factory=list)  # the target's, one a generated token
     n_forced: int = field(init=False, default=0)  # of the generated tokens, the first ones, which were not chosen
     from_draft: list[bool] = field(init=False, default_factory=list)
     probed_token: int | None = field(init=False, default=None)  # the first pass also measures this token's probability
     probed_probability: float = field(init=False, default=0.0)  # after the prompt's first token, without token rules
-    keeps_states: bool = field(init=False, default=False)  # its draft may ask for `hidden_state`
-    state_choosing: Callable[[int], Any] | None = field(init=False, default=None, repr=False)  # by place in `tokens`
+    keeps_states: bool = field(init=False, default=False)  # its draft may ask for them
+    states: list[Any] = field(init=False, default_factory=list, repr=False)  # the target's, that chose each token
     finished: bool = field(init=False)
     work: Work = field(init=False, default_factory=Work)
 
@@ -105,10 +107,6 @@ class Row:
     def overflowed(self) -> bool:
         """float16 has run out of range, and the logits are NaN."""
         return bool(self.logprobs) and not math.isfinite(self.logprobs[-1])
-
-    def hidden_state(self) -> Any:
-        """The target's last decoder state that chose the newest token: (width,). None before its first pass."""
-        return self.state_choosing(len(self.tokens) - 1) if self.state_choosing else None
 
     def commit(self, choice: Choice, from_draft: bool) -> None:
         self.tokens.append(choice.token)

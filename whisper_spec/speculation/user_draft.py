@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
+
 from whisper_spec.errors import WhisperSpecWarning
 from whisper_spec.speculation.length import DraftLength
 from whisper_spec.speculation.row import Row
@@ -71,7 +73,18 @@ class WindowContext:
 
     @property
     def hidden_state(self) -> Any:
-        return _copy(self._row.hidden_state()) if self._row else None
+        return _copy(self._row.states[-1]) if self._row and self._row.states else None
+
+    @property
+    def hidden_states(self) -> Any:
+        if not (self._row and self._row.states):
+            return None
+        states = self._row.states
+        if isinstance(states[0], np.ndarray):
+            return np.stack(states)
+        import torch
+
+        return torch.stack(states)
 
 
 def _copy(array: Any) -> Any:

@@ -50,7 +50,7 @@ def new_run(job: Job, defaults: DecodeOptions, chosen: dict[str, Any], path: Pat
 
 
 def transcribe(engine: Engine, path: Path, options: DecodeOptions, run: Run) -> None:
-    options = replace(options, word_timestamps=True)
+    options = replace(options, word_timestamps="auto")
     is_translation = options.task == "translate"
     run.download_stem = download_stem(path.name, options.task)
     if options.diarize:

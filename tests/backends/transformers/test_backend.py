@@ -3,14 +3,14 @@ import pytest
 import transformers
 
 from tests.support.checkpoints import copy_checkpoint, distil_layout, edit_json, large_v3_layout
-from tests.support.moonshine import moonshine_folder
-from tests.support.speech import RATE, sample, silence, tokens
+from tests.support.layouts import moonshine_folder
+from tests.support.speech import RATE, sample, silence, tokens, words
 from whisper_spec import Transcriber
 from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.transformers.backend import TransformersBackend
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.errors import ModelError, OptionError, UnsupportedError
+from whisper_spec.errors import ModelError, OptionError
 
 CLIP = {"language": "en", "vad": False, "fallback": False}
 
@@ -92,9 +92,17 @@ def test_a_whisper_that_our_network_refuses_runs_here(tmp_path, expected):
     assert tokens(found) == expected
 
 
-def test_int8_and_draft_window_are_refused_by_name():
-    with pytest.raises(UnsupportedError, match="int8"):
-        stock(precision="int8")
+@pytest.mark.slow
+def test_whisper_in_int8_keeps_its_words_and_their_times(ours):
+    expected = ours.transcribe(clip(), word_timestamps=True, **CLIP)
+    found = stock(draft="tiny", precision="int8").transcribe(clip(), word_timestamps=True, **CLIP)
+    assert words(found.text) == words(expected.text)
+    assert (found.stats.precision, found.stats.backend) == ("int8", "transformers")
+    np.testing.assert_allclose(word_times(found), word_times(expected), atol=0.1)
+    assert found.stats.accepted > 0
+
+
+def test_draft_window_is_refused_by_name():
     with pytest.raises(OptionError, match="draft_window"):
         stock(draft_window=8)
 
@@ -114,10 +122,11 @@ def test_only_whisper_on_cuda_defaults_to_float16(tmp_path):
     ("change", "message"),
     [({"encoder_num_hidden_layers": 3}, "lacks the tensor"), ({"intermediate_size": 32}, "does not fit")],
 )
-def test_a_checkpoint_is_never_completed_with_random_weights(tmp_path, change, message):
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_a_checkpoint_is_never_completed_with_random_weights(tmp_path, change, message, precision):
     edit_json(moonshine_folder(tmp_path) / "config.json", **change)
     with pytest.raises(ModelError, match=message):
-        stock(tmp_path)
+        stock(tmp_path, precision=precision)
 
 
 def test_loading_prints_nothing_and_restores_transformers_logging(tmp_path, capfd):

@@ -2,11 +2,11 @@ import random
 
 import pytest
 import torch
+from transformers.models.moonshine.modeling_moonshine import MoonshineEncoderModelOutput as EncoderOutput
 
-from tests.support.moonshine import random_moonshine
+from tests.support.layouts import random_moonshine
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.backends.transformers.backend import TransformersNetwork
-from whisper_spec.backends.transformers.stock_decoder import EncoderOutput
 
 MAX_LENGTH = 12
 
@@ -18,6 +18,7 @@ def model():
 
 def new_decoder(model):
     network = TransformersNetwork(model, model.get_encoder(), None)
+    network.output_class = EncoderOutput
     return network.new_decoder(BatchShape(n_rows=3, max_length=MAX_LENGTH, max_prompt=1, max_proposal=4))
 
 
@@ -27,14 +28,14 @@ def recomputed(model, window, tokens):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_uneven_rows_replaced_one_at_a_time_equal_recomputing(model, seed):
+def test_rows_of_uneven_tokens_and_frames_replaced_one_at_a_time_equal_recomputing(model, seed):
     rng = random.Random(seed)
     decoder = new_decoder(model)
     windows, held = {}, {}
     for _ in range(15):
         index = rng.randrange(min(len(windows) + 1, 3))
         if index not in windows or rng.random() < 0.3:
-            windows[index], held[index] = torch.randn(20, 64), []
+            windows[index], held[index] = torch.randn(rng.choice([7, 20, 33]), 64), []
             decoder.write_cross_attention(index, windows[index])
 
         sequences = {}

@@ -42,8 +42,7 @@ class KernelBackend(NetworkBackend):
 
     def check(self, checkpoint: Checkpoint) -> None:
         super().check(checkpoint)
-        if not binding.INSTRUCTION_SETS:
-            raise KernelsUnavailableError(f"The int8 kernels were not built, {_why_not_built()}")
+        check_built()
         shape = Shape.of(checkpoint)
         for n_heads in (shape.encoder_attention_heads, shape.decoder_attention_heads):
             if not binding.takes_head_dim(shape.d_model // n_heads):
@@ -56,6 +55,11 @@ class KernelBackend(NetworkBackend):
         if part.startswith(("padding", "pruned")):  # it is made by the kernels, whose bits go by the instruction set
             part += f" {chosen_instruction_set()}"
         return load_or_pack([path for checkpoint in sources for path in checkpoint.weight_files], part, prepare)
+
+
+def check_built() -> None:
+    if not binding.INSTRUCTION_SETS:
+        raise KernelsUnavailableError(f"The int8 kernels were not built, {_why_not_built()}")
 
 
 def _why_not_built() -> str:

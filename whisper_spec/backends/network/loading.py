@@ -99,8 +99,8 @@ class NetworkBackend(Backend):
         is_standard = not config.get("quantization_config") and config.get("activation_function", "gelu") == "gelu"
         if checkpoint.model_type != "whisper" or not is_standard:
             raise UnsupportedError(
-                f"{checkpoint.label} is not a standard float Whisper, which is all that our network and the int8 "
-                "kernels run. Use --backend transformers, in a float precision."
+                f"{checkpoint.label} is not a standard float Whisper, which is all that our network runs. "
+                "Leave out --backend."
             )
 
     def load(

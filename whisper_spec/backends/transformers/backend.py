@@ -2,27 +2,31 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from itertools import chain, takewhile
 from typing import Any, cast
 
 import numpy as np
 import torch
-import transformers
 from torch import Tensor
-from transformers.models.auto.modeling_auto import MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING, BatchFeature
+from transformers.modeling_outputs import BaseModelOutput
 
+from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.backends.backend import Backend
 from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.interface import Array, BatchShape, Network
 from whisper_spec.backends.kernels import twins
-from whisper_spec.backends.transformers.stock_decoder import EncoderOutput, StockDecoder, forward, takes_positions
+from whisper_spec.backends.transformers.int8 import KernelAttention
+from whisper_spec.backends.transformers.loading import load_model
+from whisper_spec.backends.transformers.self_check import N_TOKENS, check_rollback
+from whisper_spec.backends.transformers.stock_decoder import StockDecoder, forward, takes_positions
 from whisper_spec.cache.rollback import RollbackCache
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.files import reading
-from whisper_spec.errors import ModelError, OptionError, UnsupportedError
+from whisper_spec.errors import ModelError, OptionError
 from whisper_spec.options import DecodeOptions
-from whisper_spec.system.warning_capture import quiet_transformers
 
 
 class TransformersNetwork:
@@ -30,12 +34,14 @@ class TransformersNetwork:
 
     def __init__(self, model: Any, encoder: Any, token_ids: Sequence[int] | None) -> None:
         self.model = model
+        self.attention: AbstractContextManager[Any] = nullcontext()  # the encoder runs inside it
+        self.output_class: Any = BaseModelOutput  # of the encoder; a decoder may read a mask only from its own kind
         self.encoder = encoder  # a draft's may be its target's, the same object
         self._token_ids = token_ids
         self._columns = None if token_ids is None else torch.tensor(token_ids, device=model.device)
 
     def encode(self, features: Sequence[Array], padding: str = "full", frame_stride: int = 1) -> Sequence[Tensor]:
-        return [self._encode_window(torch.as_tensor(window)) for window in features]
+        return [_unmasked_states(self.run_encoder(window)) for window in features]
 
     def by_frame(self, states: Tensor, padding: str) -> Tensor:
         return states
@@ -66,32 +72,45 @@ class TransformersNetwork:
         model.set_attn_implementation("eager")
         return model
 
-    def _encode_window(self, features: Tensor) -> Tensor:
-        time_last = features.movedim(0, -1)
-        batch = time_last[None].to(self.model.device, self.model.dtype)
-        return self.encoder(batch, return_dict=True).last_hidden_state[0]
+    def run_encoder(self, features: Any) -> Any:
+        """features: a processor's, by name, or a spectrogram, (frames, bins)."""
+        if not isinstance(features, Mapping):
+            features = {"input_features": torch.as_tensor(features).T[None]}
+        inputs = BatchFeature(dict(features)).to(self.model.device, self.model.dtype)
+        with self.attention:
+            return self.encoder(**inputs, return_dict=True)
+
+
+def _unmasked_states(output: Any) -> Tensor:
+    """An encoder may mask the last frames even of a window that it hears alone. Returns (frames, width)."""
+    mask = getattr(output, "attention_mask", None)
+    return output.last_hidden_state[0, : None if mask is None else int(mask.sum())]
 
 
 class TransformersDecoder:
-    """See `interface.CachedDecoder`. The windows that share a batch must have one number of frames."""
+    """See `interface.CachedDecoder`."""
 
     pick = staticmethod(twins.pick)
 
     def __init__(self, network: TransformersNetwork, shape: BatchShape) -> None:
         self._network = network
-        self._max_length = shape.max_length
         self._encoded: dict[int, Tensor] = {}
         self._last_branches: dict[int, Sequence[int]] = {}
-        self._stock = self._new_stock_decoder(1)
+        # A full row may be padded to the width of another's whole prompt.
+        self._stock = StockDecoder(network.model, 1, shape.max_length, max_padding=shape.max_length)
         self.keeps_states = False
         self.states: Array = None
         self.array = network.array
 
     def write_cross_attention(self, index: int, encoded: Tensor) -> None:
-        if index >= len(self._stock.cache.lengths):
-            self._grow(index + 1)
+        cache = self._stock.cache
+        n_rows = len(cache.lengths)
+        if index >= n_rows:  # an idle row costs as much as a busy one, so rows are added as they are needed
+            cache.batch_select_indices([min(row, n_rows - 1) for row in range(index + 1)])
         self._encoded[index] = encoded
-        self._stock.cache.replace_row(index, self._cache_of(encoded))
+        n_frames = [len(self._encoded.get(row, encoded)) for row in range(len(cache.lengths))]
+        cache.replace_row(index, self._cache_of(encoded), max(n_frames))
+        self._stock.encoder_arguments = {"encoder_outputs": self._stand_in(encoded, n_frames)}
 
     def restart(self, index: int, prompt_length: int) -> None:
         self._stock.shorten({index: 0})
@@ -101,10 +120,6 @@ class TransformersDecoder:
 
     def logits(self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int]) -> Tensor:
         own_sequences = {index: self._network.own_tokens(tokens) for index, tokens in sequences.items()}
-        # With cross-attention in the cache, the model reads only the shape of the encoder's output.
-        any_window = self._encoded[next(iter(sequences))]
-        stand_in = any_window.expand(len(self._stock.cache.lengths), -1, -1)
-        self._stock.encoder_arguments = {"encoder_outputs": EncoderOutput(last_hidden_state=stand_in)}
         self._stock.keeps_states = self.keeps_states
         logits = self._stock.logits(own_sequences, counts)
         self.states = self._stock.states
@@ -124,7 +139,7 @@ class TransformersDecoder:
     def cross_attention(self, index: int, tokens: list[int], heads: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
         model = self._network.eager_model
         ids = torch.tensor([self._network.own_tokens(tokens)], device=model.device)
-        encoded = EncoderOutput(last_hidden_state=self._encoded[index][None])
+        encoded = self._network.output_class(last_hidden_state=self._encoded[index][None])
         output = forward(model, decoder_input_ids=ids, encoder_outputs=encoded, use_cache=False, output_attentions=True)
         for layer, head in heads:
             yield output.cross_attentions[layer][0, head].float().cpu().numpy()
@@ -135,40 +150,31 @@ class TransformersDecoder:
     def numpy(self, array: Tensor) -> np.ndarray:
         return array.float().cpu().numpy()
 
-    def _new_stock_decoder(self, n_rows: int) -> StockDecoder:
-        # A full row may be padded to the width of another's whole prompt.
-        return StockDecoder(self._network.model, n_rows, self._max_length, max_padding=self._max_length)
-
-    def _grow(self, n_rows: int) -> None:
-        """An idle row costs as much as a busy one, so rows are added as they are needed.
-        The cache's tokens are dropped, and the next pass feeds them again."""
-        old_cache = self._stock.cache
-        self._stock = self._new_stock_decoder(n_rows)
-        for index in self._encoded:
-            self._stock.cache.replace_row(index, old_cache, index)
-
     def _cache_of(self, encoded: Tensor) -> RollbackCache:
         """A one-row cache with a window's cross-attention. Any stock decoder writes it in its first pass."""
         stock = StockDecoder(self._network.model, n_rows=1, max_length=1, max_padding=0)
-        stock.encoder_arguments = {"encoder_outputs": EncoderOutput(last_hidden_state=encoded[None])}
+        own_copy = encoded[None].clone()  # a decoder may add its positions in place
+        stock.encoder_arguments = {"encoder_outputs": self._network.output_class(last_hidden_state=own_copy)}
         stock.logits({0: [0]}, [1])
         return stock.cache
+
+    def _stand_in(self, encoded: Tensor, n_frames: list[int]) -> Any:
+        """For the encoder's output, once cross-attention is in the cache. It has one frame, because some decoders
+        project every frame again in each pass. Its mask hides the shorter rows' padding: (rows, 1, 1, frames)."""
+        output = self._network.output_class(last_hidden_state=encoded.new_zeros(len(n_frames), 1, encoded.shape[1]))
+        if len(set(n_frames)) > 1:
+            is_padding = torch.arange(max(n_frames)) >= torch.tensor(n_frames)[:, None, None, None]
+            output.attention_mask = is_padding.to(encoded) * torch.finfo(encoded.dtype).min
+        return output
 
 
 class TransformersBackend(Backend):
     def __init__(self, precision: str, device: Device, threads: int) -> None:
-        if precision == "int8":
-            raise UnsupportedError("Only the kernels run int8. Leave out --backend, or use --precision float32.")
         self._precision_is_automatic = precision == "auto"
         super().__init__("float32" if self._precision_is_automatic else precision, device, threads)
 
     def check(self, checkpoint: Checkpoint) -> None:
-        """Also settles an automatic precision, which depends on the model."""
-        if checkpoint.model_type not in MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES:
-            raise UnsupportedError(
-                f"{checkpoint.label} is a {checkpoint.model_type} model, which transformers does not know as a "
-                "speech encoder-decoder. Give a Whisper or Moonshine checkpoint."
-            )
+        """It runs whatever a family takes. This settles an automatic precision, which depends on the model."""
         is_safe_in_half = checkpoint.model_type == "whisper" and self.device.type == "cuda"
         if self._precision_is_automatic and is_safe_in_half:
             self.precision = "float16"
@@ -184,36 +190,38 @@ class TransformersBackend(Backend):
             raise OptionError(
                 f"--prune on needs our own network, and {checkpoint.label} would run in transformers. Use --prune off."
             )
-        if encoder_of:
-            model = self._load_model(transformers.AutoModelForCausalLM, checkpoint)
-            encoder = cast(TransformersNetwork, encoder_of).encoder
-        else:
-            model = self._load_model(transformers.AutoModelForSpeechSeq2Seq, checkpoint)
-            encoder = model.get_encoder()
-        if not takes_positions(model):
-            self.max_batch_size = 1
-        return TransformersNetwork(model, encoder, token_ids)
+        classes = MODEL_FOR_CAUSAL_LM_MAPPING if encoder_of else MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING
+        model = load_model(classes, checkpoint, self.precision, self.device, self.threads)
+        encoder = cast(TransformersNetwork, encoder_of).encoder if encoder_of else model.get_encoder()
+        network = TransformersNetwork(model, encoder, token_ids)
+        if self.precision == "int8":
+            network.attention = KernelAttention(self.threads)
+        if checkpoint.model_type != "whisper":  # our tests hold that to our own network, and its encoder is slow
+            self._try_out(network, checkpoint)
+        return network
 
-    def _load_model(self, auto_class: Any, checkpoint: Checkpoint) -> Any:
-        folder = checkpoint.weight_files[0].parent
-        with reading(checkpoint.label), quiet_transformers():
-            model, report = auto_class.from_pretrained(
-                folder,
-                dtype=getattr(torch, self.precision),
-                generation_config=transformers.GenerationConfig(),  # the family reads the checkpoint's
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,  # so that the report names them
-                trust_remote_code=False,
-                local_files_only=True,
-            )
-        _check_complete(checkpoint, report)
-        return model.to(self.device).requires_grad_(False)
+    def _try_out(self, network: TransformersNetwork, checkpoint: Checkpoint) -> None:
+        """Refuses a model that cannot be rolled back, and gives up batches for one that cannot mask their padding."""
+        noise = np.random.default_rng(0).standard_normal(SAMPLE_RATE, np.float32)
+        features = checkpoint.processor.features(0.1 * noise)
+        with reading(checkpoint.label):
+            output = network.run_encoder(features)
+        network.output_class = type(output)
+        states = _unmasked_states(output)
 
+        def check(windows: list[Tensor]) -> None:
+            def new_decoder() -> TransformersDecoder:
+                decoder = network.new_decoder(BatchShape(len(windows), 2 * N_TOKENS, 1, N_TOKENS))
+                for index, window in enumerate(windows):
+                    decoder.write_cross_attention(index, window)
+                return decoder
 
-def _check_complete(checkpoint: Checkpoint, report: dict[str, Any]) -> None:
-    """transformers would go on with random weights in place of these."""
-    if missing := report["missing_keys"]:
-        raise ModelError(f"{checkpoint.label} lacks the tensor {min(missing)}. Give a complete checkpoint.")
-    if mismatched := report["mismatched_keys"]:
-        name, *_ = min(mismatched)
-        raise ModelError(f"{checkpoint.label}'s tensor {name} does not fit its config.json. Save the model again.")
+            arguments = {"encoder_outputs": copy.deepcopy(output)}
+            check_rollback(checkpoint.label, network.model, arguments, new_decoder, len(windows))
+
+        if takes_positions(network.model) and hasattr(output, "attention_mask"):
+            with suppress(ModelError):
+                check([states, states.repeat(3, 1)])
+                return
+        check([states])
+        self.max_batch_size = 1

@@ -2,19 +2,12 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.modeling_outputs import BaseModelOutput
 
 from whisper_spec.cache.rollback import RollbackCache
-
-
-@dataclass
-class EncoderOutput(BaseModelOutput):
-    attention_mask: Tensor | None = None  # Moonshine's decoder looks for it here
 
 
 def takes_positions(model: Any) -> bool:
@@ -22,6 +15,15 @@ def takes_positions(model: Any) -> bool:
     if not model.config.is_encoder_decoder:
         return True
     return "decoder_position_ids" in inspect.signature(type(model).forward).parameters
+
+
+def vocab_size(model: Any) -> int:
+    return len(model.get_output_embeddings().weight)
+
+
+def precision_of(model: Any) -> str:
+    """A layer on the int8 kernels keeps no float weight."""
+    return "int8" if model.get_output_embeddings().weight.is_meta else str(model.dtype).removeprefix("torch.")
 
 
 def forward(model: Any, **arguments: Any) -> Any:

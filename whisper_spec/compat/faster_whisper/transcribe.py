@@ -226,7 +226,7 @@ def _transcribe(
         transcription_options=TranscriptionOptions(*(reported[field.name] for field in fields(TranscriptionOptions))),
         vad_options=vad,
     )
-    return (Segment.of(segment, checked.word_timestamps) for segment in segments), info
+    return (Segment.of(segment, bool(checked.word_timestamps)) for segment in segments), info
 
 
 def _vad(given: AnyArguments, has_clips: bool, multilingual: bool) -> VadOptions | None:

@@ -45,7 +45,7 @@ _CHECKED_PRUNING = ("medium", "large-v3-turbo")
 
 
 class Whisper(Family):
-    joins_utterances = True
+    has_times = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)

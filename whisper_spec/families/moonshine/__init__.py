@@ -1,1 +1,0 @@
-"""Moonshine: raw samples in, and one untimed segment a window out."""
