@@ -192,7 +192,7 @@ class ModelOptions(_Options):
     precision: str = _option(
         "auto",
         str,
-        "auto is int8 on a CPU and float16 on CUDA.",
+        "For Whisper, auto is int8 on a CPU and float16 on CUDA. For other models it is float32.",
         choices=("auto", "int8", "float32", "float16", "bfloat16"),
     )
     threads: int | None = _option(None, int, "CPU threads. By default, one for each usable core.", low=1, high=1024)
@@ -350,7 +350,12 @@ class DecodeOptions(_Options):
         high=30,
     )
     min_silence: float | None = _option(
-        None, float, "Skip silences at least this long. By default 3 s, or 1.3 s with split channels.", low=0.1, high=30
+        None,
+        float,
+        "Skip silences at least this long. By default 3 s, 1.3 s with split channels, or 1 s if the model has no "
+        "timestamps.",
+        low=0.1,
+        high=30,
     )
     speech_pad: float = _option(0.6, float, "Seconds kept on either side of speech.", low=0, high=3)
 

@@ -7,6 +7,8 @@ import pytest
 from huggingface_hub import constants, hf_hub_download
 
 from tests.support.hub import NEW, OLD
+from tests.support.layouts import layout_folder
+from whisper_spec import Transcriber
 from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.hub import offline
@@ -156,3 +158,25 @@ def test_a_disk_that_cannot_take_the_model_is_named(hub, monkeypatch, tmp_path, 
     with pytest.raises(ModelError, match=advice) as caught:
         load(model_dir=model_dir)
     assert f"Cannot save tiny in {model_dir or tmp_path / 'cache'}" in str(caught.value)
+
+
+@pytest.mark.parametrize("layout", ["cohere_asr_v2", "speech_to_text"])
+@pytest.mark.parametrize("lists_files", [False, True])
+def test_another_models_processor_is_fetched_whole_and_then_loads_offline(
+    hub, tmp_path, monkeypatch, layout, lists_files
+):
+    source = layout_folder(layout, tmp_path / "source")
+    hub.repository = "other"
+    hub.files = {str(path.relative_to(source)): path.read_bytes() for path in source.rglob("*.*")}
+    unusual = {"letters.model": b"", "original.nemo": b"", "runs/log.json": b""}
+    if lists_files:
+        monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: [*hub.files])
+    own = set(hub.files)
+    hub.files |= unusual
+
+    folder = Checkpoint(parse_model_name("you/other"), tmp_path / "models").weight_files[0].parent
+    assert all((folder / name).is_file() for name in own)
+    assert {name for name in unusual if (folder / name).exists()} == ({"letters.model"} if lists_files else set())
+    n_requests = hub.n_requests
+    assert "en" in Transcriber("you/other", device="cpu", model_dir=tmp_path / "models").languages
+    assert hub.n_requests == n_requests

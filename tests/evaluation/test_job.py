@@ -91,11 +91,23 @@ def test_the_ceiling_decodes_each_window_in_one_pass(tmp_path, no_warm_up, monke
 
 
 @pytest.mark.slow
-def test_a_text_model_is_checked_timed_and_scored(cli, tmp_path):
+@pytest.mark.parametrize("precision", ["auto", "int8"])
+def test_a_text_model_is_checked_timed_and_scored(cli, tmp_path, precision):
     manifest = tmp_path / "texts.csv"
     manifest.write_text('Input;Text\n"Translate to German: The house is small.";Das Haus ist klein.\n;No input\n')
     model = "google/flan-t5-small"
-    flags = ["--model", model, "--draft", model, "--baseline", "transformers", "--device", "cpu"]
+    flags = [
+        "--model",
+        model,
+        "--draft",
+        model,
+        "--baseline",
+        "transformers",
+        "--device",
+        "cpu",
+        "--precision",
+        precision,
+    ]
     status, out, _ = cli("eval", manifest, *flags, "--json", tmp_path / "r.json", "--html", tmp_path / "r.html")
     report = json.loads((tmp_path / "r.json").read_bytes())
     (run,) = report["runs"]
@@ -109,7 +121,7 @@ def test_a_text_model_is_checked_timed_and_scored(cli, tmp_path):
     [
         ({"model": "tiny"}, "give a text model"),
         ({"language": "de"}, "cannot use language"),
-        ({"precision": "int8"}, "cannot use precision"),
+        ({"prune": "on"}, "cannot use prune"),
         ({"repeats": 0}, "repeats must be"),
         ({"draft": Script}, "Give an instance"),
     ],

@@ -129,14 +129,14 @@ def test_what_it_cannot_do_is_refused_by_name(canary, option):
         load(canary, **option)
 
 
-def test_segments_end_in_pauses_unless_no_timestamps_are_asked_for(canary):
-    hello = sample("hello.wav")
-    audio = np.concatenate([silence(1), hello, silence(1), hello, silence(1), hello])
+@pytest.mark.parametrize(("n_takes", "pause_seconds"), [(3, 0.5), (2, 1.5)])
+def test_segments_end_in_pauses_unless_no_timestamps_are_asked_for(canary, n_takes, pause_seconds):
+    take = sample("hello.wav") if n_takes > 2 else clip(1.2)
+    audio = np.tile(np.concatenate([silence(pause_seconds), take]), n_takes)
     transcriber = load(canary, language="en", max_new_tokens=5)
-    starts = [1 + number * (len(hello) / RATE + 1) for number in range(3)]
-    expected = [(start, start + len(hello) / RATE) for start in starts]
+    ends = np.arange(1, n_takes + 1) * len(audio) / n_takes / RATE
     found = [(segment.start, segment.end) for segment in transcriber.transcribe(audio).segments]
-    np.testing.assert_allclose(found, expected, atol=0.5)
+    np.testing.assert_allclose(found, [(end - len(take) / RATE, end) for end in ends], atol=0.5)
     assert len(transcriber.transcribe(audio, timestamps=False).segments) == 1
 
 

@@ -65,6 +65,9 @@ class ToyDecoder:
             found += own[-count:]
         return np.stack(found)
 
+    def release(self, index):
+        pass
+
     def feed(self, index, token):
         placement = self.cache.advance({index: 1})
         self.slots[index, placement.slots[0]] = token

@@ -20,7 +20,8 @@ class Hub(BaseHTTPRequestHandler):
         if self.server.refusal:
             return self.answer(self.server.refusal[0], b"{}", self.server.refusal[1])
         path = unquote(urlsplit(self.path).path).partition(f"/{self.server.repository}/resolve/")[2]
-        revision, _, filename = path.rpartition("/")
+        revision = next((name for name in self.server.commits if path.startswith(f"{name}/")), "")
+        filename = path.removeprefix(f"{revision}/")
         commit = self.server.commits.get(revision)
         if commit is None or filename not in self.server.files:
             return self.answer(404, b"{}", {})

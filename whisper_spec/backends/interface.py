@@ -69,6 +69,9 @@ class CachedDecoder(Protocol):
     def shorten(self, lengths: Mapping[int, int]) -> None:
         """Leaves at most that many tokens in each of those rows."""
 
+    def release(self, index: int) -> None:
+        """A row's attempt has ended, so it has no pass before its next `restart`. It keeps its window."""
+
     def cross_attention(self, index: int, tokens: list[int], heads: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
         """For each (layer, head), where it looks at each token: (tokens, frames). The row's tokens are used up."""
 

@@ -74,6 +74,9 @@ class Runner:
 
     def rollback(self, rows: Sequence[Row]) -> None:
         self.decoder.shorten({row.index: len(row.tokens) - 1 for row in rows})
+        for row in rows:
+            if row.finished:
+                self.decoder.release(row.index)
 
     def _offer_states(self, row: Row, states: Array) -> None:
         """states: (choices, width), those that chose the row's next token and each after it."""

@@ -37,7 +37,10 @@ _TOKENIZER_FILES = (
 )
 # Other models' processors have files of their own choosing. If the hub will not list those, we ask for the usual ones.
 _PROCESSOR_FILE = re.compile(r"(\w*tokenizer\w*/)?[\w.-]+\.(json|jinja|model|txt)")
-_USUAL_PROCESSOR_FILES = ("processor_config.json", "chat_template.jinja", "sentencepiece.bpe.model")
+_USUAL_PROCESSOR_FILES = (
+    *("processor_config.json", "chat_template.jinja", "sentencepiece.bpe.model"),
+    *("alignment_tokenizer/tokenizer.json", "alignment_tokenizer/tokenizer_config.json"),
+)
 _SMALL_FILES = (
     _GENERATION_CONFIG,
     *_TOKENIZER_FILES,

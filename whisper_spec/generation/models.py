@@ -68,6 +68,9 @@ class EncodedDecoder(StockDecoder):
         n_missing = vocab_size(self._target) - logits.shape[1]
         return torch.nn.functional.pad(logits, (0, n_missing), value=-torch.inf)
 
+    def release(self, index: int) -> None:
+        """The batch keeps its rows to the end, as in `generate`."""
+
     def array(self, data: Any) -> Tensor:
         """On the target's device, where the logits processors keep their tensors."""
         return torch.as_tensor(data, device=self._target.device)

@@ -36,6 +36,7 @@ from whisper_spec.transcript.stats import Stats
 from whisper_spec.window import Request
 
 _READ_AHEAD = 4  # windows
+_SEGMENT_PAUSE_SECONDS = 1.0  # without timestamps, subtitles would spread their words over a longer one
 _MAX_OPEN_RECORDINGS = 64  # bounds the open files, and the work that an interruption can lose
 
 
@@ -131,7 +132,10 @@ class Engine:
             audio, journal = audio
         name, options = name_of(audio), request.options
         finder = TrackFinder(self.models.speaker_models) if options.diarize else None
-        source = FileSource(audio, options, reading, self._regrouping(options), finder)
+        regrouping = self._regrouping(options)
+        if regrouping is split_at_pauses:
+            options = replace(options, min_silence=options.min_silence or _SEGMENT_PAUSE_SECONDS)
+        source = FileSource(audio, options, reading, regrouping, finder)
         recording = Recording(name, source, request, self.new_stats(options), journal)
         recording.trace = [] if trace else None
         detokenize = self.models.family.detokenize

@@ -16,7 +16,7 @@ from whisper_spec.options import DecodeOptions
 from whisper_spec.window import Request
 
 _FULL_SECONDS = 24.0
-_MIN_SEGMENT_SPEECH_SECONDS = 4.0
+_MAX_SEGMENT_SECONDS, _MIN_SEGMENT_SPEECH_SECONDS = 12.0, 4.0
 
 
 class Cut(NamedTuple):
@@ -143,7 +143,8 @@ class FileSource(Source):
 def split_at_pauses(cuts: Iterator[Cut]) -> Iterator[Cut]:
     """For a model with no timestamps, whose segments are its windows."""
     for cut in cuts:
-        for part in cut.audio.utterances(_MIN_SEGMENT_SPEECH_SECONDS):
+        is_long = cut.audio.seconds > _MAX_SEGMENT_SECONDS
+        for part in cut.audio.utterances(_MIN_SEGMENT_SPEECH_SECONDS) if is_long else [cut.audio]:
             yield Cut(part, min(part.end_seconds, cut.settled_seconds))
 
 

@@ -68,9 +68,9 @@ def test_a_second_load_packs_nothing_and_gives_the_same_bits(tmp_path, monkeypat
 def test_loading_takes_little_more_memory_than_the_int8_weights(tmp_path):
     config = transformers.MoonshineConfig(
         vocab_size=99,
-        hidden_size=256,
-        intermediate_size=8192,
-        encoder_num_hidden_layers=24,
+        hidden_size=512,
+        intermediate_size=1024,
+        encoder_num_hidden_layers=72,
         decoder_num_hidden_layers=1,
     )
     with torch.device("meta"):

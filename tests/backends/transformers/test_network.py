@@ -27,24 +27,33 @@ def recomputed(model, window, tokens):
     return model(encoder_outputs=encoded, decoder_input_ids=torch.tensor([tokens]), use_cache=False).logits[0, -1]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(6))
 def test_rows_of_uneven_tokens_and_frames_replaced_one_at_a_time_equal_recomputing(model, seed):
     rng = random.Random(seed)
     decoder = new_decoder(model)
-    windows, held = {}, {}
+    windows, held, released = {}, {}, []
     for _ in range(15):
         index = rng.randrange(min(len(windows) + 1, 3))
         if index not in windows or rng.random() < 0.3:
             windows[index], held[index] = torch.randn(rng.choice([7, 20, 33]), 64), []
             decoder.write_cross_attention(index, windows[index])
 
+        for row in released:
+            decoder.restart(row, 0)
+            held[row] = []
+        released = rng.sample(list(held), rng.randrange(len(held)))
+        for row in released:
+            decoder.release(row)
+
         sequences = {}
-        for row in rng.sample(list(held), rng.randint(1, len(held))):
+        busy = [row for row in held if row not in released]
+        for row in rng.sample(busy, rng.randint(1, len(busy))):
             n_new = rng.randint(1, MAX_LENGTH - len(held[row]))
             sequences[row] = held[row] + rng.choices(range(200), k=n_new)
         found = decoder.logits(sequences, [1] * len(sequences))
         expected = [recomputed(model, windows[row], tokens) for row, tokens in sequences.items()]
         torch.testing.assert_close(found, torch.stack(expected), atol=1e-3, rtol=0)
+        assert len(decoder._stock.cache.lengths) == len(busy), "a released row would slow every pass"
 
         held |= {row: tokens[: rng.randrange(len(tokens))] for row, tokens in sequences.items()}
         decoder.shorten({row: len(tokens) for row, tokens in held.items()})

@@ -68,6 +68,9 @@ class NetworkDecoder:
         self.cache.restart(index, prompt_length)
         self._trees.restart(index)
 
+    def release(self, index: int) -> None:
+        """An idle row costs nothing."""
+
     def shorten(self, lengths: Mapping[int, int]) -> None:
         self.cache.shorten(lengths)
 

@@ -18,6 +18,7 @@ from whisper_spec.backends.backend import Backend
 from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.interface import Array, BatchShape, Network
 from whisper_spec.backends.kernels import twins
+from whisper_spec.backends.kernels.backend import check_built
 from whisper_spec.backends.transformers.int8 import KernelAttention
 from whisper_spec.backends.transformers.loading import load_model
 from whisper_spec.backends.transformers.self_check import N_TOKENS, check_rollback
@@ -88,13 +89,16 @@ def _unmasked_states(output: Any) -> Tensor:
 
 
 class TransformersDecoder:
-    """See `interface.CachedDecoder`."""
+    """See `interface.CachedDecoder`. An idle row of a stock model's cache costs as much as a busy one, so the cache has
+    rows only for the windows that are in use."""
 
     pick = staticmethod(twins.pick)
 
     def __init__(self, network: TransformersNetwork, shape: BatchShape) -> None:
         self._network = network
         self._encoded: dict[int, Tensor] = {}
+        self._held: list[int] = []  # the index that each of the cache's rows stands for
+        self._released: set[int] = set()
         self._last_branches: dict[int, Sequence[int]] = {}
         # A full row may be padded to the width of another's whole prompt.
         self._stock = StockDecoder(network.model, 1, shape.max_length, max_padding=shape.max_length)
@@ -103,23 +107,31 @@ class TransformersDecoder:
         self.array = network.array
 
     def write_cross_attention(self, index: int, encoded: Tensor) -> None:
-        cache = self._stock.cache
-        n_rows = len(cache.lengths)
-        if index >= n_rows:  # an idle row costs as much as a busy one, so rows are added as they are needed
-            cache.batch_select_indices([min(row, n_rows - 1) for row in range(index + 1)])
         self._encoded[index] = encoded
-        n_frames = [len(self._encoded.get(row, encoded)) for row in range(len(cache.lengths))]
-        cache.replace_row(index, self._cache_of(encoded), max(n_frames))
-        self._stock.encoder_arguments = {"encoder_outputs": self._stand_in(encoded, n_frames)}
+        self._released.discard(index)
+        if index not in self._held:
+            self._stock.cache.batch_select_indices([*range(len(self._held)), 0])
+            self._held.append(index)
+        n_frames = max(len(self._encoded[each]) for each in self._held)
+        self._stock.cache.replace_row(self._held.index(index), self._cache_of(encoded), n_frames)
+        self._set_encoder_output()
 
     def restart(self, index: int, prompt_length: int) -> None:
-        self._stock.shorten({index: 0})
+        self._released.discard(index)
+        if index not in self._held:
+            self.write_cross_attention(index, self._encoded[index])
+        self.shorten({index: 0})
+
+    def release(self, index: int) -> None:
+        self._released.add(index)
 
     def shorten(self, lengths: Mapping[int, int]) -> None:
-        self._stock.shorten(lengths)
+        self._stock.shorten({row: lengths[index] for row, index in enumerate(self._held) if index in lengths})
 
     def logits(self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int]) -> Tensor:
-        own_sequences = {index: self._network.own_tokens(tokens) for index, tokens in sequences.items()}
+        if self._released:  # only now, since the next window mostly takes such a row as it is
+            self._drop_released()
+        own_sequences = {self._held.index(index): self._network.own_tokens(own) for index, own in sequences.items()}
         self._stock.keeps_states = self.keeps_states
         logits = self._stock.logits(own_sequences, counts)
         self.states = self._stock.states
@@ -158,18 +170,30 @@ class TransformersDecoder:
         stock.logits({0: [0]}, [1])
         return stock.cache
 
-    def _stand_in(self, encoded: Tensor, n_frames: list[int]) -> Any:
-        """For the encoder's output, once cross-attention is in the cache. It has one frame, because some decoders
-        project every frame again in each pass. Its mask hides the shorter rows' padding: (rows, 1, 1, frames)."""
-        output = self._network.output_class(last_hidden_state=encoded.new_zeros(len(n_frames), 1, encoded.shape[1]))
-        if len(set(n_frames)) > 1:
-            is_padding = torch.arange(max(n_frames)) >= torch.tensor(n_frames)[:, None, None, None]
-            output.attention_mask = is_padding.to(encoded) * torch.finfo(encoded.dtype).min
-        return output
+    def _drop_released(self) -> None:
+        kept = [row for row, index in enumerate(self._held) if index not in self._released]
+        self._stock.cache.batch_select_indices(kept)
+        self._held = [self._held[row] for row in kept]
+        self._released.clear()
+        self._set_encoder_output()
+
+    def _set_encoder_output(self) -> None:
+        """With cross-attention in the cache, one frame can stand in for it, and some decoders project every frame again
+        in each pass. Its mask hides the padding of the shorter rows: (rows, 1, 1, frames)."""
+        n_frames = self._stock.cache.cross_attention_cache.get_seq_length()
+        windows = [self._encoded[index] for index in self._held]
+        output = self._network.output_class(last_hidden_state=torch.stack([window[:1] for window in windows]))
+        lengths = torch.tensor([len(window) for window in windows])
+        if lengths.min() < n_frames:
+            is_padding = torch.arange(n_frames) >= lengths[:, None, None, None]
+            output.attention_mask = is_padding.to(windows[0]) * torch.finfo(windows[0].dtype).min
+        self._stock.encoder_arguments = {"encoder_outputs": output}
 
 
 class TransformersBackend(Backend):
     def __init__(self, precision: str, device: Device, threads: int) -> None:
+        if precision == "int8":
+            check_built()
         self._precision_is_automatic = precision == "auto"
         super().__init__("float32" if self._precision_is_automatic else precision, device, threads)
 

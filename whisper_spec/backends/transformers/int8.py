@@ -33,10 +33,7 @@ def quantise(model: Any, checkpoint: Checkpoint, stored: dict[str, Tensor], thre
     def pack(layer: Any) -> dict[str, np.ndarray]:
         bias = None if layer.bias is None else read(layer.bias)
         arrays = operations.prepare_linear(LinearWeights(read(layer.weight).flatten(1), bias))
-        # malloc would keep this memory after the copy on disk has taken its place, and so double the peak.
-        integers = zeroed_buffer(arrays["weights"].shape, arrays["weights"].dtype, None)
-        integers[:] = arrays["weights"]
-        return arrays | {"weights": integers}
+        return {name: _off_the_heap(array) for name, array in arrays.items()}
 
     def pack_all() -> Prepared:
         return {name: pack(layer) for name, layer in layers.items()}
@@ -48,6 +45,13 @@ def quantise(model: Any, checkpoint: Checkpoint, stored: dict[str, Tensor], thre
     for tensor in (*model.parameters(), *model.buffers()):
         if tensor.is_floating_point():
             tensor.data = read(tensor).to(torch.float32, copy=True)
+
+
+def _off_the_heap(array: np.ndarray) -> np.ndarray:
+    """malloc would keep its memory after the copy on disk has taken its place, and so double the peak."""
+    mapped: np.ndarray = zeroed_buffer(array.shape, array.dtype, None)
+    mapped[:] = array
+    return mapped
 
 
 def _is_linear(module: nn.Module) -> bool:
