@@ -59,6 +59,7 @@ class Detection(NamedTuple):
 
     language_shares: dict[str, float]  # empty until the window is encoded
     no_speech_prob: float | None = None  # None where it took no pass, because only one language was possible
+    is_assumed: bool = False  # the model did not tell the language
 
     @property
     def likeliest_language(self) -> str:

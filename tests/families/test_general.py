@@ -121,12 +121,12 @@ def test_a_model_translates_if_its_processor_takes_a_target_language(tmp_path, c
 
 
 @pytest.mark.parametrize(
-    "option",
-    [{"word_timestamps": True}, {"initial_prompt": "Hi"}, {"glossary": ["a"]}, {"temperature": 0.4}, {"prefix": "A"}],
+    ("name", "value"),
+    [("word_timestamps", True), ("initial_prompt", "Hi"), ("temperature", 0.4), ("speaker_turns", "a.rttm")],
 )
-def test_what_it_cannot_do_is_refused_by_name(canary, option):
-    with pytest.raises(OptionError, match=f"does not support {next(iter(option))}"):
-        load(canary, **option)
+def test_what_it_cannot_do_is_refused_by_name(canary, name, value):
+    with pytest.raises(OptionError, match=f"does not support .*{name}"):
+        load(canary, **{name: value})
 
 
 @pytest.mark.parametrize(("n_takes", "pause_seconds"), [(3, 0.5), (2, 1.5)])
@@ -169,6 +169,25 @@ def test_a_draft_of_another_layout_is_taken_if_it_has_the_vocabulary(tmp_path, c
 def test_another_kind_of_model_is_refused_before_its_weights_are_needed(tmp_path, config, reason):
     (tmp_path / "config.json").write_text(config)
     with pytest.raises(ModelError, match=reason):
+        load(tmp_path)
+
+
+def test_a_processor_that_builds_no_prompt_at_all_is_refused(tmp_path):
+    (layout_folder("canary", tmp_path) / "chat_template.jinja").unlink()
+    with pytest.raises(ModelError, match=r"prompt: .*chat template"):
+        load(tmp_path)
+
+
+def test_a_prompt_that_names_no_language_is_used_as_it_is(tmp_path):
+    (layout_folder("canary", tmp_path, max_new_tokens=9) / "chat_template.jinja").write_text("<|pnc|><|noitn|>")
+    transcriber = load(tmp_path, vad=False)
+    assert transcriber.languages == ("en",) and tokens(transcriber.transcribe(clip())) == generated(tmp_path, clip())
+
+
+def test_a_model_whose_generate_takes_the_language_is_refused(tmp_path):
+    transformers.SeamlessM4Tv2Config().save_pretrained(tmp_path)
+    (tmp_path / "generation_config.json").write_text('{"text_decoder_lang_to_code_id": {"eng": 5}}')
+    with pytest.raises(ModelError, match="outside its processor"):
         load(tmp_path)
 
 

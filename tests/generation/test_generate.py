@@ -88,6 +88,15 @@ def test_a_model_that_no_list_names_gives_generates_tokens():
     assert_equals_greedy(target, perturbed(target, 0.2), {"input_ids": torch.randint(3, 60, (2, 9))}, max_new_tokens=30)
 
 
+def test_a_model_whose_layers_each_ask_for_their_own_length_gives_generates_tokens():
+    torch.manual_seed(0)
+    config = transformers.UMT5Config(
+        vocab_size=60, d_model=16, d_kv=8, d_ff=16, num_layers=3, num_heads=2, initializer_factor=3.0
+    )
+    target = transformers.UMT5ForConditionalGeneration(config).eval()
+    assert_equals_greedy(target, perturbed(target, 0.3), {"input_ids": torch.randint(3, 60, (4, 9))}, max_new_tokens=20)
+
+
 def test_bart_gives_generates_tokens():
     target = random_bart()
     mask = torch.arange(9) < torch.tensor([[9], [5]])

@@ -82,7 +82,7 @@ class FullLayer(Slots, CacheLayerMixin):
         return len(positions), int(positions[0])
 
     def get_seq_length(self) -> int:
-        return max(self.timeline.lengths)
+        return self.timeline.longest_for(self)
 
     def get_max_length(self) -> int:
         return self.layout.n_slots

@@ -51,6 +51,12 @@ class Timeline:
         self._writers.add(layer)
         return self._open_pass[layout]
 
+    def longest_for(self, layer: object) -> int:
+        """As a stock cache counts: without the tokens of an open pass that this layer has yet to write."""
+        if self._open_pass and layer not in self._writers:
+            return max(self.lengths) - next(iter(self._open_pass.values())).counts[0]
+        return max(self.lengths)
+
     def select_rows(self, rows: list[int]) -> None:
         self.lengths = [self.lengths[row] for row in rows]
         for ring in self._rings:

@@ -129,7 +129,7 @@ class Checkpoint:
         if "model_type" not in config:
             raise ModelError(
                 f"{self.label} is not in the transformers format, nor an adapter or CTranslate2's. "
-                "Give a Whisper checkpoint, such as small."
+                "Give the folder that has config.json, or a name such as small."
             )
         return config
 
@@ -150,10 +150,9 @@ class Checkpoint:
     def stock_generation_config(self) -> Any:
         from transformers import GenerationConfig
 
+        own = self.generation_config
         with reading(f"{self.label}'s generation config"), quiet_transformers():
-            if self.generation_config is None:
-                return GenerationConfig.from_model_config(self.config)
-            return GenerationConfig.from_dict(self.generation_config)
+            return GenerationConfig.from_model_config(self.config) if own is None else GenerationConfig.from_dict(own)
 
     @cached_property
     def processor(self) -> Processor:

@@ -68,7 +68,7 @@ class ModelPair:
             raise ModelError(
                 f"{name.label} holds only a decoder. Use it as --draft for the model whose encoder it needs."
             )
-        prunes_by_default = self.family.checked_pruning and self.backend.precision == "int8"
+        prunes_by_default = self.family.checked_pruning and self.backend_name == "kernels"
         self.prune = options.prune
         if self.prune == "auto":
             self.prune = "on" if prunes_by_default else "off"
@@ -116,7 +116,7 @@ class ModelPair:
         if FAMILIES.get(draft.model_type) != FAMILIES.get(self.checkpoint.model_type):
             raise ModelError(
                 f"{draft.label} cannot draft for {self.checkpoint.label}: it is a {draft.model_type} model. "
-                f"Use a smaller {self.checkpoint.model_type} model, or --draft none."
+                "Use a smaller model with the same vocabulary, or --draft none."
             )
         self.backend.check(draft)
         with reporting_out_of_memory(draft.label, self.backend.device):

@@ -32,11 +32,10 @@ _MOST_TOKENS_A_SECOND = 25
 _ADVISED_TOKENS_A_SECOND = {"moonshine": (6.5, 13), "moonshine_streaming": (6.5, 13)}
 _SPARE_TOKENS = 3
 _TRAINED_TO_DETECT = 0.5  # such a model gives at least this probability to the languages' tokens together
-_NO_VOTE = 1.0  # as a no-speech probability, so that any window whose language was told outweighs one that was assumed
 _MARGIN_SECONDS = 0.2  # of a segment, on either side of its speech
 _WHISPER_ONLY = (
     *("initial_prompt", "glossary", "condition_on_previous_text", "prefix", "temperature", "best_of"),
-    *("suppress_tokens", "draft_window", "hallucination_silence_threshold"),
+    *("suppress_tokens", "draft_window", "hallucination_silence_threshold", "diarize", "speaker_turns"),
     *("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold"),
 )
 
@@ -52,8 +51,7 @@ class General(Family):
         self._generation = checkpoint.stock_generation_config
         self._end_tokens = frozenset(np.ravel(self._generation.eos_token_id).tolist()) - {None}
         self._prompt = cache(self._new_prompt)
-        prompted_languages = tuple(code for code in NAMES if self._processor.prompt(code))
-        self.languages = prompted_languages or (_language_in_name(checkpoint.label),)
+        self.languages = self._processor.languages or (_language_in_name(checkpoint.label),)
         self.rules = AnyToken(_decoder_config(checkpoint).vocab_size)
         self.max_prompt = max(len(self._prompt(code)) for code in self.languages)
         longest_text = int(self.max_window_seconds * _MOST_TOKENS_A_SECOND) + _SPARE_TOKENS
@@ -65,7 +63,7 @@ class General(Family):
             name for name in _WHISPER_ONLY if getattr(options, name) not in (None, getattr(DecodeOptions, name))
         ]
         if options.word_timestamps is True:
-            unsupported.append("word_timestamps")
+            unsupported.append("word times (word_timestamps)")
         if options.task == "translate" and not self._processor.translates:
             unsupported.append("the task translate")
         if options.multilingual and len(self.languages) == 1:
@@ -114,7 +112,7 @@ class General(Family):
         by_language = {code: float(probabilities[self._prompt(code)[len(opening)]]) for code in self.languages}
         if sum(by_language.values()) < _TRAINED_TO_DETECT:
             assumed = "en" if "en" in codes else codes[0]
-            return Detection({assumed: 1.0}, _NO_VOTE)
+            return Detection({assumed: 1.0}, 1.0, is_assumed=True)  # as silence, so that its vote counts for little
         total = max(sum(by_language[code] for code in codes), 1e-30)
         return Detection({code: by_language[code] / total for code in codes}, 0.0)
 
@@ -122,7 +120,7 @@ class General(Family):
         audio, language = window.audio, str(window.language)
         result = Result()
         prompt = self._prompt(language, window.options.task)
-        if window.detection.no_speech_prob == _NO_VOTE and language in window.detection.language_shares:
+        if window.detection.is_assumed and language in window.detection.language_shares:
             result.warnings.append(
                 f"{self.checkpoint.label} does not tell which language it hears, so {NAMES[language].title()} is "
                 "assumed. If that is wrong, give --language."
@@ -194,6 +192,8 @@ def _check_kind(checkpoint: Checkpoint) -> None:
         raise ModelError(f"{subject} is no encoder-decoder. Give one that is, such as small.")
     if checkpoint.model_type not in MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES:
         raise ModelError(f"{subject} does not hear speech. Give one that does, such as small.")
+    if "text_decoder_lang_to_code_id" in (checkpoint.generation_config or {}):  # without one, it may translate
+        raise ModelError(f"{subject} takes its language outside its processor. Give another, such as small.")
 
 
 def _decoder_config(checkpoint: Checkpoint) -> Any:

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from whisper_spec.backends.interface import CachedDecoder
 from whisper_spec.backends.runner import Runner
-from whisper_spec.backends.transformers.stock_decoder import precision_of, takes_positions, vocab_size
+from whisper_spec.backends.transformers.stock_decoder import precision_of, vocab_size
 from whisper_spec.errors import OptionError
 from whisper_spec.families.family import AnyToken
 from whisper_spec.generation.models import (
@@ -135,7 +135,6 @@ class _Decoding:
         """input_ids: (rows, steps), the decoder's prompts. Returns them with what follows, padded at the end."""
         mask = self._settings.for_generate.get("attention_mask", prepared.get("attention_mask"))
         target = EncodedModel(model, prepared["encoder_outputs"], mask)
-        target.check_rollback()
         draft = self._encode_for_draft(target)
         max_length = generation_config.max_length
         max_proposal = min(self._length.grows_until or self._length.max_tokens, max_length)
@@ -145,7 +144,8 @@ class _Decoding:
             return Runner(cast(CachedDecoder, decoder), AnyToken(vocab_size(model)))
 
         n_rows = len(input_ids)
-        batch_size = n_rows if takes_positions(model) else 1
+        take_batches = [encoded.takes_batches() for encoded in (target, draft) if encoded]
+        batch_size = n_rows if all(take_batches) else 1
         self.rows = self._new_rows(input_ids.tolist(), batch_size, generation_config)
         for row in self.rows:
             row.logits_processor = logits_processor
@@ -165,7 +165,6 @@ class _Decoding:
             return None
         with timed(self._stats, "draft_encoder_seconds"):
             draft = encode_for_draft(self._draft_model, target, self._source)
-        draft.check_rollback()
         if not draft.shares_encoder:
             self._stats.encoder_passes += len(self._source)
         return draft

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import torch
 import transformers
@@ -13,10 +13,10 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from whisper_spec.backends.kernels import twins
 from whisper_spec.backends.transformers.self_check import N_TOKENS, check_rollback
-from whisper_spec.backends.transformers.stock_decoder import StockDecoder, takes_positions, vocab_size
+from whisper_spec.backends.transformers.stock_decoder import StockDecoder, vocab_size
 from whisper_spec.errors import ModelError
 
-_checked_models: WeakSet[Any] = WeakSet()
+_takes_batches: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()  # by model
 
 
 @dataclass(frozen=True)
@@ -34,19 +34,17 @@ class EncodedModel:
         mask = None if self.attention_mask is None else self.attention_mask[rows].to(self.model.device)
         return {"encoder_outputs": type(self.output)(**tensors), "attention_mask": mask}
 
-    def check_rollback(self) -> None:
-        """Once for each model, on the first input that it is given."""
-        if self.model in _checked_models:
-            return
-        n_rows = 2 if takes_positions(self.model) else 1
+    def takes_batches(self) -> bool:
+        """Raises if the model cannot be rolled back at all. It is checked once, on the first input that it gets."""
+        if self.model not in _takes_batches:
+            name, arguments = type(self.model).__name__, self.encoder_arguments([0])
+            _takes_batches[self.model] = check_rollback(self.model, name, arguments, self._trial_decoder)
+        return _takes_batches[self.model]
 
-        def new_decoder() -> StockDecoder:
-            decoder = StockDecoder(self.model, n_rows, 2 * N_TOKENS, N_TOKENS)
-            decoder.encoder_arguments = self.encoder_arguments([0] * n_rows)
-            return decoder
-
-        check_rollback(type(self.model).__name__, self.model, self.encoder_arguments([0]), new_decoder, n_rows)
-        _checked_models.add(self.model)
+    def _trial_decoder(self, n_rows: int) -> StockDecoder:
+        decoder = StockDecoder(self.model, n_rows, 2 * N_TOKENS, N_TOKENS)
+        decoder.encoder_arguments = self.encoder_arguments([0] * n_rows)
+        return decoder
 
 
 class EncodedDecoder(StockDecoder):
@@ -67,9 +65,6 @@ class EncodedDecoder(StockDecoder):
         logits = self.array(super().logits(known, counts)).float()
         n_missing = vocab_size(self._target) - logits.shape[1]
         return torch.nn.functional.pad(logits, (0, n_missing), value=-torch.inf)
-
-    def release(self, index: int) -> None:
-        """The batch keeps its rows to the end, as in `generate`."""
 
     def array(self, data: Any) -> Tensor:
         """On the target's device, where the logits processors keep their tensors."""

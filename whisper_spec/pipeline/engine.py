@@ -181,7 +181,7 @@ class Engine:
     def _padding(self, options: DecodeOptions) -> str:
         models = self.models
         if options.padding == "auto":
-            return models.family.checked_padding if models.backend.precision == "int8" else "full"
+            return models.family.checked_padding if models.backend_name == "kernels" else "full"
         if options.padding != "full" and not models.backend.can_skip_padding:
             raise OptionError(
                 f"--padding {options.padding} needs our own network, without CUDA graphs. Use --padding full."

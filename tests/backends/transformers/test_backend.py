@@ -102,6 +102,13 @@ def test_whisper_in_int8_keeps_its_words_and_their_times(ours):
     assert found.stats.accepted > 0
 
 
+@pytest.mark.slow
+def test_int8_here_takes_none_of_the_approximations_that_need_our_network(monkeypatch):
+    monkeypatch.setattr("whisper_spec.families.whisper.family._CHECKED_PRUNING", ("base",))
+    stats = stock("base", precision="int8").transcribe(clip(), **CLIP).stats
+    assert (stats.padding, stats.prune) == ("full", "off")
+
+
 def test_draft_window_is_refused_by_name():
     with pytest.raises(OptionError, match="draft_window"):
         stock(draft_window=8)

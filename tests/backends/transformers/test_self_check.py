@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers.models.canary import modeling_canary
 
-from tests.support.layouts import layout_folder, random_model
+from tests.support.layouts import layout_folder, perturbed, random_model
 from whisper_spec import Transcriber, speculative_generate
 from whisper_spec.errors import ModelError
 
@@ -54,3 +54,13 @@ def test_a_model_that_does_not_mask_its_frames_gets_one_window_at_a_time(tmp_pat
     monkeypatch.setattr(modeling_canary.CanaryDecoder, "forward", ignores_the_frames_mask)
     transcriber = Transcriber(layout_folder("canary", tmp_path), device="cpu")
     assert transcriber._engine.models.backend.max_batch_size == 1
+
+
+def test_speculative_generate_decodes_row_by_row_if_only_a_batch_goes_wrong(monkeypatch):
+    def ignores_positions(self, input_ids, **arguments):
+        return DECODE(self, input_ids, **arguments | {"position_ids": None})
+
+    monkeypatch.setattr(modeling_canary.CanaryDecoder, "forward", ignores_positions)
+    target, features = random_model("canary"), torch.randn(3, 80, 128)
+    found, stats = speculative_generate(target, perturbed(target, 0.03), features, max_new_tokens=20, return_stats=True)
+    assert torch.equal(found, target.generate(features, max_new_tokens=20)) and 0 < stats.accepted < stats.drafted

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import chain, takewhile
 from typing import Any, cast
@@ -22,11 +22,10 @@ from whisper_spec.backends.kernels.backend import check_built
 from whisper_spec.backends.transformers.int8 import KernelAttention
 from whisper_spec.backends.transformers.loading import load_model
 from whisper_spec.backends.transformers.self_check import N_TOKENS, check_rollback
-from whisper_spec.backends.transformers.stock_decoder import StockDecoder, forward, takes_positions
+from whisper_spec.backends.transformers.stock_decoder import StockDecoder, forward
 from whisper_spec.cache.rollback import RollbackCache
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.checkpoints.files import reading
-from whisper_spec.errors import ModelError, OptionError
+from whisper_spec.errors import ModelError, OptionError, first_line
 from whisper_spec.options import DecodeOptions
 
 
@@ -110,7 +109,7 @@ class TransformersDecoder:
         self._encoded[index] = encoded
         self._released.discard(index)
         if index not in self._held:
-            self._stock.cache.batch_select_indices([*range(len(self._held)), 0])
+            self._stock.cache.batch_select_indices([*range(len(self._held)), 0])  # any row will do for the new one
             self._held.append(index)
         n_frames = max(len(self._encoded[each]) for each in self._held)
         self._stock.cache.replace_row(self._held.index(index), self._cache_of(encoded), n_frames)
@@ -220,7 +219,7 @@ class TransformersBackend(Backend):
         network = TransformersNetwork(model, encoder, token_ids)
         if self.precision == "int8":
             network.attention = KernelAttention(self.threads)
-        if checkpoint.model_type != "whisper":  # our tests hold that to our own network, and its encoder is slow
+        if checkpoint.model_type != "whisper":  # the tests check Whisper, whose encoder would take seconds here
             self._try_out(network, checkpoint)
         return network
 
@@ -228,24 +227,21 @@ class TransformersBackend(Backend):
         """Refuses a model that cannot be rolled back, and gives up batches for one that cannot mask their padding."""
         noise = np.random.default_rng(0).standard_normal(SAMPLE_RATE, np.float32)
         features = checkpoint.processor.features(0.1 * noise)
-        with reading(checkpoint.label):
+        try:
             output = network.run_encoder(features)
+        except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+            advice = "Use --precision float32." if self.precision == "int8" else "Check that its processor is its own."
+            raise ModelError(f"{checkpoint.label}'s encoder does not run: {first_line(error)}. {advice}") from error
         network.output_class = type(output)
         states = _unmasked_states(output)
 
-        def check(windows: list[Tensor]) -> None:
-            def new_decoder() -> TransformersDecoder:
-                decoder = network.new_decoder(BatchShape(len(windows), 2 * N_TOKENS, 1, N_TOKENS))
-                for index, window in enumerate(windows):
-                    decoder.write_cross_attention(index, window)
-                return decoder
+        def new_decoder(n_rows: int) -> TransformersDecoder:
+            decoder = network.new_decoder(BatchShape(n_rows, 2 * N_TOKENS, 1, N_TOKENS))
+            for index, window in enumerate([states, states.repeat(3, 1)][:n_rows]):
+                decoder.write_cross_attention(index, window)
+            return decoder
 
-            arguments = {"encoder_outputs": copy.deepcopy(output)}
-            check_rollback(checkpoint.label, network.model, arguments, new_decoder, len(windows))
-
-        if takes_positions(network.model) and hasattr(output, "attention_mask"):
-            with suppress(ModelError):
-                check([states, states.repeat(3, 1)])
-                return
-        check([states])
-        self.max_batch_size = 1
+        takes_batches = check_rollback(network.model, checkpoint.label, {"encoder_outputs": output}, new_decoder)
+        # In a low precision, the check might take unmasked padding for rounding.
+        if not (takes_batches and hasattr(output, "attention_mask")):
+            self.max_batch_size = 1

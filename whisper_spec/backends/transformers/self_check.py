@@ -1,6 +1,9 @@
 """Whether a stock model can be rolled back. One that cannot need not raise: it may only give wrong logits."""
 
+import copy
 from collections.abc import Callable
+from contextlib import suppress
+from inspect import signature
 from typing import Any
 
 import torch
@@ -14,14 +17,26 @@ N_TOKENS = 8
 _FLOAT32_TOLERANCE, _ROUGH_TOLERANCE = 0.005, 0.2
 
 
-def check_rollback(
-    name: str, model: Any, encoder_arguments: dict[str, Any], new_decoder: Callable[[], Any], n_rows: int
-) -> None:
+def check_rollback(model: Any, name: str, encoder_arguments: dict[str, Any], new_decoder: Callable[[int], Any]) -> bool:
     """Raises unless a verifying pass, a rollback and single steps all give the logits of a pass with no cache.
-    The decoder's first row has the input that `encoder_arguments` stand for. Any second row keeps another length."""
+    Returns whether they also do beside a row of another length, so that rows may share a batch.
+    `new_decoder` takes the number of rows. Its first row has the input that `encoder_arguments` stand for."""
+    if _takes_positions(model):
+        with suppress(ModelError):
+            _check(model, name, encoder_arguments, new_decoder, n_rows=2)
+            return True
+    _check(model, name, encoder_arguments, new_decoder, n_rows=1)
+    return False
+
+
+def _takes_positions(model: Any) -> bool:
+    return not model.config.is_encoder_decoder or "decoder_position_ids" in signature(type(model).forward).parameters
+
+
+def _check(model: Any, name: str, arguments: dict[str, Any], new_decoder: Callable[[int], Any], n_rows: int) -> None:
     try:
         with torch.no_grad():
-            error = _relative_error(model, encoder_arguments, new_decoder(), n_rows)
+            error = _relative_error(model, copy.deepcopy(arguments), new_decoder(n_rows), n_rows)
     except Exception as failure:
         if is_out_of_memory(failure):
             raise

@@ -1,6 +1,5 @@
 """A stock model's forward pass on a RollbackCache, for the back end and for `speculative_generate`."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,13 +7,6 @@ import torch
 from torch import Tensor
 
 from whisper_spec.cache.rollback import RollbackCache
-
-
-def takes_positions(model: Any) -> bool:
-    """A model that does not can run only rows of one length."""
-    if not model.config.is_encoder_decoder:
-        return True
-    return "decoder_position_ids" in inspect.signature(type(model).forward).parameters
 
 
 def vocab_size(model: Any) -> int:
@@ -41,7 +33,6 @@ class StockDecoder:
         """`max_padding` is the most tokens that a row may hold for a while beyond its committed ones."""
         self._model = model
         self._max_length = max_length
-        self._takes_positions = takes_positions(model)
         self.cache = RollbackCache(model.config, n_rows, max_length=max_length + max_padding, max_rollback=max_padding)
         self.encoder_arguments: dict[str, Any] = {}  # these give the model its encoder's output
         self.keeps_states = False
@@ -68,6 +59,9 @@ class StockDecoder:
             self.states = wanted(output.decoder_hidden_states[-1])
         return wanted(output.logits)
 
+    def release(self, index: int) -> None:
+        """The batch keeps its rows to the end, as in `generate`."""
+
     def last_hidden(self, states: Tensor) -> Tensor:
         """The model has applied its final layer norm already."""
         return states
@@ -85,7 +79,7 @@ class StockDecoder:
         ids = torch.tensor(padded, device=self._model.device)
 
         arguments: dict[str, Any] = self.encoder_arguments | {"output_hidden_states": self.keeps_states}
-        if self._takes_positions:
+        if len(new_tokens) > 1:  # one row has no padding, so the model's own positions and mask are right
             arguments |= self.cache.positions_and_mask(ids, self._model.dtype)
             # Padding may run past the model's table of positions.
             arguments["decoder_position_ids"].clamp_(max=self._max_length - 1)
