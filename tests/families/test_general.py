@@ -129,14 +129,17 @@ def test_what_it_cannot_do_is_refused_by_name(canary, name, value):
         load(canary, **{name: value})
 
 
-@pytest.mark.parametrize(("n_takes", "pause_seconds"), [(3, 0.5), (2, 1.5)])
+@pytest.mark.parametrize(("n_takes", "pause_seconds"), [(4, 0.5), (2, 1.5)])
 def test_segments_end_in_pauses_unless_no_timestamps_are_asked_for(canary, n_takes, pause_seconds):
     take = sample("hello.wav") if n_takes > 2 else clip(1.2)
     audio = np.tile(np.concatenate([silence(pause_seconds), take]), n_takes)
     transcriber = load(canary, language="en", max_new_tokens=5)
     ends = np.arange(1, n_takes + 1) * len(audio) / n_takes / RATE
-    found = [(segment.start, segment.end) for segment in transcriber.transcribe(audio).segments]
-    np.testing.assert_allclose(found, [(end - len(take) / RATE, end) for end in ends], atol=0.5)
+    segments = transcriber.transcribe(audio).segments
+    assert len(segments) >= 2 and segments[-1].end > ends[-1] - 0.5
+    for segment in segments:
+        assert segment.end - segment.start <= 12
+        assert min(abs(ends - segment.end)) < 0.5 and min(abs(ends - len(take) / RATE - segment.start)) < 0.5
     assert len(transcriber.transcribe(audio, timestamps=False).segments) == 1
 
 

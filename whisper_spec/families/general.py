@@ -53,6 +53,9 @@ class General(Family):
         self._prompt = cache(self._new_prompt)
         self.languages = self._processor.languages or (_language_in_name(checkpoint.label),)
         self.rules = AnyToken(_decoder_config(checkpoint).vocab_size)
+        # As a bias this costs nothing, where transformers searches the whole vocabulary for each token.
+        is_suppressed = np.isin(np.arange(self.rules.biases.shape[1]), self._generation.suppress_tokens or ())
+        self.rules.biases[:, is_suppressed] = -np.inf
         self.max_prompt = max(len(self._prompt(code)) for code in self.languages)
         longest_text = int(self.max_window_seconds * _MOST_TOKENS_A_SECOND) + _SPARE_TOKENS
         self.max_length = min(self.max_prompt + longest_text, _n_positions(checkpoint))
@@ -69,7 +72,8 @@ class General(Family):
         if options.multilingual and len(self.languages) == 1:
             unsupported.append("multilingual")
         if unsupported:
-            raise OptionError(f"{label} does not support {' or '.join(unsupported)}. Whisper does: try --model small.")
+            names = " or ".join(unsupported)
+            raise OptionError(f"{label} does not support {names}. Whisper does: try --model small.")
         if not self.candidate_languages(options):
             known = ", ".join(sorted(NAMES[code].title() for code in self.languages))
             raise OptionError(f"{label} knows only {known}, not {options.language}. Try --model small.")
@@ -177,7 +181,9 @@ class General(Family):
     def _logits_processor(self, row: Row, device: Any) -> Any:
         """Those that `generate` would apply in greedy search. transformers has no public way to build them."""
         settings = copy.copy(self._generation)
-        settings.max_length, settings.do_sample = row.max_length, False
+        settings.max_length = row.max_length
+        settings.do_sample = False
+        settings.suppress_tokens = None  # they are in `rules`
         builder: Any = transformers.GenerationMixin()
         builder.config = self.checkpoint.stock_config
         builder._prepare_special_tokens(settings, device=device)

@@ -143,9 +143,18 @@ class FileSource(Source):
 def split_at_pauses(cuts: Iterator[Cut]) -> Iterator[Cut]:
     """For a model with no timestamps, whose segments are its windows."""
     for cut in cuts:
-        is_long = cut.audio.seconds > _MAX_SEGMENT_SECONDS
-        for part in cut.audio.utterances(_MIN_SEGMENT_SPEECH_SECONDS) if is_long else [cut.audio]:
+        for part in _short_parts(cut.audio):
             yield Cut(part, min(part.end_seconds, cut.settled_seconds))
+
+
+def _short_parts(audio: Excerpt) -> list[Excerpt]:
+    """As few as will do, since each cut takes context from the model."""
+    if audio.seconds <= _MAX_SEGMENT_SECONDS:
+        return [audio]
+    parts = audio.utterances(min_speech_seconds=audio.speech_seconds() / 3)
+    if len(parts) == 1:  # it has no pause near its middle
+        parts = audio.utterances(_MIN_SEGMENT_SPEECH_SECONDS)
+    return parts if len(parts) == 1 else [short for part in parts for short in _short_parts(part)]
 
 
 def joined(cuts: Iterator[Cut]) -> Iterator[Cut]:

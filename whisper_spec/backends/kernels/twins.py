@@ -51,7 +51,8 @@ def pick(logits: Tensor, biases: Tensor, allowed: Tensor, noise: Tensor | None) 
     is_time = (ids >= allowed[:, 3:4]) & (ids < allowed[:, 4:5])
     scores = logits.float() + biases[allowed[:, 0]]
     best_text = scores.where(is_text, -torch.inf).amax(1, keepdim=True)
-    times_win = (scores - best_text).where(is_time, -100).exp().sum(1, keepdim=True) > 1
+    # Below about -87, exp gives denormal numbers, which are many times as slow.
+    times_win = (scores - best_text).where(is_time, -80).exp().sum(1, keepdim=True) > 1
     scores = scores.where(is_time | (is_text & ~times_win), -torch.inf)
     tokens = (scores if noise is None else scores + noise).argmax(1)
     return tokens, scores.log_softmax(1).gather(1, tokens[:, None])[:, 0]
