@@ -42,12 +42,12 @@ def _whisper_spec(setup: Setup, **options: Any) -> Run:
     return run
 
 
-def _general_family(setup: Setup, precision: str = "int8", **options: Any) -> Run:
+def _general_family(setup: Setup, precision: str = "int8") -> Run:
     """Whisper run as a model that we know nothing of."""
     from whisper_spec.families import FAMILIES
 
     del FAMILIES["whisper"]
-    return _whisper_spec(setup, draft=None, backend="transformers", precision=precision, **options)
+    return _whisper_spec(setup, draft=None, backend="transformers", precision=precision)
 
 
 def _faster_whisper_model(setup: Setup) -> Any:
@@ -180,7 +180,6 @@ LOADERS: dict[str, Callable[[Setup], Run]] = {
     "whisper-spec-always": partial(_whisper_spec, speculate="always"),
     "whisper-spec-float32": partial(_whisper_spec, speculate="always", precision="float32"),
     "whisper-spec-general": _general_family,
-    "whisper-spec-general-whole": partial(_general_family, timestamps=False),  # it does not cut at pauses
     "whisper-spec-general-float32": partial(_general_family, precision="float32"),
     "whisper-spec-compat": partial(_with_its_defaults, _compat_model),
     "faster-whisper-defaults": partial(_with_its_defaults, _faster_whisper_model),

@@ -133,7 +133,7 @@ def test_what_it_cannot_do_is_refused_by_name(canary, name, value):
 def test_segments_end_in_pauses_unless_no_timestamps_are_asked_for(canary, n_takes, pause_seconds):
     take = sample("hello.wav") if n_takes > 2 else clip(1.2)
     audio = np.tile(np.concatenate([silence(pause_seconds), take]), n_takes)
-    transcriber = load(canary, language="en", max_new_tokens=5)
+    transcriber = load(canary, language="en", max_new_tokens=40)
     ends = np.arange(1, n_takes + 1) * len(audio) / n_takes / RATE
     segments = transcriber.transcribe(audio).segments
     assert len(segments) >= 2 and segments[-1].end > ends[-1] - 0.5

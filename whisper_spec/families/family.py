@@ -57,7 +57,7 @@ class Family(ABC):
     max_length: int  # of a row, prompt included
     max_prompt = 1
     max_window_seconds = 30.0
-    has_times: bool  # for its segments and words; without them, each window is one segment
+    has_times: bool  # for its segments and words
     checked_padding = "full"  # what `auto` means in int8: the cheapest with which WER has been shown to be no worse
     checked_pruning = False  # likewise, whether `auto` prunes the encoder
     tokens_a_second = 4.0  # of speech, in languages where a small draft is of any use

@@ -3,7 +3,7 @@ generation config the token rules."""
 
 import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import takewhile
 from typing import Any
@@ -18,6 +18,7 @@ from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError
 from whisper_spec.families.family import AnyToken, Decoding, Family, Pairing, overflow_result, scores_of
+from whisper_spec.families.pauses import Part, parts_between_pauses
 from whisper_spec.languages import NAMES
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
@@ -32,7 +33,6 @@ _MOST_TOKENS_A_SECOND = 25
 _ADVISED_TOKENS_A_SECOND = {"moonshine": (6.5, 13), "moonshine_streaming": (6.5, 13)}
 _SPARE_TOKENS = 3
 _TRAINED_TO_DETECT = 0.5  # such a model gives at least this probability to the languages' tokens together
-_MARGIN_SECONDS = 0.2  # of a segment, on either side of its speech
 _WHISPER_ONLY = (
     *("initial_prompt", "glossary", "condition_on_previous_text", "prefix", "temperature", "best_of"),
     *("suppress_tokens", "draft_window", "hallucination_silence_threshold", "diarize", "speaker_turns"),
@@ -140,15 +140,20 @@ class General(Family):
         if not row.has_end_token:
             place = f"{audio.recording_start_seconds:.0f} s"
             result.warnings.append(f"The window at {place} reached the token limit, and its text may be cut off.")
-        tokens = [token for token in row.generated if token not in self._end_tokens]
-        text = self.detokenize(tokens)
-        if words := [DecodedWord([], word) for word in split_words(text)]:
-            spans = audio.speech_spans or [(audio.start_seconds, audio.end_seconds)]
-            start = max(spans[0][0] - _MARGIN_SECONDS, audio.start_seconds)
-            end = min(spans[-1][1] + _MARGIN_SECONDS, audio.end_seconds)
-            result.kept = row
-            result.segments = [DecodedSegment(start, end, words, scores_of(window, row, text), tokens)]
+        result.segments = list(self._segments(window, row))
+        result.kept = row if result.segments else None
         return result
+
+    def _segments(self, window: Window, row: Row) -> Iterator[DecodedSegment]:
+        audio = window.audio
+        tokens = [token for token in row.generated if token not in self._end_tokens]
+        scores = scores_of(window, row, self.detokenize(tokens))
+        parts = [Part(slice(None), audio.start_seconds, audio.end_seconds)]
+        if window.options.timestamps:
+            parts = list(parts_between_pauses([self.detokenize([token]) for token in tokens], audio))
+        for own, start, end in parts:
+            if words := [DecodedWord([], word) for word in split_words(self.detokenize(tokens[own]))]:
+                yield DecodedSegment(start, end, words, scores, tokens[own])
 
     def _text(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))

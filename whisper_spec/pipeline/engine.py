@@ -27,7 +27,7 @@ from whisper_spec.pipeline.live_source import LiveSource
 from whisper_spec.pipeline.recording import Recording, Update
 from whisper_spec.pipeline.resuming import Resumable
 from whisper_spec.pipeline.scheduler import Scheduler
-from whisper_spec.pipeline.source import FileSource, Reading, Regrouping, joined, split_at_pauses
+from whisper_spec.pipeline.source import FileSource, Reading
 from whisper_spec.pipeline.speakers import diarized, with_given_turns
 from whisper_spec.speculation.length import MAX_PROPOSAL
 from whisper_spec.transcript.replacement_list import read_replacements
@@ -36,7 +36,7 @@ from whisper_spec.transcript.stats import Stats
 from whisper_spec.window import Request
 
 _READ_AHEAD = 4  # windows
-_SEGMENT_PAUSE_SECONDS = 1.0  # without timestamps, subtitles would spread their words over a longer one
+_UNTIMED_PAUSE_SECONDS = 1.0  # ends a window of a model with no timestamps, which might put words on its wrong side
 _MAX_OPEN_RECORDINGS = 64  # bounds the open files, and the work that an interruption can lose
 
 
@@ -132,10 +132,9 @@ class Engine:
             audio, journal = audio
         name, options = name_of(audio), request.options
         finder = TrackFinder(self.models.speaker_models) if options.diarize else None
-        regrouping = self._regrouping(options)
-        if regrouping is split_at_pauses:
-            options = replace(options, min_silence=options.min_silence or _SEGMENT_PAUSE_SECONDS)
-        source = FileSource(audio, options, reading, regrouping, finder)
+        if options.timestamps and not self.models.family.has_times:
+            options = replace(options, min_silence=options.min_silence or _UNTIMED_PAUSE_SECONDS)
+        source = FileSource(audio, options, reading, self._joins_utterances(options), finder)
         recording = Recording(name, source, request, self.new_stats(options), journal)
         recording.trace = [] if trace else None
         detokenize = self.models.family.detokenize
@@ -169,14 +168,11 @@ class Engine:
     def new_batch(self, options: DecodeOptions) -> Batch:
         return Batch(self.models, self._batch_shape(options))
 
-    def _regrouping(self, options: DecodeOptions) -> Regrouping | None:
-        """Short utterances may share a window only if word times can split its text again."""
-        if not options.vad or options.pause is not None:
-            return None
-        if not self.models.family.has_times:
-            return split_at_pauses if options.timestamps else None
-        needs_each_pause = options.split_channels or options.multilingual
-        return joined if options.max_speech == DecodeOptions.max_speech and not needs_each_pause else None
+    def _joins_utterances(self, options: DecodeOptions) -> bool:
+        """Short ones may share a window only if word times can split its text again."""
+        needs_each_pause = options.pause is not None or options.split_channels or options.multilingual
+        has_whole_windows = options.max_speech == DecodeOptions.max_speech
+        return self.models.family.has_times and options.vad and has_whole_windows and not needs_each_pause
 
     def _padding(self, options: DecodeOptions) -> str:
         models = self.models

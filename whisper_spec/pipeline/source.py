@@ -1,7 +1,7 @@
 """Where a recording's windows come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from whisper_spec.options import DecodeOptions
 from whisper_spec.window import Request
 
 _FULL_SECONDS = 24.0
-_MAX_SEGMENT_SECONDS, _MIN_SEGMENT_SPEECH_SECONDS = 12.0, 4.0
 
 
 class Cut(NamedTuple):
@@ -24,9 +23,6 @@ class Cut(NamedTuple):
     settled_seconds: float  # no later cut starts before this
     is_whole: bool = False  # the recording is known to have no other
     request: Request | None = None  # live input has changed its settings to these
-
-
-Regrouping = Callable[[Iterator[Cut]], Iterator[Cut]]
 
 
 class Source(ABC):
@@ -63,15 +59,11 @@ class FileSource(Source):
     """A file, bytes or an array, read and cut as a stream."""
 
     def __init__(
-        self,
-        audio: Audio,
-        options: DecodeOptions,
-        reading: Reading,
-        regrouping: Regrouping | None = None,
-        tap: Tap | None = None,
+        self, audio: Audio, options: DecodeOptions, reading: Reading, joins: bool = False, tap: Tap | None = None
     ) -> None:
+        """With `joins`, short utterances share a window."""
         super().__init__()
-        self._regrouping = regrouping
+        self._joins = joins
         self._tap = tap
         self._name = name_of(audio)
         self._waits = reading.waits
@@ -122,7 +114,7 @@ class FileSource(Source):
             cuts = (cut for cut in chain(first_two, cuts) if cut.audio.samples.any())
             if options.split_channels:
                 cuts = self._with_channels_checked(cuts, stream.channels)
-            yield from self._regrouping(cuts) if self._regrouping else cuts
+            yield from _joined(cuts) if self._joins else cuts
             self.duration = stream.duration
 
     def _with_channels_checked(self, cuts: Iterator[Cut], watch: ChannelWatch) -> Generator[Cut, None, None]:
@@ -140,31 +132,13 @@ class FileSource(Source):
             self.notices.append(f"Only channel {speaking.pop()} has speech. If several people share it, use --diarize.")
 
 
-def split_at_pauses(cuts: Iterator[Cut]) -> Iterator[Cut]:
-    """For a model with no timestamps, whose segments are its windows."""
-    for cut in cuts:
-        for part in _short_parts(cut.audio):
-            yield Cut(part, min(part.end_seconds, cut.settled_seconds))
-
-
-def _short_parts(audio: Excerpt) -> list[Excerpt]:
-    """As few as will do, since each cut takes context from the model."""
-    if audio.seconds <= _MAX_SEGMENT_SECONDS:
-        return [audio]
-    parts = audio.utterances(min_speech_seconds=audio.speech_seconds() / 3)
-    if len(parts) == 1:  # it has no pause near its middle
-        parts = audio.utterances(_MIN_SEGMENT_SPEECH_SECONDS)
-    return parts if len(parts) == 1 else [short for part in parts for short in _short_parts(part)]
-
-
-def joined(cuts: Iterator[Cut]) -> Iterator[Cut]:
-    """Short utterances share a window."""
+def _joined(cuts: Iterator[Cut]) -> Iterator[Cut]:
     held: Cut | None = None
     for cut in cuts:
         # One that is nearly full goes at once, so that streamed text does not wait for the next.
         is_short = cut.audio.seconds <= _FULL_SECONDS
-        if held and is_short and (both := join(held.audio, cut.audio)):
-            held = Cut(both, cut.settled_seconds)
+        if held and is_short and (joined := join(held.audio, cut.audio)):
+            held = Cut(joined, cut.settled_seconds)
             continue
         if held:
             yield held
