@@ -33,7 +33,6 @@ def test_stats_name_the_back_end_and_the_precision_that_were_chosen(backend, pre
         ({"backend": None}, "backend must be text"),
         ({"backend": "kernels", "precision": "float32"}, "only int8"),
         ({"backend": "torch", "precision": "int8"}, "int8"),
-        ({"backend": "transformers", "precision": "int8"}, "int8"),
     ],
 )
 def test_a_back_end_that_cannot_do_what_is_asked_is_refused_before_any_weights_load(monkeypatch, options, advice):

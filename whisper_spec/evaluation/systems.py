@@ -103,7 +103,7 @@ class SpeechSystem:
     def other_padding(self, options: DecodeOptions) -> str:
         """The one that `--compare-padding` compares with."""
         if not self._models.backend.can_skip_padding:
-            raise OptionError(f"{self.checkpoint.label} has only one padding here. Leave out --compare-padding.")
+            raise OptionError("This back end has no table or sample of the padding. Leave out --compare-padding.")
         if self.settings(options)["padding"] != "full":
             return "full"
         return "table" if self._models.family.checked_padding == "table" else "sampled"

@@ -100,7 +100,7 @@ class NetworkBackend(Backend):
         if checkpoint.model_type != "whisper" or not is_standard:
             raise UnsupportedError(
                 f"{checkpoint.label} is not a standard float Whisper, which is all that our network runs. "
-                "Leave out --backend."
+                "Use --backend transformers."
             )
 
     def load(
