@@ -41,7 +41,8 @@ def evaluate(
     _check_report_paths(data, comparing.json, comparing.html, comparing.trace)
     targets = [replace(model_options, model=name) for name in dict.fromkeys(_as_list(model) or ["auto"])]
     text_models = [_text_model(target) for target in targets]
-    failures = [_unusable(data, items, decode_options.audio_track, is_text=bool(each)) for each in text_models]
+    kinds = dict.fromkeys(map(bool, text_models))  # whether it is a text model; each file is tried once for a kind
+    failures = {is_text: _unusable(data, items, decode_options.audio_track, is_text) for is_text in kinds}
 
     # These import torch, which takes seconds, so whatever can be refused without them comes first.
     from whisper_spec.evaluation.contestants import load_contestants
@@ -58,7 +59,8 @@ def evaluate(
 
     with replacing(Path(comparing.trace)) if comparing.trace else nullcontext() as trace:
         evaluations = []
-        for target, text_model, unusable in zip(targets, text_models, failures, strict=True):
+        for target, text_model in zip(targets, text_models, strict=True):
+            unusable = failures[bool(text_model)]
             load = partial(load_target, target, text_model)
             contestants = load_contestants(load, drafts, lengths, decode_options, comparing, len(targets) == 1)
             evaluations.append(Evaluation(contestants, decode_options, comparing.repeats, trace, unusable))

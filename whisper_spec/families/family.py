@@ -3,7 +3,7 @@
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ class Family(ABC):
     rules: TokenRules
     languages: Sequence[str]  # all that it can write
     max_length: int  # of a row, prompt included
-    max_prompt = 1
+    max_prompt: int
     max_window_seconds = 30.0
     has_times: bool  # for its segments and words
     checked_padding = "full"  # what `auto` means in int8: the cheapest with which WER has been shown to be no worse
@@ -135,6 +135,15 @@ def scores_of(window: Window, attempt: Row, text: str, no_speech_prob: float = 0
         compression_ratio=compression_ratio(text),
         no_speech_prob=no_speech_prob,
     )
+
+
+def end_tokens_of(generation_config: Any) -> frozenset[int]:
+    """transformers gives one, several or None."""
+    return frozenset(np.ravel(generation_config.eos_token_id).tolist()) - {None}
+
+
+def token_limit_warning(audio: Excerpt) -> str:
+    return f"The window at {audio.recording_start_seconds:.0f} s reached the token limit, and its text may be cut off."
 
 
 def overflow_result(audio: Excerpt) -> Result:

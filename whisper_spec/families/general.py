@@ -17,7 +17,16 @@ from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.runner import Runner
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError
-from whisper_spec.families.family import AnyToken, Decoding, Family, Pairing, overflow_result, scores_of
+from whisper_spec.families.family import (
+    AnyToken,
+    Decoding,
+    Family,
+    Pairing,
+    end_tokens_of,
+    overflow_result,
+    scores_of,
+    token_limit_warning,
+)
 from whisper_spec.families.pauses import Part, parts_between_pauses
 from whisper_spec.languages import NAMES
 from whisper_spec.options import DecodeOptions
@@ -49,7 +58,7 @@ class General(Family):
         self._processor = checkpoint.processor
         self._tokenizer = self._processor.tokenizer
         self._generation = checkpoint.stock_generation_config
-        self._end_tokens = frozenset(np.ravel(self._generation.eos_token_id).tolist()) - {None}
+        self._end_tokens = end_tokens_of(self._generation)
         self._prompt = cache(self._new_prompt)
         self.languages = self._processor.languages or (_language_in_name(checkpoint.label),)
         self.rules = AnyToken(_decoder_config(checkpoint).vocab_size)
@@ -138,8 +147,7 @@ class General(Family):
         if row.overflowed:
             return overflow_result(audio)
         if not row.has_end_token:
-            place = f"{audio.recording_start_seconds:.0f} s"
-            result.warnings.append(f"The window at {place} reached the token limit, and its text may be cut off.")
+            result.warnings.append(token_limit_warning(audio))
         result.segments = list(self._segments(window, row))
         result.kept = row if result.segments else None
         return result

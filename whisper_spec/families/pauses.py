@@ -55,17 +55,10 @@ def _best_cut(pieces: Sequence[str], stretches: list[Stretch]) -> tuple[int, int
         has_sides = min(spoken[place], spoken[-1] - spoken[place]) >= _MIN_SIDE_SECONDS
         if end - start >= _LONG_PAUSE_SECONDS or (is_long and has_sides):
             pauses[place] = end - start
+    if not pauses:
+        return None
 
-    text, written = "".join(pieces), offsets(pieces)
-    word_starts = {}
-    for place in range(1, len(pieces)):
-        before, after = text[: written[place]], text[written[place] :]
-        if before.strip() and after.strip() and (after[0].isspace() or _starts_unspaced_word(after)):
-            last_word = before.split()[-1]
-            word_starts[place] = (
-                _SENTENCE_SECONDS if ends_sentence(last_word) else _CLAUSE_SECONDS * ends_clause(last_word)
-            )
-
+    word_starts = _word_starts(pieces)
     said = [0, *accumulate(len(piece) + _LETTERS_A_DIGIT * sum(map(str.isdigit, piece)) for piece in pieces)]
 
     def merit(cut: tuple[int, int]) -> float:
@@ -74,6 +67,18 @@ def _best_cut(pieces: Sequence[str], stretches: list[Stretch]) -> tuple[int, int
         return pauses[n_stretches] + word_starts[n_tokens] - miss_seconds
 
     return max(product(pauses, word_starts), key=merit, default=None)
+
+
+def _word_starts(pieces: Sequence[str]) -> dict[int, float]:
+    """The tokens that begin a word, each with how much the punctuation before it speaks for a cut."""
+    text, written = "".join(pieces), offsets(pieces)
+    starts = {}
+    for place in range(1, len(pieces)):
+        before, after = text[: written[place]], text[written[place] :]
+        if before.strip() and after.strip() and (after[0].isspace() or _starts_unspaced_word(after)):
+            last_word = before.split()[-1]
+            starts[place] = _SENTENCE_SECONDS if ends_sentence(last_word) else _CLAUSE_SECONDS * ends_clause(last_word)
+    return starts
 
 
 def _starts_unspaced_word(text: str) -> bool:

@@ -12,7 +12,7 @@ from whisper_spec.backends.interface import CachedDecoder
 from whisper_spec.backends.runner import Runner
 from whisper_spec.backends.transformers.stock_decoder import precision_of, vocab_size
 from whisper_spec.errors import OptionError
-from whisper_spec.families.family import AnyToken
+from whisper_spec.families.family import AnyToken, end_tokens_of
 from whisper_spec.generation.models import (
     EncodedDecoder,
     EncodedModel,
@@ -157,7 +157,7 @@ class _Decoding:
         sequences = [input_ids.new_tensor(row.tokens) for row in self.rows]
         padding_token = generation_config.pad_token_id
         if padding_token is None:
-            padding_token = min(_end_tokens(generation_config), default=0)
+            padding_token = min(end_tokens_of(generation_config), default=0)
         return pad_sequence(sequences, batch_first=True, padding_value=padding_token)
 
     def _encode_for_draft(self, target: EncodedModel) -> EncodedModel | None:
@@ -170,7 +170,7 @@ class _Decoding:
         return draft
 
     def _new_rows(self, prompts: list[list[int]], batch_size: int, config: Any) -> list[Row]:
-        end_tokens = _end_tokens(config)
+        end_tokens = end_tokens_of(config)
         temperature = 1.0 if config.do_sample else 0.0  # the logits processors have divided by the real one
         seed = self._settings.seed
         if seed is None:  # torch.manual_seed then decides, as it does for `generate`
@@ -219,9 +219,3 @@ class _Decoding:
 
     def _tokenizer(self, model: Any) -> Any:
         return self._settings.tokenizer or tokenizer_of(model.name_or_path)
-
-
-def _end_tokens(config: Any) -> frozenset[int]:
-    if config.eos_token_id is None:
-        return frozenset()
-    return frozenset(torch.as_tensor(config.eos_token_id).view(-1).tolist())

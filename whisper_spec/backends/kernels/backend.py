@@ -38,7 +38,7 @@ class KernelBackend(NetworkBackend):
 
     @cached_property
     def operations(self) -> Operations:  # type: ignore[override]
-        return KernelOperations(binding.Kernels(chosen_instruction_set(), self.threads))
+        return kernel_operations(self.threads)
 
     def check(self, checkpoint: Checkpoint) -> None:
         super().check(checkpoint)
@@ -55,6 +55,11 @@ class KernelBackend(NetworkBackend):
         if part.startswith(("padding", "pruned")):  # it is made by the kernels, whose bits go by the instruction set
             part += f" {chosen_instruction_set()}"
         return load_or_pack([path for checkpoint in sources for path in checkpoint.weight_files], part, prepare)
+
+
+def kernel_operations(threads: int) -> KernelOperations:
+    check_built()
+    return KernelOperations(binding.Kernels(chosen_instruction_set(), threads))
 
 
 def check_built() -> None:

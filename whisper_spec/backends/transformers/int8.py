@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from whisper_spec.backends.kernels.backend import KernelOperations, check_built
-from whisper_spec.backends.kernels.binding import Kernels, Linear, takes_head_dim
-from whisper_spec.backends.kernels.instruction_set import chosen_instruction_set
+from whisper_spec.backends.kernels.backend import KernelOperations, kernel_operations
+from whisper_spec.backends.kernels.binding import Linear, takes_head_dim
 from whisper_spec.backends.network.operations import Heads, LinearWeights
 from whisper_spec.cache.rows import zeroed_buffer
 from whisper_spec.checkpoints.checkpoint import Checkpoint
@@ -19,8 +18,7 @@ from whisper_spec.checkpoints.packed_store import Prepared, load_or_pack
 
 def quantise(model: Any, checkpoint: Checkpoint, stored: dict[str, Tensor], threads: int) -> None:
     """`model` was loaded from the `stored` tensors, which are mapped and not yet read."""
-    check_built()
-    operations = KernelOperations(Kernels(chosen_instruction_set(), threads))
+    operations = kernel_operations(threads)
     layers = {name: module for name, module in model.named_modules(remove_duplicate=False) if _is_linear(module)}
     # transformers may have renamed a weight, so it is known by its place.
     names = {(tensor.data_ptr(), tensor.shape): name.removeprefix("model.") for name, tensor in stored.items()}
@@ -85,7 +83,7 @@ class KernelAttention(TorchFunctionMode):
 
     def __init__(self, threads: int) -> None:
         super().__init__()
-        self._operations = KernelOperations(Kernels(chosen_instruction_set(), threads))
+        self._operations = kernel_operations(threads)
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

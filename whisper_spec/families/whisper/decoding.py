@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from whisper_spec.backends.runner import Runner
-from whisper_spec.families.family import Decoding, overflow_result, scores_of
+from whisper_spec.families.family import Decoding, overflow_result, scores_of, token_limit_warning
 from whisper_spec.families.whisper import repairs
 from whisper_spec.families.whisper.alignment import align_words, spread_words
 from whisper_spec.families.whisper.attempt import Attempt
@@ -196,8 +196,7 @@ class WindowDecoding:
         result.judged_words = {segment: list(map(copy, segment.words)) for segment in attempt.segments}
         result.left_out = [audio.between(*span(words)) for words in attempt.left_out]
         if row.hit_limit:
-            place = f"{audio.recording_start_seconds:.0f} s"
-            result.warnings.append(f"The window at {place} reached the token limit, and its text may be cut off.")
+            result.warnings.append(token_limit_warning(audio))
         elif row.timestamps and attempt.segments and not attempt.has_times:
             result.warnings.append("The model gave no usable timestamps, so some segments have their window's bounds.")
         if not window.is_single_pass and not row.is_capped:
