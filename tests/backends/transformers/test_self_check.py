@@ -4,6 +4,7 @@ from transformers.models.canary import modeling_canary
 
 from tests.support.layouts import layout_folder, perturbed, random_model
 from whisper_spec import Transcriber, speculative_generate
+from whisper_spec.backends.transformers.backend import TransformersNetwork
 from whisper_spec.errors import ModelError
 
 DECODE = modeling_canary.CanaryDecoder.forward
@@ -48,6 +49,19 @@ def test_speculative_generate_refuses_it_too(monkeypatch, fault, reason):
     monkeypatch.setattr(modeling_canary.CanaryDecoder, "forward", fault)
     with pytest.raises(ModelError, match=f"CanaryForConditionalGeneration cannot be rolled back.*{reason}"):
         speculative_generate(random_model("canary"), None, torch.randn(1, 80, 128), max_new_tokens=3)
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"), [("can't allocate memory", "Memory ran out"), ("wrong shape", "encoder does not run")]
+)
+def test_an_encoder_that_fails_is_told_from_one_that_lacks_memory(tmp_path, monkeypatch, failure, message):
+    def fail(*_, **__):
+        raise RuntimeError(failure)
+
+    folder = layout_folder("canary", tmp_path)
+    monkeypatch.setattr(TransformersNetwork, "run_encoder", fail)
+    with pytest.raises(ModelError, match=message):
+        Transcriber(folder, device="cpu")
 
 
 def test_a_model_that_does_not_mask_its_frames_gets_one_window_at_a_time(tmp_path, monkeypatch):

@@ -27,6 +27,7 @@ from whisper_spec.cache.rollback import RollbackCache
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.errors import ModelError, OptionError, first_line
 from whisper_spec.options import DecodeOptions
+from whisper_spec.system.memory import is_out_of_memory
 
 
 class TransformersNetwork:
@@ -230,6 +231,8 @@ class TransformersBackend(Backend):
         try:
             output = network.run_encoder(features)
         except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
             advice = "Use --precision float32." if self.precision == "int8" else "Check that its processor is its own."
             raise ModelError(f"{checkpoint.label}'s encoder does not run: {first_line(error)}. {advice}") from error
         network.output_class = type(output)
