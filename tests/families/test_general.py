@@ -129,6 +129,17 @@ def test_what_it_cannot_do_is_refused_by_name(canary, name, value):
         load(canary, **{name: value})
 
 
+def test_each_word_has_its_own_tokens_so_that_stitching_drops_them_with_it(canary):
+    transcriber = load(canary, language="en", vad=False, max_new_tokens=24)
+    family = transcriber._engine.models.family
+    segments = []
+    decode = family._segments
+    family._segments = lambda *arguments: segments.extend(decode(*arguments)) or segments
+    transcriber.transcribe(clip())
+    words = [word for segment in segments for word in segment.words]
+    assert len(words) > 1 and [transcriber.detokenize(word.tokens) for word in words] == [word.text for word in words]
+
+
 @pytest.mark.parametrize(("n_takes", "pause_seconds"), [(4, 0.5), (2, 1.5)])
 def test_segments_end_in_pauses_unless_no_timestamps_are_asked_for(canary, n_takes, pause_seconds):
     take = sample("hello.wav") if n_takes > 2 else clip(1.2)

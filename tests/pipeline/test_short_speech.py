@@ -196,7 +196,7 @@ def test_a_symbol_in_a_script_is_timed_like_the_word_that_was_heard(tiny, transc
 
 
 def test_a_symbol_that_the_model_writes_is_a_word_of_its_own(whisper):
-    from whisper_spec.families.whisper.segments import split_words
+    from whisper_spec.families.words import split_words
 
-    pieces = split_words(whisper.tokenize(" a = b & $5 + 25%."), whisper.vocabulary)
+    pieces = split_words(whisper.tokenize(" a = b & $5 + 25%."), whisper.vocabulary.decode)
     assert [piece.text for piece in pieces] == [" a", " =", " b", " &", " $5", " +", " 25%."]

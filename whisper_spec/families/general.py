@@ -3,7 +3,7 @@ generation config the token rules."""
 
 import copy
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import takewhile
 from typing import Any
@@ -28,11 +28,11 @@ from whisper_spec.families.family import (
     token_limit_warning,
 )
 from whisper_spec.families.pauses import Part, parts_between_pauses
+from whisper_spec.families.words import split_words
 from whisper_spec.languages import NAMES
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
-from whisper_spec.transcript.boundaries import split_words
-from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
+from whisper_spec.transcript.decoded import DecodedSegment
 from whisper_spec.transcript.stats import timed
 from whisper_spec.window import Detection, Features, Result, Window
 
@@ -148,20 +148,20 @@ class General(Family):
             return overflow_result(audio)
         if not row.has_end_token:
             result.warnings.append(token_limit_warning(audio))
-        result.segments = list(self._segments(window, row))
+        result.segments = self._segments(window, row)
         result.kept = row if result.segments else None
         return result
 
-    def _segments(self, window: Window, row: Row) -> Iterator[DecodedSegment]:
+    def _segments(self, window: Window, row: Row) -> list[DecodedSegment]:
         audio = window.audio
         tokens = [token for token in row.generated if token not in self._end_tokens]
         scores = scores_of(window, row, self.detokenize(tokens))
+        words = split_words(tokens, self.detokenize)
         parts = [Part(slice(None), audio.start_seconds, audio.end_seconds)]
         if window.options.timestamps:
-            parts = list(parts_between_pauses([self.detokenize([token]) for token in tokens], audio))
-        for own, start, end in parts:
-            if words := [DecodedWord([], word) for word in split_words(self.detokenize(tokens[own]))]:
-                yield DecodedSegment(start, end, words, scores, tokens[own])
+            parts = list(parts_between_pauses([word.text for word in words], audio))
+        segments = [DecodedSegment(start, end, words[own], scores) for own, start, end in parts]
+        return [segment for segment in segments if segment.text.strip()]
 
     def _text(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))

@@ -5,9 +5,10 @@ from itertools import chain
 
 from whisper_spec.families.family import Context
 from whisper_spec.families.glossary import read_glossary
-from whisper_spec.families.whisper.segments import Words, split_words
+from whisper_spec.families.whisper.segments import Words
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.families.whisper.vocabulary import Vocabulary
+from whisper_spec.families.words import split_words
 from whisper_spec.options import DecodeOptions
 from whisper_spec.window import Window
 
@@ -94,7 +95,7 @@ def prefix_tokens(options: DecodeOptions, vocabulary: Vocabulary, timestamps: bo
 def as_segments(context: list[int], vocabulary: Vocabulary) -> list[int]:
     """The text with its end laid out as two short timed segments. Whisper copies the form of what it is shown,
     and after bare text it may give a whole window as one segment."""
-    words = [word.tokens for word in split_words(context, vocabulary)]
+    words = [word.tokens for word in split_words(context, vocabulary.decode)]
     if not words:
         return []
     segment_words = min((len(words) + 1) // 2, _SEGMENT_WORDS)

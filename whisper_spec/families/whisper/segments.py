@@ -9,62 +9,21 @@ from statistics import fmean
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.families.whisper.vocabulary import Vocabulary
-from whisper_spec.languages import UNSPACED_LETTER, is_spoken
+from whisper_spec.families.words import BROKEN, split_words
 from whisper_spec.transcript.boundaries import ends_clause, ends_sentence
 from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord, Scores, Timing
 
 Words = Sequence[DecodedWord]
 
-_BROKEN = "\ufffd"  # what part of a character's bytes decodes to
-_MAX_TOKENS_A_CHARACTER = 4
 MARGIN_SECONDS = 0.2  # kept on either side of the speech
 _MIN_OVERLAP_SECONDS = 0.1  # speech that reaches less far into a segment belongs to its neighbour
 _MAX_SEGMENT_SECONDS = 12.0
-_CLOSING_MARKS = ".,!?:;%»)]"
-_OPENING_BRACKETS = ("「", "『", "（", "《")
 REACH_SECONDS = 0.2  # a word's sound may lie this far outside its timing
 _MAX_LETTERS_A_SECOND = 32
 _SLOW_LETTERS_A_SECOND = 11
 _LETTERS_A_WIDE_CHARACTER = 2, 3  # at least and at most; it is a whole syllable
 _LETTERS_A_DIGIT = 4
 _MAX_CLAUSE_WORDS = 35
-
-
-def split_words(tokens: list[int], vocabulary: Vocabulary) -> list[DecodedWord]:
-    words: list[DecodedWord] = []
-    start = 0
-    while start < len(tokens):
-        end = _end_of_character(tokens, start, vocabulary)
-        text = vocabulary.decode(tokens[start:end]).replace(_BROKEN, "")
-        if words and not _begins_a_word(words[-1].text, text):
-            words[-1].tokens += tokens[start:end]
-            words[-1].text += text
-        else:
-            words.append(DecodedWord(tokens[start:end], text))
-        start = end
-    return words
-
-
-def _end_of_character(tokens: list[int], start: int, vocabulary: Vocabulary) -> int:
-    """Where the shortest run from `start` that decodes to whole characters ends. Without one, after one token."""
-    last_end = min(start + 2 * _MAX_TOKENS_A_CHARACTER, len(tokens))
-    for end in range(start + 1, last_end + 1):
-        if not vocabulary.decode(tokens[start:end]).endswith(_BROKEN):
-            return end
-    return start + 1
-
-
-def _begins_a_word(before: str, text: str) -> bool:
-    if not any(map(is_spoken, before)):  # an opening quote or dash joins its word
-        return False
-    marks = text.strip()
-    if marks and all(mark in _CLOSING_MARKS for mark in marks):  # French spaces these
-        return False
-    if text[:1].isspace() or text.startswith(_OPENING_BRACKETS):
-        return True
-    if not text[:1].isalnum() or before.endswith(_OPENING_BRACKETS):
-        return False
-    return bool(UNSPACED_LETTER.search(before[-1:] + text[0]))
 
 
 def timed_segments(
@@ -93,14 +52,14 @@ def split_segments(tokens: list[int], vocabulary: Vocabulary, audio: Excerpt, sc
                 last.end = origin + vocabulary.seconds(closing)
                 last.closing = [closing]
             pending += run
-        elif last and vocabulary.decode(last.tokens).endswith(_BROKEN):  # a timestamp fell inside a character
+        elif last and vocabulary.decode(last.tokens).endswith(BROKEN):  # a timestamp fell inside a character
             text_tokens = [token for word in last.words for token in word.tokens]
-            last.words = split_words(text_tokens + last.closing + pending + run, vocabulary)
+            last.words = split_words(text_tokens + last.closing + pending + run, vocabulary.decode)
             last.end = math.inf
             last.closing = []
             pending = []
         elif vocabulary.decode(run).strip():
-            segments.append(DecodedSegment(now, math.inf, split_words(run, vocabulary), scores, pending))
+            segments.append(DecodedSegment(now, math.inf, split_words(run, vocabulary.decode), scores, pending))
             pending = []
         else:
             pending += run
