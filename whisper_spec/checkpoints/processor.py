@@ -4,6 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,6 @@ _SETTINGS_FILES = ("preprocessor_config.json", "processor_config.json")
 
 
 class Processor:
-    """Its `languages` are those that have a prompt of their own: none, if the model takes no language."""
-
     def __init__(self, label: str, folder: Path, model_type: str) -> None:
         with reading(f"{label}'s processor"), quiet_transformers():
             self._processor = _load(folder, model_type)
@@ -37,13 +36,18 @@ class Processor:
         self._prompt_ids = getattr(self._processor, "get_decoder_prompt_ids", None)
         self.translates = bool(self._request and _takes(self._request, "target_language"))
 
-        prompts = {code: tuple(self.prompt(code)) for code in NAMES}
-        if (self._request or self._prompt_ids) and not any(prompts.values()):
+        self.prompt = cache(self._usable_prompt)
+        if (self._request or self._prompt_ids) and not any(self.prompt(code, "transcribe") for code in NAMES):
             with reading(f"{label}'s prompt"):
                 self._build_prompt("en", "transcribe")  # its own error says the most
                 raise ValueError("its tokeniser lacks the prompt's tokens")
+
+    @cached_property
+    def languages(self) -> tuple[str, ...]:
+        """Those that have a prompt of their own: none, if the model takes no language."""
+        prompts = {code: self.prompt(code, "transcribe") for code in NAMES}
         counts = Counter(prompts.values())
-        self.languages = tuple(code for code, prompt in prompts.items() if prompt and counts[prompt] == 1)
+        return tuple(code for code, prompt in prompts.items() if prompt and counts[prompt] == 1)
 
     def features(self, samples: np.ndarray) -> dict[str, Any]:
         """The encoder's arguments, as a batch of one."""
@@ -53,13 +57,13 @@ class Processor:
         inputs = self._processor(audio=padded, sampling_rate=_SAMPLE_RATE, return_tensors="pt", **language)
         return {name: inputs[name] for name in ("input_features", "input_values", "attention_mask") if name in inputs}
 
-    def prompt(self, language: str | None, task: str = "transcribe") -> list[int]:
+    def _usable_prompt(self, language: str | None, task: str) -> tuple[int, ...]:
         """Empty if it has none for that language, or takes no prompt at all. None leaves the language to the model."""
         with suppress(ValueError, TypeError, TemplateError):  # each processor refuses a language in its own way
             prompt = self._build_prompt(language, task)
             if self.tokenizer.unk_token_id not in prompt:
-                return prompt
-        return []
+                return tuple(prompt)
+        return ()
 
     def _build_prompt(self, language: str | None, task: str) -> list[int]:
         if self._request:

@@ -137,6 +137,11 @@ def scores_of(window: Window, attempt: Row, text: str, no_speech_prob: float = 0
     )
 
 
+def language_shares(codes: Sequence[str], probabilities: Sequence[float]) -> dict[str, float]:
+    total = max(sum(probabilities), 1e-30)
+    return {code: probability / total for code, probability in zip(codes, probabilities, strict=True)}
+
+
 def end_tokens_of(generation_config: Any) -> frozenset[int]:
     """transformers gives one, several or None."""
     return frozenset(np.ravel(generation_config.eos_token_id).tolist()) - {None}

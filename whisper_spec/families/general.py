@@ -4,7 +4,7 @@ generation config the token rules."""
 import copy
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -23,6 +23,7 @@ from whisper_spec.families.family import (
     Family,
     Pairing,
     end_tokens_of,
+    language_shares,
     overflow_result,
     scores_of,
     token_limit_warning,
@@ -59,7 +60,6 @@ class General(Family):
         self._tokenizer = self._processor.tokenizer
         self._generation = checkpoint.stock_generation_config
         self._end_tokens = end_tokens_of(self._generation)
-        self._prompt = cache(self._new_prompt)
         self.languages = self._processor.languages or (_language_in_name(checkpoint.label),)
         self.rules = AnyToken(_decoder_config(checkpoint).vocab_size)
         # As a bias this costs nothing, where transformers searches the whole vocabulary for each token.
@@ -104,7 +104,8 @@ class General(Family):
 
     def detokenize(self, tokens: Iterable[int]) -> str:
         """After a word of our own, since most tokenisers drop the space that a text starts with."""
-        return self._text([self._some_word, *tokens]).removeprefix(self._text([self._some_word]))
+        word, spelling = self._some_word
+        return self._text([word, *tokens]).removeprefix(spelling)
 
     def features(self, samples: Samples, device: Device) -> Features:
         return lambda checkpoint, length: checkpoint.processor.features(samples)
@@ -126,8 +127,7 @@ class General(Family):
         if sum(by_language.values()) < _TRAINED_TO_DETECT:
             assumed = "en" if "en" in codes else codes[0]
             return Detection({assumed: 1.0}, 1.0, is_assumed=True)  # as silence, so that its vote counts for little
-        total = max(sum(by_language[code] for code in codes), 1e-30)
-        return Detection({code: by_language[code] / total for code in codes}, 0.0)
+        return Detection(language_shares(codes, [by_language[code] for code in codes]), 0.0)
 
     def decode(self, window: Window, runner: Runner, index: int) -> Decoding:
         audio, language = window.audio, str(window.language)
@@ -138,9 +138,9 @@ class General(Family):
                 f"{self.checkpoint.label} does not tell which language it hears, so {NAMES[language].title()} is "
                 "assumed. If that is wrong, give --language."
             )
-            if self._processor.prompt(None):
+            if self._processor.prompt(None, "transcribe"):
                 prompt = self._prompt(None, window.options.task)
-        row = Row(index, list(prompt), self._max_length(window, len(prompt)), self._end_tokens)
+        row = Row(index, prompt, self._max_length(window, len(prompt)), self._end_tokens)
         row.logits_processor = self._logits_processor(row, runner.decoder.array(np.zeros(0)).device)
         yield row
 
@@ -167,15 +167,15 @@ class General(Family):
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
     @cached_property
-    def _some_word(self) -> int:
-        return next(token for token in range(len(self._tokenizer)) if self._text([token]).isalnum())
+    def _some_word(self) -> tuple[int, str]:
+        return next((token, text) for token in range(len(self._tokenizer)) if (text := self._text([token])).isalnum())
 
-    def _new_prompt(self, language: str | None, task: str = "transcribe") -> list[int]:
+    def _prompt(self, language: str | None, task: str = "transcribe") -> list[int]:
         """As `generate` completes the processor's."""
         first = self._generation.decoder_start_token_id
         if first is None:
             first = self._generation.bos_token_id
-        prompt = self._processor.prompt(language, task)
+        prompt = list(self._processor.prompt(language, task))
         return prompt if prompt[:1] == [first] else [first, *prompt]
 
     def _max_length(self, window: Window, prompt_length: int) -> int:

@@ -19,7 +19,7 @@ from whisper_spec.checkpoints.catalog import (
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.draft_note import check_note
 from whisper_spec.errors import ModelError, OptionError
-from whisper_spec.families.family import Context, Decoding, Family, Pairing
+from whisper_spec.families.family import Context, Decoding, Family, Pairing, language_shares
 from whisper_spec.families.whisper.decoding import WindowDecoding
 from whisper_spec.families.whisper.features import spectrogram_of
 from whisper_spec.families.whisper.prompt import (
@@ -147,9 +147,7 @@ class Whisper(Family):
         own = [1.0]
         if len(codes) > 1:
             own = probabilities[[self.vocabulary.languages[code] for code in codes]].tolist()
-        total = max(sum(own), 1e-30)
-        shares = {code: probability / total for code, probability in zip(codes, own, strict=True)}
-        return Detection(shares, float(probabilities[self.vocabulary.no_speech]))
+        return Detection(language_shares(codes, own), float(probabilities[self.vocabulary.no_speech]))
 
     def is_timestamp(self, token: int) -> bool:
         return token >= self.vocabulary.first_timestamp
