@@ -19,8 +19,6 @@ import whisper_spec
 from whisper_spec.audio.channels import read_mono
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.source import open_audio
-from whisper_spec.checkpoints.catalog import parse_model_name
-from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.evaluation.scoring import Scorer, bootstrap_interval
 
 _NOISE_DECIBELS = -10
@@ -146,7 +144,7 @@ def approximation_accuracy(
 ) -> None:
     """MANIFESTS are JSON Lines with audio, text, language and duration. The language is detected, as by default."""
     warnings.simplefilter("ignore", whisper_spec.WhisperSpecWarning)
-    scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings, by_digit=True)
+    scorer = Scorer(by_digit=True)
     recordings = [each for path in manifests for each in _recordings(path, limit, max_seconds, degraded_every)]
     runs = {variant: _results(model, variant, threads, recordings, keep) for variant in variants.split(",")}
 

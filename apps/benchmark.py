@@ -57,7 +57,6 @@ def _table(results: Results, clips: list[Clip], setup: Setup, rounds: int) -> st
     # Only once the timing is over: the scorer brings transformers and torch with it.
     import numpy as np
 
-    from whisper_spec.checkpoints.files import read_json
     from whisper_spec.evaluation.scoring import Score, Scorer, bootstrap_interval, error_rate
 
     def by_round(own: list[dict[str, Any]], key: str) -> np.ndarray:
@@ -69,8 +68,7 @@ def _table(results: Results, clips: list[Clip], setup: Setup, rounds: int) -> st
         pairs = list(zip(clips, own, strict=True))[: len(clips) // rounds]
         return [scorer(clip.text, result["text"], setup.language) for clip, result in pairs]
 
-    spellings = read_json(Path(setup.model_folder, "normalizer.json"))
-    scorer = Scorer("auto", spellings, by_digit=True)
+    scorer = Scorer(by_digit=True)
     lines = [
         "| | Seconds | Time over the first row's (range) | Decoding, s | WER | Less the first row's, 95% interval "
         "| Inserted, dropped in runs | Peak MiB |",

@@ -64,7 +64,7 @@ def _compare(program: str, engines: Mapping[str, Callable[[Path], str]], rows: l
             started = time.perf_counter()
             texts = [transcribe(row["audio"]) for row in rows]
             seconds[name].append(round(time.perf_counter() - started, 2))
-            scores = [Scorer("auto", None)(row["text"], text, "en") for row, text in zip(rows, texts, strict=True)]
+            scores = [Scorer("auto")(row["text"], text, "en") for row, text in zip(rows, texts, strict=True)]
             wers[name] = error_rate(scores)
     ratio = median(own / ours for own, ours in zip(seconds["own"], seconds["ours"], strict=True))
     print(

@@ -17,8 +17,6 @@ import numpy as np
 
 import whisper_spec
 from tests.support import sounds
-from whisper_spec.checkpoints.catalog import parse_model_name
-from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.compat.samples import read_samples
 from whisper_spec.evaluation.scoring import Scorer
 from whisper_spec.families.whisper import repairs
@@ -174,7 +172,7 @@ def main(manifests: tuple[Path, ...], model: str, hard_every: int, rare: bool, t
     audio, text, language and duration. Each file whose errors changed is named on standard error."""
     warnings.simplefilter("ignore", whisper_spec.WhisperSpecWarning)
     transcriber = whisper_spec.Transcriber(model, threads=threads)
-    scorer = Scorer("auto", Checkpoint(parse_model_name(model)).spellings, by_digit=True)
+    scorer = Scorer(by_digit=True)
     if rare:
         cases = list(_rare_cases(*manifests))
     else:

@@ -21,9 +21,9 @@ Spellings = StrPath | Mapping[str, str] | Iterable[tuple[str, str]]  # wrong and
 
 LIVE_PAUSE_SECONDS = 0.5
 CUE_FORMATS = ("srt", "vtt")
-CUE_OPTIONS = ("max_line_width", "max_line_count", "max_words_per_line", "highlight_words")
+CUE_OPTIONS = ("max_line_width", "max_line_count", "max_words_per_line", "highlight_words", "speaker_labels")
 SPEAKER_COUNTS = ("num_speakers", "min_speakers", "max_speakers")
-SPEAKER_OPTIONS = frozenset({"diarize", *SPEAKER_COUNTS, "speaker_turns", "speaker_model"})
+SPEAKER_OPTIONS = frozenset({"diarize", *SPEAKER_COUNTS, "speaker_turns", "speaker_model", "voices"})
 _MAX_OFFSET_SECONDS = 1e8
 
 # Options of faster-whisper, openai-whisper and transformers.
@@ -242,7 +242,7 @@ class DecodeOptions(_Options):
     multilingual: bool = _option(False, bool, "Detect the language of each utterance, to follow short changes too.")
     timestamps: bool = _option(True, bool, "Let the model time its segments. Without, a window is one segment.")
     word_timestamps: bool | Literal["auto"] = _option(  # auto is on if the model has word times
-        False, bool, "Time each word. On by default for subtitles and paragraphs.", takes_auto=True
+        False, bool, "Time each word. On by default for subtitles, paragraphs and csv.", takes_auto=True
     )
     initial_prompt: str | None = _option(None, str, "Names, jargon or style, shown to the model at every window.")
     glossary: StrPath | tuple[str, ...] | None = _option(
@@ -378,6 +378,9 @@ class DecodeOptions(_Options):
         low=0,
         nullable=True,
     )
+    voices: StrPath | None = _option(
+        None, str, "Name speakers by samples of their voices, such as Ada.wav. Turns --diarize on.", metavar="FOLDER"
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.clip_timestamps, list | tuple):
@@ -397,6 +400,10 @@ class DecodeOptions(_Options):
             raise OptionError("The initial prompt or the prefix is not valid text. Give it in UTF-8.")
         _ = self.languages, self.clips
         self._check_speakers()
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """Turning `diarize` off also leaves out the voices, which would turn it on again."""
+        return super().changed({"voices": None, **changes} if changes.get("diarize") is False else changes)
 
     def unused_warnings(self, has_draft: bool) -> Iterator[str]:
         """For the options that others leave with nothing to do. `has_draft`: one was asked for by name."""
@@ -421,7 +428,10 @@ class DecodeOptions(_Options):
         return [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) != getattr(DecodeOptions, name)]
 
     def _check_speakers(self) -> None:
-        sources = [name for name in ("diarize", "speaker_turns", "split_channels") if getattr(self, name)]
+        if self.voices:
+            object.__setattr__(self, "diarize", True)
+        by_sound = "voices" if self.voices else "diarize"
+        sources = [name for name in (by_sound, "speaker_turns", "split_channels") if getattr(self, name)]
         if len(sources) > 1:
             first, second, *_ = (name.replace("_", "-") for name in sources)
             raise OptionError(f"--{first} and --{second} each say who speaks. Give one of them.")
@@ -535,6 +545,7 @@ class SubtitleOptions(_Options):
         metavar="NAME,...",
         from_python=_name_entries,
     )
+    speaker_labels: bool = _option(True, bool, "Name the speaker in each cue. Either way, a new speaker starts a cue.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -565,8 +576,8 @@ class SubtitleOptions(_Options):
         return output_format in ("md", "html") or (output_format == "txt" and (self.paragraphs or self.time_marks))
 
     def needs_word_times(self, formats: Iterable[str]) -> bool:
-        """Segments' own times often hide the pauses between them."""
-        return any(name in (*CUE_FORMATS, "rttm") or self.has_paragraphs(name) for name in formats)
+        """Segments' own times often hide the pauses between them, and a CSV's confidence is its words'."""
+        return any(name in (*CUE_FORMATS, "rttm", "csv") or self.has_paragraphs(name) for name in formats)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from whisper_spec.audio.excerpt import Excerpt
 from whisper_spec.backends.interface import Array
 from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.diarization.voices import Voice
 from whisper_spec.options import DecodeOptions
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.decoded import DecodedSegment, DecodedWord
@@ -32,6 +33,7 @@ class Request:
     keeps_encodings: bool = False  # for a caller that reads them from the trace, as `distill` does
     prompt_warning: str | None = None  # says what did not fit in the context
     turns_file: TurnsFile | None = None
+    voices: list[Voice] = field(default_factory=list)
 
     def after_first_window(self) -> "Request":
         return replace(self.without_prefix(), context=self.later_context)

@@ -105,11 +105,6 @@ def test_a_folder_is_completed_at_the_commit_of_its_weights(hub, tmp_path):
     assert (checkpoint.commit, checkpoint.generation_config["made_at"]) == (OLD, OLD)
 
 
-def test_the_normalisers_spellings_are_fetched_for_a_copy_that_lacks_them(hub):
-    fetch_as_another_library("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
-    assert load().spellings["made_at"] == NEW
-
-
 def test_a_refusal_names_the_endpoint_that_was_asked(hub):
     with pytest.raises(ModelError, match=rf"^127.0.0.1:{hub.server_port} does not offer openai/whisper-base"):
         load("base")

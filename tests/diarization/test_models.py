@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.speech import sample
-from whisper_spec.diarization.models import PIECE_SAMPLES, SpeakerModels, unit_length
+from whisper_spec.diarization.models import HISS, PIECE_SAMPLES, SpeakerModels, unit_length
 
 onnx = pytest.importorskip("onnx", reason="needs onnx, to write a model")
 
@@ -34,8 +34,9 @@ def kaldis_features(samples):
 def test_a_voice_model_gets_the_range_of_samples_that_its_metadata_names(tmp_path, metadata, scale):
     models = SpeakerModels(model_that_gives_its_features(tmp_path / "voice.onnx", metadata), None)
     models.load()
-    quiet = sample("hello.wav")[:PIECE_SAMPLES] / 30  # the scale matters only to bands near Kaldi's floor
-    assert models.embed(quiet) @ unit_length(kaldis_features(quiet * scale).ravel()) > 0.9999
+    quiet = sample("hello.wav")[:PIECE_SAMPLES] / 300  # the scale matters only to bands near Kaldi's floor
+    heard = (quiet + HISS * quiet.std()) * scale
+    assert models.embed(quiet) @ unit_length(kaldis_features(heard).ravel()) > 0.9999
 
 
 @pytest.mark.slow

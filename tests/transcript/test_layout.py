@@ -127,10 +127,11 @@ def redone(before, after):
     ("layout", "affected"),
     [
         ({"offset": "0"}, set()),
-        ({"offset": 5}, {"srt", "vtt", "tsv", "json", "html", "rttm"}),
+        ({"offset": 5}, {"srt", "vtt", "tsv", "json", "html", "rttm", "csv"}),
         ({"offset": -5}, set(FORMATS)),
         ({"channel_names": ("Host", "Guest")}, set(FORMATS)),
         ({"speaker_names": "Host,Guest"}, set(FORMATS)),
+        ({"speaker_labels": False}, {"srt", "vtt"}),
         ({"paragraphs": True}, {"txt"}),
         ({"paragraph_pause": 3}, {"md", "html"}),
         ({"time_marks": True}, {"txt", "md"}),

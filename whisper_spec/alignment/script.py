@@ -10,6 +10,7 @@ from whisper_spec.errors import FileError
 from whisper_spec.languages import UNSPACED_LETTER, is_unspaced
 from whisper_spec.transcript.boundaries import split_words
 from whisper_spec.transcript.spoken_lines import plain_lines, read_spoken_lines
+from whisper_spec.transcript.tables import CSV_HEADER
 
 Speakers = Sequence[str | None]  # of each character of a script that is not a space
 
@@ -22,6 +23,7 @@ _UNREAD_FORMATS = {
     "<tt ": "TTML",
     "<!doctype": "HTML",
     "<html": "HTML",
+    CSV_HEADER.strip(): "a table",
 }
 
 

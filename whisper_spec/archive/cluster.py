@@ -180,7 +180,7 @@ def _with_absolute_paths(plan: Plan) -> Plan:
         plan,
         output_dir=plan.output_dir.absolute(),
         model_options=absolute(plan.model_options, "model", "draft", "model_dir", "speaker_model"),
-        options=absolute(plan.options, "glossary", "draft_text", "replace", "speaker_turns"),
+        options=absolute(plan.options, "glossary", "draft_text", "replace", "speaker_turns", "voices"),
     )
 
 

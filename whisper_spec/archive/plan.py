@@ -15,8 +15,10 @@ from whisper_spec.audio.source import name_of
 from whisper_spec.checkpoints.catalog import ModelName, parse_model_name
 from whisper_spec.checkpoints.conversion.adapter import base_name
 from whisper_spec.checkpoints.files import ADAPTER_WEIGHTS, weight_files
+from whisper_spec.diarization.voices import voice_files
 from whisper_spec.errors import ModelError
 from whisper_spec.options import CUE_FORMATS, CUE_OPTIONS, DecodeOptions, ModelOptions, StrPath, SubtitleOptions
+from whisper_spec.system.atomic import file_digest
 from whisper_spec.system.text_file import read_text
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.rttm import TurnsFile
@@ -65,6 +67,7 @@ class Plan:
             "initial_prompt": options.initial_prompt and str(options.initial_prompt),
             "glossary": _glossary_digest(options),
             "speaker_model": _voice_model_identity(self.model_options.speaker_model) if options.diarize else None,
+            "voices": options.voices and _voices_digest(options.voices),
             "prefix": options.prefix and str(options.prefix),
             "temperature": _as_in_json(options.temperature),
             "suppress_tokens": _as_in_json(options.suppress_tokens),
@@ -116,6 +119,10 @@ def _glossary_digest(options: DecodeOptions) -> str | None:
     if isinstance(options.glossary, tuple):
         return text_digest("".join(f"{term}\n" for term in options.glossary))
     return text_digest(read_text(Path(options.glossary))) if options.glossary else None
+
+
+def _voices_digest(folder: StrPath) -> str:
+    return text_digest(json.dumps([(name, file_digest(path)) for path, name in voice_files(folder).items()]))
 
 
 def _layout_settings(layout: SubtitleOptions, suffix: str) -> dict[str, Any]:

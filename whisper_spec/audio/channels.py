@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, pairwise, permutations
+from itertools import chain, pairwise, permutations, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from whisper_spec.audio.features import Samples
 from whisper_spec.audio.speech import FRAME, Flags, SpeechDetector, neighbours
 
 BLOCK = 125 * FRAME  # 4 s
+NO_CHANNEL = -1
 _CONTEXT_FRAMES = 32  # of each neighbouring block: a word at a block's very end is recognised only after it
 _EDGE_FRAMES = 8
 _HARMLESS_NOISE = 0.02  # of the speech: 34 dB down
@@ -23,6 +24,7 @@ _MIN_SPEECH_FRAMES = 5
 _SAME_SPEECH_SHARE = 0.8
 _NOISIER = 4.0  # 12 dB
 _SPEECH_THRESHOLD = 0.5
+_ONE_CHANNELS_SHARE = 0.75  # of the downmix, which leaves room for bleed that is 10 dB down
 _LIVE_DECAY = 0.97  # a frame, so about the last second counts
 
 # For telling bleed from a channel's own sound.
@@ -80,6 +82,20 @@ def downmix(blocks: Iterable[Samples]) -> Iterator[Samples]:
             last_weights = weights[:, 0]
         yield _mix(now.block, weights, last_weights)
         before, last_weights = now, weights[:, -1]
+
+
+def located_downmix(blocks: Iterable[Samples]) -> Iterator[Samples]:
+    """Yields (2, samples): the downmix, and the channel that nearly all of each sample is from, or NO_CHANNEL."""
+    for_mixing, originals = tee(even_blocks(blocks, BLOCK))
+    for mixed, block in zip(downmix(for_mixing), originals, strict=True):
+        channels = np.full(len(mixed), NO_CHANNEL, np.float32)
+        if len(block) > 1:
+            products = np.diff(block, prepend=block[:, :1]) * np.diff(mixed, prepend=mixed[:1])
+            by_frame = np.add.reduceat(products, np.arange(0, len(mixed), FRAME), axis=1)
+            parts = np.abs(neighbours(by_frame, _GUARD_FRAMES, "constant", axis=-1).sum(axis=-1))
+            is_clear = parts.max(axis=0) > _ONE_CHANNELS_SHARE * parts.sum(axis=0)
+            channels[:] = np.where(is_clear, parts.argmax(axis=0), NO_CHANNEL).repeat(FRAME)[: len(mixed)]
+        yield np.stack([mixed, channels])
 
 
 def downmix_live(blocks: Iterable[Samples]) -> Iterator[Samples]:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from whisper_spec.audio.channels import BLOCK, ChannelWatch, downmix, even_blocks, without_bleed
+from whisper_spec.audio.channels import BLOCK, ChannelWatch, downmix, even_blocks, located_downmix, without_bleed
 from whisper_spec.audio.excerpt import FRAME_SECONDS, Excerpt, choose_cut, to_frames
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.source import Reader
@@ -170,9 +170,9 @@ def cutting_for(options: DecodeOptions) -> Cutting:
 
 
 class Tap(Protocol):
-    """Also hears each clip of the downmix, pauses included."""
+    """Also hears each clip, pauses included, as `located_downmix` gives it."""
 
-    def feed(self, samples: Samples, first_sample: int) -> None: ...
+    def feed(self, sound: Samples, first_sample: int) -> None: ...
 
     def finish(self) -> None: ...
 
@@ -226,11 +226,14 @@ class ExcerptStream:
     def _blocks(self) -> Iterator[Samples]:
         if self._options.split_channels:
             return without_bleed(self.channels.watched(even_blocks(self._reader.blocks(), BLOCK)))
+        if self._tap:
+            return located_downmix(self._reader.blocks())
         return (mixed[None] for mixed in downmix(self._reader.blocks()))
 
     def _feed(self, channels: Samples, first_sample: int) -> Iterator[Excerpt]:
         if self._tap:
-            self._tap.feed(channels[0], first_sample)
+            self._tap.feed(channels, first_sample)
+            channels = channels[:1]
         split = self._options.split_channels
         for channel in range(len(self._cutters), len(channels)):
             self._cutters.append(Cutter(first_sample, channel if split else None, self._cutting))

@@ -161,12 +161,6 @@ class Checkpoint:
         folder = self.folder if self.has_tokenizer else output_folder_of(self.source) or self.folder
         return Processor(self.label, folder, self.model_type)
 
-    @cached_property
-    def spellings(self) -> dict[str, Any] | None:
-        """British spellings and their American ones, for Whisper's English normaliser."""
-        path = self._files.optional_file(self.source, "normalizer.json")
-        return read_json(path) if path else None
-
     @property
     def has_tokenizer(self) -> bool:
         return has_tokenizer(self.folder)

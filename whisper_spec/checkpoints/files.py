@@ -180,14 +180,6 @@ class ModelFiles:
             )
         return paths
 
-    def optional_file(self, folder: Path, filename: str) -> Path | None:
-        """One that transcribing does without, and that a whole copy may therefore lack."""
-        path = folder / filename
-        if not path.is_file() and (commit := self.commit(folder / "config.json")):
-            with suppress(hub.DownloadError):
-                self._fetch(filename, commit)
-        return path if path.is_file() else None
-
     def commit(self, file: Path) -> str | None:
         """The commit that one of the model's files was fetched from."""
         if self.name.hub_id is None:

@@ -52,3 +52,4 @@ def align(audio: str, text_file: Path, **given: Any) -> None:
         )
     print(summary(name_of(recording.source), transcript, options), file=sys.stderr)
     destination.write(transcript, recording.output_name)
+    destination.finish()

@@ -43,11 +43,17 @@ _RUNS_SIDE_BY_SIDE = 5  # a sweep has too many for a terminal's width
     show_default=True,
     help="For the timed runs. Exactness is checked with always.",
 )
+@click.option(
+    "--transcripts",
+    multiple=True,
+    metavar="FOLDER",
+    help="Score the JSON, SRT, WebVTT or text files here, and run no model. May be repeated.",
+)
 @flags_of(EvalOptions, ModelOptions, DecodeOptions, without={"model", "draft", "draft_length", "speculate"})
 def evaluate(data: Path, **given: Any) -> int:
     """Is it the same text, how accurate is it, and how much faster?
 
-    DATA is a manifest (JSON Lines, CSV or TSV), a LibriSpeech folder, or audio files with a .txt beside each.
+    DATA is a manifest (JSON Lines, CSV or TSV), a LibriSpeech folder, or audio files with a text beside each.
     For a text model, such as google/flan-t5-base, it is a manifest of input and text.
     """
     from whisper_spec.evaluation import job
@@ -71,6 +77,6 @@ def _as_text(report: summary.Report) -> str:
 
 def _has_failed(report: summary.Report) -> bool:
     """Only our own network in int8 promises the same bits, so only there is a difference a failure."""
-    promises_exactness = report["settings"]["backend"] == "kernels"
+    promises_exactness = report["settings"].get("backend") == "kernels"
     differs = any(run["identical"] not in (None, run["files"]) for run in report["runs"])
     return bool(report["failures"]) or (promises_exactness and differs)

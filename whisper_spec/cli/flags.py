@@ -104,7 +104,10 @@ def output_flags(function: Function) -> Function:
         "--output-dir", "-o", type=Path, metavar="FOLDER", help="Write files here, not to standard output."
     )
     output_file = click.option(
-        "--output-file", type=Path, metavar="FILE", help="Write one input to this file, in the format that it ends in."
+        "--output-file",
+        type=Path,
+        metavar="FILE",
+        help="Write here, in the format that it ends in. A csv takes many inputs.",
     )
     output_format = click.option(
         "--output-format",

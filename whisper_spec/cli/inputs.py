@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from whisper_spec.archive.plan import Input
@@ -10,7 +10,7 @@ from whisper_spec.audio.media_types import is_media
 from whisper_spec.errors import OptionError
 
 
-def _walk(folder: Path, ancestors: frozenset[str]) -> Iterator[Path]:
+def _walk(folder: Path, is_wanted: Callable[[Path], bool], ancestors: frozenset[str] = frozenset()) -> Iterator[Path]:
     """Follows links, though not in a circle. A folder that cannot be listed is given too, to fail as an input."""
     real = os.path.realpath(folder)
     if real in ancestors:
@@ -22,8 +22,8 @@ def _walk(folder: Path, ancestors: frozenset[str]) -> Iterator[Path]:
         return
     for entry in entries:
         if os.path.isdir(entry):  # noqa: PTH112 (Path's raises where a link may not be followed)
-            yield from _walk(folder / entry.name, ancestors | {real})
-        elif is_media(Path(entry.name)) and _is_file_or_broken_link(entry):
+            yield from _walk(folder / entry.name, is_wanted, ancestors | {real})
+        elif is_wanted(Path(entry.name)) and _is_file_or_broken_link(entry):
             yield folder / entry.name
 
 
@@ -33,7 +33,7 @@ def _is_file_or_broken_link(entry: os.DirEntry[str]) -> bool:
 
 
 def _media_under(folder: Path) -> list[Path]:
-    found = sorted(_walk(folder, frozenset()))
+    found = sorted(_walk(folder, is_media))
     if not found:
         raise OptionError(f"{folder} holds no audio or video files. If a file has an unusual suffix, name it directly.")
     return found
@@ -52,4 +52,17 @@ def find_inputs(arguments: tuple[str, ...]) -> list[Input]:
             inputs += [Input(str(path), path.relative_to(folder)) for path in _media_under(folder)]
         else:
             inputs.append(Input(argument, Path(Path(argument).name)))
+    return list(dict.fromkeys(inputs))
+
+
+def find_transcripts(arguments: tuple[str, ...]) -> list[Input]:
+    """As `find_inputs`, for JSON files. talk.mp3.json has the name talk.mp3."""
+    inputs = []
+    for argument in arguments:
+        if not os.path.isdir(argument):  # noqa: PTH112 (to Path, an empty name is this folder)
+            inputs.append(Input(argument, Path(Path(argument).stem)))
+        elif found := sorted(_walk(Path(argument), lambda path: path.suffix.lower() == ".json")):
+            inputs += [Input(str(path), path.relative_to(argument).with_suffix("")) for path in found]
+        else:
+            raise OptionError(f"{argument} holds no JSON transcripts. Transcribe with -f json first.")
     return list(dict.fromkeys(inputs))

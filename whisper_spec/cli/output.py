@@ -5,6 +5,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from whisper_spec.options import SubtitleOptions
 from whisper_spec.system.atomic import check_writable, replace_text
 from whisper_spec.transcript.formats import ALL_FORMATS, FORMATS, render, render_file
 from whisper_spec.transcript.layout import warn_of_unused_layout
+from whisper_spec.transcript.tables import BYTE_ORDER_MARK, CSV_HEADER
 from whisper_spec.transcript.transcript import Transcript
 
 
@@ -61,7 +63,8 @@ class Destination:
         if self.folder:
             _refuse_collisions(inputs, self.folder, self.formats)
         if self.file:
-            self.file = _real_file(self.file, inputs[0])
+            self.file = _real_file(self.file, inputs)
+        self._tables: list[str] = []  # each input's rows, where all go in one table
 
     def make_folder(self) -> None:
         """Once all else has been checked. Better to fail before the work than after it."""
@@ -69,14 +72,24 @@ class Destination:
         if folder:
             check_writable(folder)
 
-    def write(self, transcript: Transcript, name: Path | None = None) -> None:
-        """`name` is for the folder."""
+    def write(self, transcript: Transcript, name: Path) -> None:
         for suffix in self.formats:
             path = self.folder / f"{name}.{suffix}" if self.folder else self.file
-            if path:
+            if suffix == "csv" and not self.folder:
+                table = render(replace(transcript, audio_name=name.as_posix()), suffix, self.layout)
+                self._tables.append(table.removeprefix(CSV_HEADER))
+            elif path:
                 replace_text(path, render_file(transcript, suffix, self.layout))
             else:
                 write_output(render(transcript, suffix, self.layout))
+
+    def finish(self) -> None:
+        """Writes the one table, if there is one."""
+        table = "".join([BYTE_ORDER_MARK, CSV_HEADER, *self._tables])
+        if self._tables and self.file:
+            replace_text(self.file, table)
+        elif self._tables:
+            write_output(table)
 
     def _checked_formats(self, chosen: tuple[str, ...], n_inputs: int) -> list[str]:
         named = [*ALL_FORMATS, *chosen] if "all" in chosen else chosen
@@ -84,8 +97,11 @@ class Destination:
         if self.file:
             if self.folder:
                 raise OptionError("Give --output-file or --output-dir, not both.")
-            if n_inputs > 1 or len(formats) > 1:
-                raise OptionError("--output-file holds one input in one format. Give --output-dir for several.")
+            is_table = "csv" in (*formats, _format_in_name(self.file))
+            if len(formats) > 1 or (n_inputs > 1 and not is_table):
+                raise OptionError(
+                    "--output-file holds one input in one format, or a csv. Give --output-dir for several."
+                )
             return [_format_of_file(self.file, formats[0] if formats else None)]
 
         formats = formats or ["txt"]
@@ -96,7 +112,7 @@ class Destination:
                 warnings.warn(notice, WhisperSpecWarning, stacklevel=2)
         elif len(formats) > 1:
             raise OptionError(f"Standard output cannot hold several formats ({', '.join(formats)}). Give --output-dir.")
-        elif n_inputs > 1 and formats[0] not in ("txt", "json"):
+        elif n_inputs > 1 and formats[0] not in ("txt", "json", "csv"):
             raise OptionError(f"Standard output cannot hold several files of format {formats[0]}. Give --output-dir.")
         return formats
 
@@ -122,22 +138,26 @@ def _format_of_file(output_file: Path, chosen: str | None) -> str:
     return output_format
 
 
-def _real_file(output_file: Path, given: Input) -> Path:
+def _real_file(output_file: Path, inputs: list[Input]) -> Path:
     """Where to write, once links are followed."""
     if str(output_file) == "-":
         raise OptionError("Leave out --output-file to write to standard output.")
     target = Path(os.path.realpath(output_file))
     if os.path.exists(output_file) and not os.path.isfile(output_file):  # noqa: PTH110, PTH113
         raise OptionError(f"{output_file} is a folder or a device. Give --output-file the name of a file.")
-    if isinstance(given.source, str) and os.path.realpath(given.source) == str(target):
+    if str(target) in _real_sources(inputs):
         raise OptionError(f"{output_file} is the input and would be overwritten. Use another --output-file.")
     return target
+
+
+def _real_sources(inputs: list[Input]) -> set[str]:
+    return {os.path.realpath(given.source) for given in inputs if isinstance(given.source, str)}
 
 
 def _refuse_collisions(inputs: list[Input], output_dir: Path, formats: list[str]) -> None:
     """On macOS and Windows letter case is ignored, as their file systems ignore it."""
     owners: dict[str, Input] = {}
-    sources = {os.path.realpath(given.source) for given in inputs if isinstance(given.source, str)}
+    sources = _real_sources(inputs)
     real_folder = cache(os.path.realpath)  # writing replaces a link, so only the folders' links are followed
     for given in inputs:
         name = str(given.output_name)

@@ -61,7 +61,10 @@ def transcribe(files: tuple[str, ...], overwrite: bool, ray: str | None, **given
     readable = [given_input for given_input in inputs if _is_readable(given_input, options)]
     if not readable:
         return 1
-    n_written = _transcribe_and_write(readable, model_options, options, destination)
+    try:
+        n_written = _transcribe_and_write(readable, model_options, options, destination)
+    finally:  # a table keeps the recordings that were done before an interruption
+        destination.finish()
     return 0 if n_written == len(inputs) else 1
 
 
@@ -91,6 +94,7 @@ def _transcribe_and_write(
     n_written = 0
     engine = Engine.load(model_options, options)
     sources = [given.source for given in inputs]
+    names = (given.output_name for given in inputs)
     updates = engine.run(sources, options, eager=streams_text)
     with RecordingProgress(options) as bar:
         for recording, segments, done in updates:
@@ -98,13 +102,16 @@ def _transcribe_and_write(
             if streams_text and segments:
                 with bar.hidden():
                     write_output(text_lines(laid_out(segments, layout, suffix)))
-            if done and recording.error:
+            if not done:
+                continue
+            name = next(names)
+            if recording.error:
                 report_error(recording.error)
-            elif done:
+            else:
                 transcript = recording.transcript()
                 if not streams_text:
                     with bar.hidden():
-                        destination.write(transcript)
+                        destination.write(transcript, name)
                 print(summary(recording.name, transcript, options), file=sys.stderr)
                 n_written += 1
     return n_written

@@ -1,101 +1,107 @@
 """From a recording's tracks to its speakers, and their turns.
 
-A piece is 2 s of one track, and has a vector. Pieces are clustered into groups, each with its mean as its centre.
-The groups that are long and distinct enough are the speakers. Every frame then goes to the nearest centre."""
+A piece is up to 2 s of one track, and has a vector. Pieces are merged into groups, until those that are left are
+distinct enough to be the speakers. Every frame then goes to the one that it is most like."""
 
 from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
 
-from whisper_spec.audio.features import Samples
 from whisper_spec.audio.speech import runs
-from whisper_spec.diarization.models import CHUNK_FRAMES, unit_length
-from whisper_spec.diarization.tracks import FRAME_SECONDS, Track
+from whisper_spec.diarization.groups import Groups
+from whisper_spec.diarization.models import CHUNK_FRAMES
+from whisper_spec.diarization.tracks import FRAME_SECONDS, Track, is_telephone
 from whisper_spec.transcript.segments import Turn
-from whisper_spec.transcript.speakers import joined_turns
+from whisper_spec.transcript.speakers import Talk, joined_turns
 
-# Similarities are cosines.
-_SAME_GROUP = 0.4  # between two groups' pieces, on average
-_SAME_SPEAKER = 0.65  # between two groups' centres
-_UNLIKE_ANYONE = 0.35  # a brief group is mostly a mix of voices, unless its centre is this far from theirs
-_BRIEF_SECONDS = 4.1  # two pieces
-_STRAY_SHARE = 0.01  # of the speech: in a long recording, coughs and laughs make small groups of their own
+_SAME_FIRST_GROUP = 0.65  # the mean cosine between pieces
+# The others are values of `Groups.likeness`.
+_SURELY_THE_SAME = 0.9
+_SAME_SPEAKER = 0.68
+_SAME_CALLER = 0.8  # both voices share a telephone's colour, and a call seldom has only one
+_CHANCE = 0.8  # 1 s of a voice can fall this far short of being like the rest of it, and 4 s half as far
+_CHANCE_IN_A_CALL = 0.65  # nobody there moves away from the microphone
+_SOUNDS_LIKE_A_SPEAKER = 0.5  # as a "mm" does that the model did not write, and a ring tone does not
+_STRAY_SHARE = 0.01  # of a channel's speech: in a long recording, laughs and asides make small groups of their own
 _MAX_STRAY_SECONDS = 10.0
-_MIN_PIECE_SECONDS = 0.85  # a shorter piece is given to a speaker, but does not define one
+_MIN_WORDS_SHARE = 0.4  # of a track's time
 _MAX_PIECES = 2000  # the tree needs the square of their number in memory, so a longer recording gives an even sample
 _MAX_GROUPS = 300
 _BRIDGED_SECONDS = 0.6
 
 
-def find_turns(tracks: list[Track], fewest: int, most: float) -> list[Turn]:
-    """The speakers are numbered, the most talkative first."""
-    if not tracks:
-        return []
-    vectors = np.concatenate([track.vectors for track in tracks])
-    seconds = np.concatenate([np.full(len(track.vectors), track.alone_seconds) for track in tracks])
-    chosen = np.flatnonzero(seconds >= _MIN_PIECE_SECONDS)
-    if len(chosen) < fewest:
-        chosen = np.arange(len(vectors))
-    step = max(len(chosen) / _MAX_PIECES, 1)
-    chosen = chosen[(np.arange(min(len(chosen), _MAX_PIECES)) * step).astype(int)]
-    centres = _Pieces(vectors[chosen], step * seconds[chosen]).speakers(fewest, most)
+def has_words(track: Track, words: Talk) -> bool:
+    return words.seconds_in(*track.span) >= _MIN_WORDS_SHARE * len(track.frames) * FRAME_SECONDS
 
+
+def find_speakers(tracks: list[Track], fewest: int, most: float) -> Groups:
+    """A voice is never divided only to make up the number: `fewest` counts people who may have said next to nothing."""
+    groups = _first_groups([track for track in tracks if track.alone_seconds] or tracks)
+    is_call = is_telephone(tracks)
+    while len(groups) > 1 and (pair := _pair_to_merge(groups, fewest, most, is_call)):
+        labels = np.arange(len(groups))
+        labels[pair[0]] = pair[1]
+        groups = groups.merged(labels)
+    return groups
+
+
+def _first_groups(tracks: list[Track]) -> Groups:
+    from scipy.cluster.hierarchy import fcluster, linkage  # takes a third of a second
+
+    n_pieces = sum(len(track.vectors) for track in tracks)
+    n_kept = min(len(tracks), len(tracks) * _MAX_PIECES // n_pieces)
+    pieces = Groups.of_pieces([tracks[index * len(tracks) // n_kept] for index in range(n_kept)])
+    if len(pieces) == 1:
+        return pieces
+    tree = linkage(pieces.sums, "average", "cosine")
+    labels = fcluster(tree, 1 - _SAME_FIRST_GROUP, "distance")
+    if labels.max() > _MAX_GROUPS:
+        labels = fcluster(tree, _MAX_GROUPS, "maxclust")
+    return pieces.merged(labels + labels.max() * pieces.channels)
+
+
+def _pair_to_merge(groups: Groups, fewest: int, most: float, is_call: bool) -> tuple[int, int] | None:
+    likeness = groups.likeness(groups)
+    np.fill_diagonal(likeness, -np.inf)
+    if likeness.max() > _SURELY_THE_SAME:
+        return _highest(likeness)
+
+    shorter_seconds = np.minimum.outer(groups.seconds, groups.seconds)
+    chance = _CHANCE_IN_A_CALL if is_call else _CHANCE
+    within_chance = likeness - (1 - chance / np.sqrt(shorter_seconds))
+    has_enough = len(groups) > fewest
+    if has_enough:
+        channel_seconds = (groups.channels[:, None] == groups.channels) @ groups.seconds
+        within_chance[groups.seconds < np.minimum(_STRAY_SHARE * channel_seconds, _MAX_STRAY_SECONDS)] += 2
+    if within_chance.max() > 0 or len(groups) > most:
+        return _highest(within_chance)
+
+    limit = _SAME_CALLER if is_call and len(groups) == 2 else _SAME_SPEAKER
+    return _highest(likeness) if has_enough and likeness.max() > limit else None
+
+
+def _highest(values: np.ndarray) -> tuple[int, int]:
+    return divmod(int(values.argmax()), len(values))
+
+
+def find_turns(tracks: list[Track], speakers: Groups, words: Talk) -> list[Turn]:
+    """A turn's speaker is its row in `speakers`."""
     chunks = groupby(tracks, key=lambda track: track.start_seconds)
-    turns = [turn for _, own in chunks for turn in _turns_in_chunk(list(own), centres)]
+    turns = [turn for _, own in chunks for turn in _turns_in_chunk(list(own), speakers, words)]
     return joined_turns(turns, _BRIDGED_SECONDS)
 
 
-class _Pieces:
-    def __init__(self, vectors: Samples, seconds: np.ndarray) -> None:
-        self._vectors = vectors
-        self._seconds = seconds + FRAME_SECONDS
-        self._stray_seconds = min(_STRAY_SHARE * self._seconds.sum(), _MAX_STRAY_SECONDS)
-
-    def speakers(self, fewest: int, most: float) -> Samples:
-        """Returns their centres: (speakers, width)."""
-        from scipy.cluster.hierarchy import fcluster, linkage  # takes a third of a second
-
-        if len(self._vectors) == 1:
-            return self._vectors
-        tree = linkage(self._vectors, "average", "cosine")
-        centres = self._distinct(fcluster(tree, 1 - _SAME_GROUP, "distance"))
-        if len(centres) > most:
-            # Ward's rule merges a small group sooner than two large ones.
-            labels = fcluster(linkage(self._vectors, "ward"), most, "maxclust")
-            return np.stack([centre for centre, _ in self._groups(labels)])
-        # With too few speakers, the tree is cut lower until enough groups are more than stray sounds.
-        for n_groups in range(fewest, _MAX_GROUPS):
-            if len(centres) >= fewest:
-                break
-            groups = self._groups(fcluster(tree, n_groups, "maxclust"))
-            centres = [centre for centre, seconds in groups if seconds >= self._stray_seconds][:fewest] or centres
-        return np.stack(centres)
-
-    def _groups(self, labels: np.ndarray) -> list[tuple[Samples, float]]:
-        """Each one's centre and seconds, the longest first."""
-        members = [labels == label for label in np.unique(labels)]
-        groups = [(unit_length(self._seconds[own] @ self._vectors[own]), self._seconds[own].sum()) for own in members]
-        return sorted(groups, key=lambda group: -group[1])
-
-    def _distinct(self, labels: np.ndarray) -> list[Samples]:
-        (longest, _), *others = self._groups(labels)
-        centres = [longest]
-        for centre, seconds in others:
-            limit = _SAME_SPEAKER if seconds > _BRIEF_SECONDS else _UNLIKE_ANYONE
-            if seconds >= self._stray_seconds and max(centre @ known for known in centres) < limit:
-                centres.append(centre)
-        return centres
-
-
-def _turns_in_chunk(tracks: list[Track], centres: Samples) -> Iterator[Turn]:
-    """Similarities are interpolated between pieces, so a change falls inside the piece that holds both voices."""
-    talks = np.zeros((CHUNK_FRAMES, len(centres)), np.bool_)
-    for track in sorted(tracks, key=lambda track: -(track.vectors @ centres.T).max()):
-        by_speaker = centres @ track.vectors.T
-        similarities = np.stack([np.interp(track.frames, track.piece_frames, own) for own in by_speaker], axis=1)
-        similarities[talks[track.frames]] = -1  # nobody talks over themselves
-        talks[track.frames, similarities.argmax(axis=1)] = True
+def _turns_in_chunk(tracks: list[Track], speakers: Groups, words: Talk) -> Iterator[Turn]:
+    """Likeness is interpolated between pieces, so a change falls inside the piece that holds both voices."""
+    talks = np.zeros((CHUNK_FRAMES, len(speakers)), np.bool_)
+    for track in sorted(tracks, key=lambda track: -track.alone_seconds):
+        by_piece = speakers.likeness(Groups.of_pieces([track]))
+        if by_piece.max() < _SOUNDS_LIKE_A_SPEAKER and not has_words(track, words):
+            continue
+        by_frame = np.stack([np.interp(track.frames, track.piece_frames, own) for own in by_piece], axis=1)
+        by_frame[talks[track.frames]] = -np.inf  # nobody talks over themselves
+        talks[track.frames, by_frame.argmax(axis=1)] = True
     start_seconds = tracks[0].start_seconds
     for speaker, own in enumerate(talks.T):
         for span in runs(own):

@@ -16,7 +16,10 @@ from whisper_spec.evaluation.manifests import Row, read_manifest
 from whisper_spec.languages import language_code
 from whisper_spec.system.text_file import read_text
 from whisper_spec.times import parse_seconds
+from whisper_spec.transcript.foreign import TEXT_SUFFIXES, as_transcript, read_any_transcript
+from whisper_spec.transcript.spoken_lines import spoken_lines
 
+REFERENCE_SUFFIXES = (".txt", ".srt", ".vtt")  # the best first
 _MANIFEST_NAMES = [f"{stem}.{kind}" for stem in ("manifest", "metadata") for kind in ("jsonl", "csv", "tsv")]
 _MAX_NAME_CHARACTERS = 60
 _NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
@@ -33,6 +36,7 @@ class Item:
     problem: str | None  # what is wrong with its row
     input: str | None  # for a text model
     rttm: Path | None  # who speaks when
+    reference_file: Path | None
 
     def why_unusable(self, track: int | None, is_text: bool) -> str | None:
         if self.problem:
@@ -49,7 +53,7 @@ class Item:
 
 
 def load_items(data: Path, limit: int | None = None, seed: int = 0) -> list[Item]:
-    """From a manifest, a folder that holds one, a LibriSpeech folder, or audio with a .txt beside each file."""
+    """From a manifest, a folder that holds one, a LibriSpeech folder, or audio with a text beside each file."""
     manifests = [data / name for name in _MANIFEST_NAMES]
     data = next(filter(os.path.isfile, manifests), data)
     if os.path.isdir(data):  # noqa: PTH112 (Path's raises on a name that is too long)
@@ -71,6 +75,14 @@ def _item(folder: Path, number: int | None, row: Row) -> Item:
     if _NOT_IN_A_PATH.search(name):
         name = ascii(name)
         problem = "its path holds a character, such as NUL, that no file name can"
+    reference_file = Path(row["text_file"]) if "text_file" in row else None
+    if name and not reference_file and reference and _names_a_file(folder, reference):
+        reference_file = _find_file(folder, reference)
+        read = _reference_in([reference_file])
+        reference, problem = read.get("text"), problem or read.get("problem")
+    elif name and not reference_file and reference:
+        spoken = as_transcript(spoken_lines(reference)).text
+        reference = reference if spoken.split() == reference.split() else spoken
     if reference and "\0" in reference:
         reference = None
         problem = "its reference holds NUL characters, as UTF-16 does. Save it as UTF-8, without them"
@@ -86,7 +98,13 @@ def _item(folder: Path, number: int | None, row: Row) -> Item:
     audio = _find_file(folder, name) if name else None
     name = name or textwrap.shorten(text_input or "", _MAX_NAME_CHARACTERS, placeholder="...")
     rttm = _find_file(folder, row["rttm"]) if row.get("rttm") else None
-    return Item(name, audio, reference, language, clip, number, problem, text_input, rttm)
+    return Item(name, audio, reference, language, clip, number, problem, text_input, rttm, reference_file)
+
+
+def _names_a_file(folder: Path, reference: str) -> bool:
+    """A sentence may end in a file's name, so one with spaces must also exist."""
+    has_suffix = reference.lower().endswith(TEXT_SUFFIXES)
+    return has_suffix and (" " not in reference or os.path.isfile(_find_file(folder, reference)))  # noqa: PTH113
 
 
 def _find_file(folder: Path, name: str) -> Path:
@@ -147,12 +165,15 @@ def _folder_rows(folder: Path) -> list[Row]:
 
 
 def _texts_beside(paths: list[Path]) -> dict[Path, list[Path]]:
-    """Each recording's a.txt and a.wav.txt in any letter case, but for those that spell another recording's name."""
+    """Each recording's a.txt and a.wav.txt in any letter case, but for those that spell another recording's name.
+    Where there are only texts, for scoring transcripts, each stands for its recording."""
+    all_texts = [path for path in paths if path.suffix.lower() in REFERENCE_SUFFIXES]
     recordings = list(filter(is_media, paths))
     texts = defaultdict(list)
-    for path in paths:
-        if path.suffix.lower() == ".txt":
-            texts[path.parent, path.stem.lower()].append(path)
+    for path in all_texts:
+        texts[path.parent, path.stem.lower()].append(path)
+    if not recordings:
+        return {own[0].with_suffix(""): own for own in texts.values() if not own[0].name.endswith(".trans.txt")}
     taken = {(audio.parent, name) for audio in recordings for name in (audio.stem, audio.name)}
 
     found = {}
@@ -164,11 +185,13 @@ def _texts_beside(paths: list[Path]) -> dict[Path, list[Path]]:
 
 
 def _reference_in(texts: list[Path]) -> Row:
+    """Subtitles count only where there is no plain text, since they may be a transcript to score."""
+    texts = [text for text in texts if text.suffix.lower() == ".txt"] or texts
     try:
-        references = [read_text(text) for text in texts]
+        references = [read_any_transcript(text).text for text in texts]
     except FileError as error:
         return {"problem": str(error).rstrip(".")}
     if len({tuple(reference.split()) for reference in references}) > 1:
         names = " and ".join(text.name for text in texts)
         return {"problem": f"{names} differ, and each could be its reference. Keep one"}
-    return {"text": references[0]} if references else {}
+    return {"text": references[0], "text_file": str(texts[0])} if references else {}

@@ -12,22 +12,30 @@ from whisper_spec.checkpoints.catalog import parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.drafts.reference import is_reference
 from whisper_spec.errors import AudioError, FileError, OptionError
-from whisper_spec.evaluation.dataset import Item, load_items
-from whisper_spec.evaluation.summary import failure_line
-from whisper_spec.options import EvalOptions, ModelOptions, StrPath, split_options
+from whisper_spec.evaluation.dataset import REFERENCE_SUFFIXES, Item, load_items
+from whisper_spec.evaluation.summary import Report, failure_line
+from whisper_spec.options import DecodeOptions, EvalOptions, ModelOptions, StrPath, split_options
 from whisper_spec.system.atomic import check_writable, replace_text, replacing
 
 _MAX_LENGTHS = 64  # each is one more run of every file
+_FOR_SCORING = ("language", "task", "seed", "limit", "normalizer", "json", "html")
 _RANGE = re.compile(r"([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?")
 
 
 def evaluate(
-    manifest: StrPath, *, model: Any = "auto", draft: Any = "auto", draft_length: Any = None, **options: Any
+    manifest: StrPath,
+    *,
+    model: Any = "auto",
+    draft: Any = "auto",
+    draft_length: Any = None,
+    transcripts: Any = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Does what `whisper-spec eval` does, and returns its JSON report. Every flag of that command is a keyword.
 
-    `manifest` is a manifest or a folder of recordings. `model` is a name, and `draft` a name, a `Draft` or None.
-    Each may be a list of those to compare. `draft_length` is a number, a list of them, or text such as "1-4,8,auto"."""
+    `manifest` is a manifest or a folder of recordings. `model` is a name, `draft` a name, a `Draft` or None, and
+    `transcripts` a folder to score in their place. Each may be a list of those to compare. `draft_length` is a
+    number, a list of them, or text such as "1-4,8,auto"."""
     data = Path(manifest)
     comparing = EvalOptions(**{name: options.pop(name) for name in EvalOptions.specs() if name in options})
     model_options, decode_options = split_options({"speculate": "always"} | options)
@@ -40,6 +48,36 @@ def evaluate(
     items = load_items(data, comparing.limit, decode_options.seed)
     _check_report_paths(data, comparing.json, comparing.html, comparing.trace)
     targets = [replace(model_options, model=name) for name in dict.fromkeys(_as_list(model) or ["auto"])]
+    settings = {"data": str(data), "limit": comparing.limit, "normalizer": comparing.normalizer}
+    if transcripts:
+        _refuse_model_options(options | vars(comparing) | {"model": model, "draft": draft, "draft_length": lengths})
+        from whisper_spec.evaluation.transcripts import transcript_reports
+
+        reports = transcript_reports(list(map(Path, _as_list(transcripts))), items, decode_options, settings)
+    else:
+        evaluations = _run_models(data, items, targets, drafts, lengths, decode_options, comparing)
+        from whisper_spec.evaluation.report import make_report
+
+        reports = [make_report(evaluation, items, settings | {"draft_lengths": lengths}) for evaluation in evaluations]
+    return _saved(reports, comparing)
+
+
+def _refuse_model_options(given: dict[str, Any]) -> None:
+    defaults = vars(ModelOptions()) | vars(DecodeOptions(speculate="always")) | vars(EvalOptions())
+    for name, value in given.items():
+        if name not in _FOR_SCORING and any(each != defaults[name] for each in _as_list(value)):
+            raise OptionError(f"With --transcripts no model runs, so leave out --{name.replace('_', '-')}.")
+
+
+def _run_models(
+    data: Path,
+    items: list[Item],
+    targets: list[ModelOptions],
+    drafts: list[Any],
+    lengths: list[int | None],
+    decode_options: DecodeOptions,
+    comparing: EvalOptions,
+) -> list[Any]:
     text_models = [_text_model(target) for target in targets]
     kinds = dict.fromkeys(map(bool, text_models))  # whether it is a text model; each file is tried once for a kind
     failures = {is_text: _unusable(data, items, decode_options.audio_track, is_text) for is_text in kinds}
@@ -47,8 +85,6 @@ def evaluate(
     # These import torch, which takes seconds, so whatever can be refused without them comes first.
     from whisper_spec.evaluation.contestants import load_contestants
     from whisper_spec.evaluation.measure import Evaluation, measure_in_turns
-    from whisper_spec.evaluation.page import render_page
-    from whisper_spec.evaluation.report import make_report
     from whisper_spec.evaluation.systems import SpeechSystem, System, TextSystem
     from whisper_spec.pipeline.engine import Engine
 
@@ -65,9 +101,16 @@ def evaluate(
             contestants = load_contestants(load, drafts, lengths, decode_options, comparing, len(targets) == 1)
             evaluations.append(Evaluation(contestants, decode_options, comparing.repeats, trace, unusable))
         measure_in_turns(evaluations, items)
+    return evaluations
 
-    settings = {"data": str(data), "limit": comparing.limit, "draft_lengths": lengths}
-    report, *others = (make_report(evaluation, items, comparing.normalizer, settings) for evaluation in evaluations)
+
+def _saved(reports: list[Report], comparing: EvalOptions) -> Report:
+    from whisper_spec.evaluation.accuracy import wer_difference
+    from whisper_spec.evaluation.page import render_page
+
+    report, *others = reports
+    for other in others:
+        other["plain"] |= wer_difference(other["plain"], report["plain"])
     report["other_models"] = others
     stored = json.dumps(report, ensure_ascii=False, indent=1, default=str)  # an option may be a Path
     if comparing.json:
@@ -114,7 +157,11 @@ def _check_report_paths(data: Path, *names: StrPath | None) -> None:
     for path in paths:
         if path.resolve() == data.resolve():
             raise FileError(f"{path} is the manifest and would be overwritten. Give the report another name.")
-        if path.suffix.lower() == ".txt" and path.exists() and path.resolve().is_relative_to(data.resolve()):
+        if (
+            path.suffix.lower() in REFERENCE_SUFFIXES
+            and path.exists()
+            and path.resolve().is_relative_to(data.resolve())
+        ):
             raise FileError(f"{path} may be a reference, and would be overwritten. Give the report another name.")
         if path.is_dir():
             raise OptionError(f"{path} is a folder. Give the report the name of a file.")

@@ -31,6 +31,7 @@ def _details(report: Report, prefix: str) -> Report:
     timed_files = [file for run in runs for file in run["by_file"] if file["seconds"] is not None]
     return {
         "report": report,
+        "subject": summary.subject(report),
         "heading": summary.heading(report),
         "notes": [prefix + note for note in summary.notes(report)],
         "plots": plots(report),
@@ -68,5 +69,5 @@ def _worst_first(plain_files: list[Report], runs: list[Report]) -> list[Report]:
 
 def _axis_end(entries: list[Report], key: str) -> float:
     """Never 0, since the template divides by it."""
-    largest = max((entry[key] for entry in entries), default=0)
+    largest = max((entry[key] or 0 for entry in entries), default=0)
     return float(largest or 1)

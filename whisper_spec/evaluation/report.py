@@ -3,7 +3,7 @@
 import math
 import os
 import platform
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import zip_longest
@@ -15,24 +15,23 @@ from scipy.special import stdtrit
 
 from whisper_spec.backends.kernels.instruction_set import chosen_instruction_set
 from whisper_spec.checkpoints.checkpoint import Checkpoint
+from whisper_spec.evaluation.accuracy import failures_report, speakers_report, text_report
 from whisper_spec.evaluation.contestants import Contestant
 from whisper_spec.evaluation.dataset import Item
 from whisper_spec.evaluation.machine import peak_memory_bytes, processor, versions
 from whisper_spec.evaluation.measure import MISS_KINDS, Evaluation, Miss, Outcome
-from whisper_spec.evaluation.scoring import Score, Scorer, accuracy, error_rate, scoring_languages
-from whisper_spec.evaluation.speaker_scoring import SpeakerScore, pooled
-from whisper_spec.evaluation.summary import Report
+from whisper_spec.evaluation.scoring import Scorer, scoring_languages
+from whisper_spec.evaluation.summary import FORMAT_VERSION, Report
 from whisper_spec.evaluation.systems import Run
 from whisper_spec.transcript.stats import STAGES, Stats
 
-FORMAT_VERSION = 1  # keys may be added; none is removed or changes its meaning
 _N_COMMONEST_MISSES = 10
 
 
-def make_report(evaluation: Evaluation, items: Sequence[Item], normalizer: str, settings: Report) -> Report:
+def make_report(evaluation: Evaluation, items: Sequence[Item], settings: Report) -> Report:
     contestants = evaluation.contestants
     system = contestants.plain.system
-    scorer = Scorer(normalizer, system.checkpoint.spellings)
+    scorer = Scorer(settings["normalizer"])
     detected = {item: outcome.first.language for item, outcome in evaluation.outcomes[contestants.plain].items()}
     languages = scoring_languages(items, detected, evaluation.options)
 
@@ -46,11 +45,9 @@ def make_report(evaluation: Evaluation, items: Sequence[Item], normalizer: str, 
         **_revision(system.checkpoint),
         "device": str(system.device),
         "repeats": evaluation.repeats,
-        "normalizer": normalizer,
         **asdict(evaluation.options),
         **system.settings(evaluation.options),
     }
-    errors = evaluation.failures
     return {
         "format_version": FORMAT_VERSION,
         "hardware": {
@@ -63,21 +60,14 @@ def make_report(evaluation: Evaluation, items: Sequence[Item], normalizer: str, 
         "versions": versions(),
         "settings": settings,
         "peak_memory_bytes": peak_memory_bytes(),
-        "failures": [{"file": item.name, "row": item.row, "error": errors[item]} for item in items if item in errors],
+        "failures": failures_report(evaluation.failures, items),
         "warnings": evaluation.warnings,
         "plain": run_report(contestants.plain),
         "runs": [run_report(contestant) for contestant in contestants.runs],
         "ceiling": run_report(contestants.ceiling) if contestants.ceiling else None,
         "baseline": run_report(contestants.baseline) if contestants.baseline else None,
-        "speakers": _speakers(evaluation.speaker_scores) if evaluation.speaker_scores else None,
+        "speakers": speakers_report(evaluation.speaker_scores),
     }
-
-
-def _speakers(scores: Mapping[Item, SpeakerScore]) -> Report:
-    files = [
-        {"file": item.name, "row": item.row, **pooled([score]), **score._asdict()} for item, score in scores.items()
-    ]
-    return {**pooled(list(scores.values())), "by_file": files}
 
 
 def _revision(checkpoint: Checkpoint) -> Report:
@@ -228,38 +218,10 @@ def _misses(misses: Counter[Miss]) -> Report:
 
 
 def _scores(outcomes: Mapping[Item, Outcome], languages: Mapping[Item, str | None], scorer: Scorer) -> Report:
-    files = []
-    by_language: dict[str, list[Score]] = defaultdict(list)
-    for item, language in languages.items():
-        outcome = outcomes.get(item)
-        score = None
-        if item.reference is not None:
-            # A file that failed is scored as if nothing was heard, so that it cannot improve the score.
-            text = outcome.first.text if outcome else ""
-            score = scorer(item.reference, text, language)
-            by_language[language or "unknown"].append(score)
-        files.append(_file_report(item, language, outcome, score))
-
-    all_scores = [score for scores in by_language.values() for score in scores]
-    return {
-        **accuracy(all_scores),
-        "by_language": {language: accuracy(by_language[language]) for language in sorted(by_language)},
-        "by_file": files,
-    }
-
-
-def _file_report(item: Item, language: str | None, outcome: Outcome | None, score: Score | None) -> Report:
-    report: Report = {
-        "file": item.name,
-        "row": item.row,
-        "language": language,
-        "reference": item.reference,
-        "text": outcome.first.text if outcome else None,
-        "audio_seconds": outcome.first.audio_seconds if outcome else None,
-        "seconds": outcome.seconds if outcome else None,
-        "difference": outcome.check.difference if outcome else None,
-        "wer": error_rate([score]) if score else None,
-    }
-    if score:
-        report |= asdict(score)
+    report = text_report({item: outcome.first.text for item, outcome in outcomes.items()}, languages, scorer)
+    for item, file in zip(languages, report["by_file"], strict=True):
+        if outcome := outcomes.get(item):
+            file["audio_seconds"] = outcome.first.audio_seconds
+            file["seconds"] = outcome.seconds
+            file["difference"] = outcome.check.difference
     return report

@@ -1,10 +1,12 @@
 """Word and character error rates."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any
 
 import jiwer
@@ -96,29 +98,28 @@ def _by_digit(units: list[str]) -> list[str]:
 
 
 class Scorer:
-    def __init__(
-        self, normalizer: str = "auto", spellings: Mapping[str, str] | None = None, by_digit: bool = False
-    ) -> None:
-        """`spellings`: British to American, from a checkpoint's normalizer.json. `by_digit`: each digit is a word in
-        the error rate too, as it always is in the runs."""
+    def __init__(self, normalizer: str = "auto", by_digit: bool = False) -> None:
+        """`by_digit`: each digit is a word in the error rate too, as it always is in the runs."""
+        spellings = json.loads(files(__package__).joinpath("spellings.json").read_bytes())["spellings"]
         self._by_digit = by_digit
         self._kind = normalizer
-        self._english = EnglishTextNormalizer(dict(spellings or {}))
+        self._english = EnglishTextNormalizer(spellings)
         self._basic = BasicTextNormalizer()
         self._basic.clean = _remove_symbols_but_not_marks
 
-    def _units(self, text: str, language: str | None) -> list[str]:
+    def units(self, text: str, language: str | None) -> list[str]:
         text = _INVISIBLE.sub("", text)
         if self._kind == "english" or (self._kind == "auto" and language == "en"):
             text = self._english(text.replace("’", "'"))
         elif self._kind != "none":
             text = self._basic(text)
-        return list("".join(text.split())) if language in WRITTEN_WITHOUT_SPACES else text.split()
+        units = list("".join(text.split())) if language in WRITTEN_WITHOUT_SPACES else text.split()
+        return _by_digit(units) if self._by_digit else units
 
     def __call__(self, reference: str, hypothesis: str, language: str | None) -> Score:
-        expected, found = self._units(reference, language), self._units(hypothesis, language)
+        expected, found = self.units(reference, language), self.units(hypothesis, language)
         stretches = stretches_by_digit = list(_align(_by_digit(expected), _by_digit(found)))
-        if not self._by_digit and (expected, found) != (_by_digit(expected), _by_digit(found)):
+        if (expected, found) != (_by_digit(expected), _by_digit(found)):
             stretches = list(_align(expected, found))
 
         in_runs: Counter[str] = Counter()

@@ -5,12 +5,15 @@ from typing import Any
 
 Report = dict[str, Any]
 
+FORMAT_VERSION = 1  # keys may be added; none is removed or changes its meaning
 _N_MISSES_SHOWN = 5
 _FULL_COMMIT = re.compile(r"(@[0-9a-f]{7})[0-9a-f]{33}\b")
-# The ceiling and the baseline lack some of a run's keys, and so do early reports of format 1.
+# The ceiling, the baseline and a folder of transcripts lack some of a run's keys, and so do early reports of format 1.
 _OPTIONAL_FIGURES = (
     *("identical", "same_text", "inserted_in_runs", "dropped_in_runs", "speakers", "draft_length"),
     *("speedup_interval", "decoding_speedup", "decoding_speedup_interval", "acceptance", "tokens_per_target_pass"),
+    *("draft", "speedup", "times_real_time", "median_seconds", "p95_seconds", "first_segment_seconds", "seconds"),
+    *("shares", "load_seconds", "wer_difference", "wer_difference_interval"),
 )
 _EMPTY_RUN = dict.fromkeys(_OPTIONAL_FIGURES) | {
     "acceptance_by_position": [],
@@ -25,22 +28,29 @@ def by_model(report: Report) -> list[Report]:
     return [report, *report.get("other_models", ())]
 
 
+def subject(report: Report) -> str:
+    """The model that ran, or the folder of transcripts that was scored."""
+    settings = report["settings"]
+    return settings.get("transcripts") or shortened(settings["model"])
+
+
 def prefix(model: Report, report: Report) -> str:
     """What goes before one model's columns and notes: its name, if the report has several."""
-    return f"{shortened(model['settings']['model'])}: " if report.get("other_models") else ""
+    return f"{subject(model)}: " if report.get("other_models") else ""
 
 
 def columns(report: Report) -> list[Report]:
     """The runs that are shown, plain first. Each has every key, and the name of its column."""
     # The speakers are in plain's column alone: a draft changes no word, and so no speaker.
-    runs = [report["plain"] | {"name": "plain", "identical": None, "speakers": report.get("speakers")}]
+    plain_name = "transcripts" if report["settings"].get("transcripts") else "plain"
+    runs = [report["plain"] | {"name": plain_name, "identical": None, "speakers": report.get("speakers")}]
     for run in report["runs"]:
         name = run.get("name") or (f"draft {run['draft']}" if run["draft"] else "plain")
         if name != "plain":  # `--draft none` is the plain run over again
             runs.append(run | {"name": shortened(name)})
     if report.get("ceiling"):
         runs.append(report["ceiling"])
-    if report["baseline"]:
+    if report.get("baseline"):
         runs.append({"name": "transformers"} | report["baseline"])
     return [_EMPTY_RUN | run for run in runs]
 
@@ -52,6 +62,8 @@ def shortened(name: str) -> str:
 
 def heading(report: Report) -> str:
     settings = report["settings"]
+    if settings.get("transcripts"):
+        return f"{subject(report)}, {counted(report['plain']['files'], 'transcript')}"
     hardware = report["hardware"]
     device = hardware["gpu"] or hardware["processor"]
     parts = [shortened(settings["model"]), f"{settings['precision']} on {device}"]
@@ -90,7 +102,7 @@ def notes(report: Report) -> list[str]:
     lines += report.get("warnings", ())
     if n_unscored := n_files - report["plain"]["scored_files"]:
         lines.append(f"{n_unscored} of {n_files} files have no reference, and are not in the WER.")
-        lines.append("  A reference is a column or key named text, sentence or transcript, or a .txt beside the audio.")
+        lines.append("  A reference is a column or key named text, sentence or transcript, or a text beside the audio.")
     for run in columns(report):
         if run["identical"] is not None:
             lines += _exactness_notes(run)

@@ -45,7 +45,7 @@ _SPARE_TOKENS = 3
 _TRAINED_TO_DETECT = 0.5  # such a model gives at least this probability to the languages' tokens together
 _WHISPER_ONLY = (
     *("initial_prompt", "glossary", "condition_on_previous_text", "prefix", "temperature", "best_of"),
-    *("suppress_tokens", "draft_window", "hallucination_silence_threshold", "diarize", "speaker_turns"),
+    *("suppress_tokens", "draft_window", "hallucination_silence_threshold", "diarize", "speaker_turns", "voices"),
     *("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold"),
 )
 

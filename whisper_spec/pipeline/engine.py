@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from whisper_spec.audio.arrays import check_sample_rate
@@ -14,12 +15,13 @@ from whisper_spec.audio.source import Audio, name_of
 from whisper_spec.backends.hardware import computing
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.diarization.tracks import TrackFinder
+from whisper_spec.diarization.voices import Voice, read_voice, voice_files
 from whisper_spec.drafts.chain import draft_kinds
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.drafts.text import read_draft_lines
 from whisper_spec.errors import AudioError, FileError, OptionError, WhisperSpecWarning
 from whisper_spec.families.glossary import read_glossary
-from whisper_spec.options import DecodeOptions, ModelOptions
+from whisper_spec.options import DecodeOptions, ModelOptions, StrPath
 from whisper_spec.pipeline.batch import Batch
 from whisper_spec.pipeline.language import vote_weight
 from whisper_spec.pipeline.live_recording import LiveRecording
@@ -44,6 +46,7 @@ class Engine:
     def __init__(self, models: ModelPair) -> None:
         self.models = models
         self._idle_batches: dict[BatchShape, Batch] = {}  # the last run's, with its buffers paged in
+        self._voices: dict[tuple[Path, int], Voice] = {}  # by file and the time that it last changed
 
     @classmethod
     def load(cls, model_options: ModelOptions, options: DecodeOptions) -> "Engine":
@@ -51,6 +54,8 @@ class Engine:
         read_glossary(options)
         read_replacements(options.replace)
         read_draft_lines(options)
+        if options.voices:
+            voice_files(options.voices)
         return cls(ModelPair(model_options, options))
 
     def run(
@@ -100,6 +105,7 @@ class Engine:
             read_replacements(options.replace),
             prompt_warning=context.warning,
             turns_file=TurnsFile(options.speaker_turns) if options.speaker_turns else None,
+            voices=self._known_voices(options.voices) if options.voices else [],
         )
 
     def detect_language(self, audio: Audio, options: DecodeOptions, sample_rate: int | None) -> dict[str, float]:
@@ -139,7 +145,7 @@ class Engine:
         recording.trace = [] if trace else None
         detokenize = self.models.family.detokenize
         if finder:
-            recording.speaker_stage = partial(diarized, finder, options.speaker_range, detokenize)
+            recording.speaker_stage = partial(diarized, finder, options.speaker_range, request.voices, detokenize)
         elif request.turns_file:
             try:
                 recording.speaker_stage = partial(with_given_turns, request.turns_file.turns_for(name), detokenize)
@@ -167,6 +173,15 @@ class Engine:
 
     def new_batch(self, options: DecodeOptions) -> Batch:
         return Batch(self.models, self._batch_shape(options))
+
+    def _known_voices(self, folder: StrPath) -> list[Voice]:
+        voices = []
+        for path, name in voice_files(folder).items():
+            key = (path.absolute(), path.stat().st_ctime_ns)
+            if key not in self._voices:
+                self._voices[key] = read_voice(path, name, self.models.speaker_models)
+            voices.append(self._voices[key]._replace(name=name))
+        return voices
 
     def _joins_utterances(self, options: DecodeOptions) -> bool:
         """Short ones may share a window only if word times can split its text again."""

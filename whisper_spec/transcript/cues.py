@@ -167,8 +167,8 @@ def _is_right_to_left(words: list[CueWord], language: str | None) -> bool:
 def _speaker_cues(segments: list[Segment], options: SubtitleOptions, has_voices: bool) -> Iterator[Cue]:
     width = options.max_line_width
     speaker = label(segments[0])
-    voice = segments[0].speaker_name if has_voices else None
-    prefix = [CueWord(speaker, 0, 0, is_heard=False)] if speaker and not voice else []
+    voice = segments[0].speaker_name if has_voices and options.speaker_labels else None
+    prefix = [CueWord(speaker, 0, 0, is_heard=False)] if speaker and options.speaker_labels and not voice else []
     for group in _split_into_cues(cue_words(segments, width), prefix, options):
         if prefix:
             group[0] = group[0]._replace(text=f" {group[0].text.lstrip()}")

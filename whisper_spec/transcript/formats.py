@@ -6,45 +6,22 @@ from functools import partial
 
 from whisper_spec.errors import OptionError
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.transcript.boundaries import one_line
-from whisper_spec.transcript.layout import label, laid_out, laid_out_turns
+from whisper_spec.transcript.layout import laid_out, laid_out_turns, text_line
 from whisper_spec.transcript.paragraphs import markdown, plain_paragraphs, review_page
 from whisper_spec.transcript.rttm import rttm
 from whisper_spec.transcript.segments import Segment, Writable
 from whisper_spec.transcript.subtitles import srt, vtt
-
-
-def _text_line(segment: Segment) -> str:
-    return one_line(f"{label(segment)} {segment.text}")
+from whisper_spec.transcript.tables import BYTE_ORDER_MARK, csv_table, tsv_table
 
 
 def text_lines(segments: list[Segment]) -> str:
-    return "".join(f"{_text_line(segment)}\n" for segment in segments if segment.text.strip())
+    return "".join(f"{text_line(segment)}\n" for segment in segments if segment.text.strip())
 
 
 def _txt(transcript: Writable, layout: SubtitleOptions) -> str:
     if layout.has_paragraphs("txt"):
         return plain_paragraphs(transcript, layout)
     return text_lines(transcript.segments)
-
-
-def _tsv_cell(text: str) -> str:
-    """A spreadsheet takes a cell that starts with one of these for a formula, or for a quoted field."""
-    if text.startswith(("=", "+", "-", "@")):
-        return f"'{text}"
-    if text.startswith('"'):
-        escaped = text.replace('"', '""')
-        return f'"{escaped}"'
-    return text
-
-
-def _tsv(transcript: Writable, _: SubtitleOptions) -> str:
-    rows = ["start\tend\ttext\n"]
-    for segment in transcript.segments:
-        start_ms = round(segment.start * 1000)
-        end_ms = round(segment.end * 1000)
-        rows.append(f"{start_ms}\t{end_ms}\t{_tsv_cell(_text_line(segment))}\n")
-    return "".join(rows)
 
 
 def _json(transcript: Writable, _: SubtitleOptions) -> str:
@@ -68,11 +45,12 @@ FORMATS: dict[str, Callable[[Writable, SubtitleOptions], str]] = {
     "txt": _txt,
     "srt": srt,
     "vtt": vtt,
-    "tsv": _tsv,
+    "tsv": tsv_table,
     "json": _json,
     "md": markdown,
     "html": review_page,
     "rttm": rttm,
+    "csv": csv_table,
 }
 ALL_FORMATS = ("txt", "srt", "vtt", "tsv", "json")  # what `-f all` means, here as in openai-whisper
 
@@ -84,10 +62,11 @@ def render(transcript: Writable, output_format: str, layout: SubtitleOptions) ->
 
 
 def render_file(transcript: Writable, output_format: str, layout: SubtitleOptions) -> str:
-    """As `render`, whose JSON is one line, for a pipe."""
+    """As `render`, whose JSON is one line, for a pipe, and whose CSV has no byte order mark."""
     if output_format == "json":
         return _json_in_lines(_laid_out(transcript, output_format, layout), layout)
-    return render(transcript, output_format, layout)
+    text = render(transcript, output_format, layout)
+    return BYTE_ORDER_MARK + text if output_format == "csv" else text
 
 
 def _laid_out(transcript: Writable, output_format: str, layout: SubtitleOptions) -> Writable:

@@ -6,6 +6,7 @@ from functools import partial
 
 from whisper_spec.errors import OptionError, WhisperSpecWarning
 from whisper_spec.options import CUE_FORMATS, CUE_OPTIONS, DecodeOptions, ModelOptions, SubtitleOptions
+from whisper_spec.transcript.boundaries import one_line
 from whisper_spec.transcript.corrections import retimed, spelled, timed_words
 from whisper_spec.transcript.segments import Segment, Turn
 from whisper_spec.transcript.speakers import renamed, renamed_turns, who
@@ -39,7 +40,8 @@ def warn_of_unused_layout(layout: SubtitleOptions, formats: list[str]) -> None:
     for name in unused:
         if getattr(layout, name) != getattr(SubtitleOptions, name):
             users = "srt and vtt" if name in CUE_OPTIONS else "md, html, and txt in paragraphs"
-            _warn(f"--{name.replace('_', '-')} has no effect on {' or '.join(formats)}. It is for {users}.")
+            flag = "no-speaker-labels" if name == "speaker_labels" else name.replace("_", "-")
+            _warn(f"--{flag} has no effect on {' or '.join(formats)}. It is for {users}.")
 
 
 def laid_out(
@@ -76,6 +78,10 @@ def label(segment: Segment) -> str:
     if segment.speaker_name:
         return f"{segment.speaker_name}:"
     return "" if segment.channel is None else f"[channel {segment.channel}]"
+
+
+def text_line(segment: Segment) -> str:
+    return one_line(f"{label(segment)} {segment.text}")
 
 
 def _warn(message: str) -> None:

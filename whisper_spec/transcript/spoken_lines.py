@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +38,8 @@ class Line(NamedTuple):
     last_token: int | None = None
     speaker: str | None = None  # empty where only a channel is named
     label: str = ""  # the `Host: ` that `speaker` was read from, which may as well be a spoken `Step 1: `
+    start: float = 0.0  # of its share of a cue
+    end: float = 0.0
 
 
 def read_spoken_lines(path: Path) -> list[Line]:
@@ -78,7 +81,12 @@ def spoken_lines(text: str) -> list[Line]:
         if _TSV_HEADER.match(text):
             text = _TSV_CELL.sub(_cell_text, _TSV_HEADER.sub("", text))
         entries = [CueText(line) for line in _SBV_TIMES.sub("", text).splitlines()]
-    return [line for entry in entries for line in _entry_lines(entry)]
+    return [line for entry in entries for line in _timed(_entry_lines(entry), entry)]
+
+
+def _timed(lines: list[Line], cue: CueText) -> list[Line]:
+    times = [cue.start + (cue.end - cue.start) * index / max(len(lines), 1) for index in range(len(lines) + 1)]
+    return [line._replace(start=start, end=end) for line, (start, end) in zip(lines, pairwise(times), strict=True)]
 
 
 def _entry_lines(entry: CueText) -> list[Line]:

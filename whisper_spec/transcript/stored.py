@@ -100,7 +100,9 @@ def _check_times(segments: list[Segment], turns: list[Turn]) -> None:
 
 
 def _as_ours(stored: Stored) -> Stored:
-    """From the JSON of openai-whisper or whisperX."""
+    """From the JSON of openai-whisper, whisperX or whisper.cpp."""
+    if "transcription" in stored:
+        stored = _from_whisper_cpp(stored)
     language = None
     with suppress(ValueError):
         language = language_code(str(stored.get("language")))
@@ -111,6 +113,15 @@ def _as_ours(stored: Stored) -> Stored:
         segments.append({"language": language} | segment | {"id": number})
     duration = stored.get("duration") or max((segment["end"] for segment in segments), default=0.0)
     return {"text": stored.get("text"), "language": language, "duration": duration, "segments": segments, "stats": {}}
+
+
+def _from_whisper_cpp(stored: Stored) -> Stored:
+    segments = []
+    for given in read_value(list[dict], stored["transcription"], "transcription"):
+        offsets = read_value(dict, given["offsets"], "offsets")
+        start, end = (read_value(float, offsets[name], name) / 1000 for name in ("from", "to"))
+        segments.append({"start": start, "end": end, "text": given["text"]})
+    return {"segments": segments, "language": read_value(dict, stored.get("result", {}), "result").get("language")}
 
 
 def _foreign_segment(given: Stored, place: str) -> Stored:

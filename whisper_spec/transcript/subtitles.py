@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.times import clock
+from whisper_spec.times import clock, parse_seconds
 from whisper_spec.transcript.cue_words import CueWord, line_text
 from whisper_spec.transcript.cues import Cue, make_cues
 from whisper_spec.transcript.segments import Segment, Writable
@@ -108,6 +108,8 @@ def vtt(transcript: Writable, options: SubtitleOptions) -> str:
 class CueText(NamedTuple):
     text: str
     speaker: str | None = None
+    start: float = 0.0
+    end: float = 0.0
 
 
 class WrittenCue(NamedTuple):
@@ -123,10 +125,10 @@ def read_cues(subtitles: str) -> list[CueText]:
     is_vtt = subtitles.startswith("WEBVTT")
     written = parse_cues(subtitles if is_vtt else _SRT_OVERRIDE.sub("", subtitles))
     cues = _without_highlighting([cue for cue in written if cue.marked_up.strip()])
-    texts = [_cue_text(cue.marked_up, is_vtt) for cue in cues]
+    texts = [_cue_text(cue, is_vtt) for cue in cues]
     if "><c>" in subtitles:  # YouTube's automatic captions roll, so each line is in three cues
-        lines = [CueText(line.strip(), speaker) for text, speaker in texts for line in text.splitlines()]
-        texts = [line for line, _ in groupby(line for line in lines if line.text)]
+        lines = [cue._replace(text=line.strip()) for cue in texts for line in cue.text.splitlines() if line.strip()]
+        texts = [next(copies) for _, copies in groupby(lines, key=lambda line: (line.text, line.speaker))]
     return [cue for cue in texts if cue.text]
 
 
@@ -148,6 +150,7 @@ def _without_highlighting(cues: list[WrittenCue]) -> list[WrittenCue]:
         place = cue.marked_up.find("<u>")
         is_repeat = before and before.end == cue.start and _plain(before.marked_up) == _plain(cue.marked_up)
         if before and is_repeat and (place > last_place or (place < 0 and "<u>" in before.marked_up)):
+            kept[-1] = kept[-1]._replace(end=cue.end)
             last_place = max(place, last_place)
         else:
             kept.append(cue)
@@ -159,14 +162,18 @@ def _plain(marked_up: str) -> str:
     return _TAG.sub("", marked_up).translate(_INVISIBLE).strip()
 
 
-def _cue_text(marked_up: str, is_vtt: bool) -> CueText:
-    text = _plain(_LINE_BREAK.sub("\n", marked_up))
+def _cue_text(cue: WrittenCue, is_vtt: bool) -> CueText:
+    text = _plain(_LINE_BREAK.sub("\n", cue.marked_up))
     # In SubRip, only a voice tag that opens a cue is one. "u<v or w>x" is text.
     names = _VOICE.findall(text) if is_vtt or _VOICE.match(text) else []
     if names:
         text = _VOICE.sub("", text).strip()
     speaker = _unescaped(names[0]).strip() if len(set(names)) == 1 else None
-    return CueText(_unescaped(text), speaker or None)
+    try:
+        start, end = (parse_seconds(time.replace(",", ".")) for time in (cue.start, cue.end))
+    except ValueError:
+        start = end = 0.0
+    return CueText(_unescaped(text), speaker or None, start, max(start, end))
 
 
 def _unescaped(text: str) -> str:

@@ -55,7 +55,7 @@ class Transcript:
         return self.with_segments(segments, self.speaker_turns)
 
     def render(self, output_format: str, **layout: Any) -> str:
-        """As txt, md, html, srt, vtt, tsv, rttm or json. `layout` takes the layout flags of `whisper-spec convert`."""
+        """As txt, md, html, srt, vtt, csv, tsv, rttm or json. `layout` takes the layout flags of `convert`."""
         return render(self, _format_name(output_format), SubtitleOptions().changed(layout))
 
     def save(self, path: StrPath, **layout: Any) -> None:
