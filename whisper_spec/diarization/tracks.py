@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from whisper_spec.audio.channels import NO_CHANNEL
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
-from whisper_spec.audio.speech import Flags
+from whisper_spec.audio.speech import Flags, runs
 from whisper_spec.diarization.models import (
     CHUNK_FRAMES,
     CHUNK_SAMPLES,
@@ -22,6 +22,7 @@ FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 _PIECE_FRAMES = PIECE_SAMPLES // FRAME_SAMPLES
 _CONTEXT_FRAMES = 59  # 1 s at either end of a chunk, where its neighbour hears more, and so decides
 _MIN_ALONE_FRAMES = 15  # a voice with less sound to itself is embedded with whoever talks over it
+_MIN_FRAMES = 8  # less is a click, or the segmentation's doubt about who begins
 _PAUSE_FRAMES = 30  # half a second
 _LOCATED_SHARE = 0.6  # of an utterance's frames, that one channel or another must have to itself
 _ABOVE_TELEPHONE = 4500 * FRAME_SAMPLES // SAMPLE_RATE  # the first such band in a frame's spectrum
@@ -69,30 +70,32 @@ class TrackFinder:
         self._first_sample = first_sample - self._sound.shape[1]
         self._sound = np.concatenate([self._sound, sound], axis=1)
         while self._sound.shape[1] >= CHUNK_SAMPLES:
-            self.tracks += self._tracks_in(self._sound[:, :CHUNK_SAMPLES], CHUNK_FRAMES - _CONTEXT_FRAMES)
-            n_used = (CHUNK_FRAMES - 2 * _CONTEXT_FRAMES) * FRAME_SAMPLES
+            chunk = self._sound[:, :CHUNK_SAMPLES]
+            talks = self._models.voices_in(chunk[0])
+            end_frame, n_context = _hand_over(talks)
+            self.tracks += self._tracks_in(chunk, talks, end_frame)
+            n_used = (end_frame - n_context) * FRAME_SAMPLES
             self._sound = self._sound[:, n_used:]
             self._first_sample += n_used
-            self._first_frame = _CONTEXT_FRAMES
+            self._first_frame = n_context
 
     def finish(self) -> None:
         n_samples = self._sound.shape[1]
         n_frames = (n_samples - FIRST_FRAME_SAMPLE) // FRAME_SAMPLES
         chunk = np.pad(self._sound, ((0, 0), (0, CHUNK_SAMPLES - n_samples)))
         if n_frames > self._first_frame:
-            self.tracks += self._tracks_in(chunk, min(n_frames, CHUNK_FRAMES))
+            self.tracks += self._tracks_in(chunk, self._models.voices_in(chunk[0]), min(n_frames, CHUNK_FRAMES))
         self._sound = self._sound[:, :0]
         self._first_frame = 0
 
-    def _tracks_in(self, chunk: Samples, end_frame: int) -> Iterator[Track]:
-        talks = self._models.voices_in(chunk[0])
+    def _tracks_in(self, chunk: Samples, talks: Flags, end_frame: int) -> Iterator[Track]:
         is_alone = talks.sum(axis=1) == 1
         in_frames = chunk[:, FIRST_FRAME_SAMPLE:][:, : CHUNK_FRAMES * FRAME_SAMPLES]
         sound, channels = in_frames.reshape(2, CHUNK_FRAMES, FRAME_SAMPLES)
         start_seconds = (self._first_sample + FIRST_FRAME_SAMPLE) / SAMPLE_RATE
         for channel, heard in _utterances(talks, channels[:, 0].astype(int)):
             frames = heard[(self._first_frame <= heard) & (heard < end_frame)]
-            if not len(frames):
+            if not len(frames) or len(heard) < _MIN_FRAMES:
                 continue
             alone = heard[is_alone[heard]]
             is_clean = len(alone) >= _MIN_ALONE_FRAMES
@@ -109,6 +112,15 @@ class TrackFinder:
         middles = first + (np.arange(n_pieces) + 0.5) * (end - first) / n_pieces
         starts = (middles - _PIECE_FRAMES / 2).clip(0, max(len(frames) - _PIECE_FRAMES, 0)).astype(int)
         return [frames[start : start + _PIECE_FRAMES] for start in starts]
+
+
+def _hand_over(talks: Flags) -> tuple[int, int]:
+    """The frame from which the next chunk decides, and how many before it that chunk hears. In a pause it needs none,
+    and no utterance is embedded twice."""
+    for start, end in reversed(runs(~talks.any(axis=1))):
+        if end - start >= _PAUSE_FRAMES and end > CHUNK_FRAMES - 3 * _CONTEXT_FRAMES:
+            return end - _PAUSE_FRAMES // 2, 0
+    return CHUNK_FRAMES - _CONTEXT_FRAMES, _CONTEXT_FRAMES
 
 
 def _utterances(talks: Flags, channels: np.ndarray) -> Iterator[tuple[int, Frames]]:

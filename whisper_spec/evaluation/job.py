@@ -50,7 +50,8 @@ def evaluate(
     targets = [replace(model_options, model=name) for name in dict.fromkeys(_as_list(model) or ["auto"])]
     settings = {"data": str(data), "limit": comparing.limit, "normalizer": comparing.normalizer}
     if transcripts:
-        _refuse_model_options(options | vars(comparing) | {"model": model, "draft": draft, "draft_length": lengths})
+        given = vars(model_options) | vars(decode_options) | vars(comparing)
+        _refuse_model_options(given | {"model": model, "draft": draft, "draft_length": lengths})
         from whisper_spec.evaluation.transcripts import transcript_reports
 
         reports = transcript_reports(list(map(Path, _as_list(transcripts))), items, decode_options, settings)

@@ -7,7 +7,15 @@ from whisper_spec.diarization.tracks import TrackFinder
 from whisper_spec.diarization.voices import Voice, known_names
 from whisper_spec.transcript.corrections import timed_words
 from whisper_spec.transcript.segments import Turn
-from whisper_spec.transcript.speakers import Detokenize, Talk, misfit_warnings, renamed, renamed_turns, with_speakers
+from whisper_spec.transcript.speakers import (
+    Detokenize,
+    Talk,
+    joined_turns,
+    misfit_warnings,
+    renamed,
+    renamed_turns,
+    with_speakers,
+)
 from whisper_spec.transcript.transcript import Transcript
 
 
@@ -19,16 +27,17 @@ def diarized(
     transcript: Transcript,
 ) -> Transcript:
     """Speaker 1 has the first word. Sound with no words makes no speaker."""
-    if not transcript.segments:
+    if not transcript.text:
         return transcript
-    words = Talk([Turn(word.start, word.end, "") for each in transcript.segments for word in timed_words(each)])
+    word_turns = [Turn(word.start, word.end, "0") for each in transcript.segments for word in timed_words(each)]
+    words = Talk(word_turns)
     known: dict[str, str] = {}
     if spoken := [track for track in finder.tracks if has_words(track, words)]:
         speakers = find_speakers(spoken, *speaker_range)
         turns = find_turns(finder.tracks, speakers, words)
         known = known_names(speakers, spoken, voices)
     else:  # only Whisper heard a voice
-        turns = [Turn(segment.start, segment.end, "0") for segment in transcript.segments]
+        turns = joined_turns(word_turns, 0.0)
     segments = with_speakers(transcript.segments, turns, detokenize)
 
     in_order = dict.fromkeys(str(segment.speaker) for segment in segments)
