@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from apps.conversations import conversation
+from apps.conversations import conversation, read_samples
 from tests.support.speech import DATA, RATE, SAMPLES, corpus, sample, sample_text, silence, tokens
 from whisper_spec import Transcriber, WhisperSpecError, WhisperSpecWarning
-from whisper_spec.diarization.models import SEGMENTATION_MODEL, SpeakerModels, onnx_file
+from whisper_spec.diarization.models import SEGMENTATION_MODEL, SpeakerModels, onnx_file, unit_length
 from whisper_spec.evaluation.speaker_scoring import pooled, score_transcript
 from whisper_spec.transcript.rttm import TurnsFile
 
@@ -170,3 +170,83 @@ def test_real_readers_who_leave_no_pause(transcriber):
     samples, turns = conversation(DATA / "librispeech-clean/manifest.jsonl", n_voices=4, seed=2)
     score = pooled([score_transcript(turns, transcriber.transcribe(samples, diarize=True))])
     assert score["word_accuracy"] >= 0.97 and score["right_counts"] == 1
+
+
+def score_of(transcript, audio):
+    return score_transcript(TurnsFile(audio.with_suffix(".rttm")).turns_for(""), transcript)
+
+
+@pytest.mark.parametrize("name", ["call-1.flac", "call-5.flac"])
+def test_a_call_has_two_speakers_on_one_channel_or_on_two(transcriber, name):
+    (audio,) = (row["audio"] for row in corpus("calls") if row["audio"].name == name)
+    for sound, least in ((read_samples(audio), 0.95), (audio, 1)):
+        score = score_of(transcriber.transcribe(sound, diarize=True), audio)
+        assert score.found_speakers == 2 and score.right_words >= least * score.scored_words
+
+
+@pytest.mark.filterwarnings("ignore::whisper_spec.WhisperSpecWarning")
+def test_the_true_number_of_speakers_does_no_harm(transcriber):
+    for row in corpus("meetings")[1:4]:
+        found = transcriber.transcribe(row["audio"], diarize=True)
+        told = transcriber.transcribe(row["audio"], diarize=True, num_speakers=row["speakers"])
+        assert score_of(told, row["audio"]).right_words >= score_of(found, row["audio"]).right_words > 0
+
+
+def test_a_ring_tone_makes_no_speaker_and_no_turn(transcriber):
+    corpus("misheard")
+    turns = transcriber.transcribe(DATA / "misheard/ring-tone.flac", diarize=True).speaker_turns
+    assert {turn.speaker for turn in turns} == {"Speaker 1", "Speaker 2"} and turns[0].start > 6
+
+
+def test_channels_with_bleed_tell_apart_voices_that_the_model_cannot(transcriber, tmp_path, monkeypatch):
+    talk, turns = sample("interview.mp3"), TurnsFile(TURNS).turns_for("")
+    gains = np.full((len(talk), 2), 0.15)
+    for turn in turns:
+        gains[int(turn.start * RATE) : int(turn.end * RATE), int(turn.speaker == "Guest")] = 1
+    soundfile.write(tmp_path / "two.wav", talk[:, None] * gains, RATE)
+    chance = np.random.default_rng(0)
+    monkeypatch.setattr(SpeakerModels, "embed", lambda *_: unit_length(0.7 + chance.normal(0, 1, 192)))
+    transcript = transcriber.transcribe(tmp_path / "two.wav", diarize=True)
+    score = score_transcript(turns, transcript)
+    assert score.right_words == score.scored_words > 60
+    assert transcript.text == transcriber.transcribe(tmp_path / "two.wav", word_timestamps=True).text
+    assert speakers_in(transcriber.transcribe(talk, diarize=True)) == ["Speaker 1"]
+
+
+@pytest.fixture
+def people(tmp_path):
+    (tmp_path / "people").mkdir()
+    (tmp_path / "people/notes.txt").touch()
+    soundfile.write(tmp_path / "people/Zoë.wav", sample("interview.mp3")[6 * RATE : 11 * RATE], RATE)
+    return tmp_path / "people"
+
+
+def test_a_known_voice_is_named_and_a_stranger_keeps_a_number(transcriber, people):
+    transcript = transcriber.transcribe(INTERVIEW, voices=people, clip_timestamps="11.6")
+    assert speakers_in(transcript) == ["Speaker 1", "Zoë"]
+    assert {turn.speaker for turn in transcript.speaker_turns} == {"Speaker 1", "Zoë"}
+    assert sorted(path.name for path in people.iterdir()) == ["Zoë.wav", "notes.txt"]
+    (people / "Ada").mkdir()
+    (people / "Zoë.wav").rename(people / "Ada/1.wav")
+    assert speakers_in(transcriber.transcribe(INTERVIEW, voices=people)) == ["Speaker 1", "Ada"]
+
+
+def test_a_sample_that_cannot_name_anyone_is_refused(transcriber, people):
+    for sound, cause in ((silence(3), "too little speech"), (sample("interview.mp3")[: 11 * RATE], "several people")):
+        soundfile.write(people / "Ada.wav", sound, RATE)
+        with pytest.raises(WhisperSpecError, match=f"Ada.wav.*{cause}"):
+            transcriber.transcribe(INTERVIEW, voices=people)
+    with pytest.raises(WhisperSpecError, match="folder of recordings"):
+        transcriber.transcribe(INTERVIEW, voices=people / "absent")
+
+
+def test_a_job_is_done_again_only_when_the_voices_change(cli, people, tmp_path, voice_model):
+    flags = ["--model", "tiny", "--speaker-model", voice_model, "--voices", people]
+    job = ["transcribe", INTERVIEW, "-o", tmp_path / "out", "-f", "csv", *flags]
+    assert cli(*job)[0] == 0
+    assert "1 already done" in cli(*job)[2]
+    (people / "Zoë.wav").rename(people / "Ada.wav")
+    assert cli(*job)[0] == 0
+    assert ",Ada," in (tmp_path / "out/interview.mp3.csv").read_text()
+    status, table, _ = cli("transcribe", tmp_path / "absent.wav", SAMPLES / "yes.wav", INTERVIEW, "-f", "csv", *flags)
+    assert status == 1 and "\nyes.wav," in table and "\ninterview.mp3," in table and table.count("confidence") == 1

@@ -103,12 +103,12 @@ class TrackFinder:
             middles = np.array([piece[len(piece) // 2] for piece in pieces], np.int32)
             vectors = np.stack([self._models.embed(sound[piece].ravel()) for piece in pieces])
             alone_seconds = len(pieces[0]) * FRAME_SECONDS if is_clean else 0.0
-            yield Track(start_seconds, channel, frames, middles, vectors, alone_seconds, _is_narrow(sound[heard]))
+            yield Track(start_seconds, channel, frames, middles, vectors, alone_seconds, _is_narrow(sound[heard[::4]]))
 
     def _pieces(self, frames: np.ndarray, end_frame: int) -> list[np.ndarray]:
         """Spread evenly over the frames that this chunk decides, and filled up with those around them."""
         first, end = np.searchsorted(frames, [self._first_frame, end_frame])
-        n_pieces = max(round((end - first) / _PIECE_FRAMES + 0.2), 1)  # a rest of 0.3 of a piece gets one
+        n_pieces = max(round((end - first) / _PIECE_FRAMES), 1)
         middles = first + (np.arange(n_pieces) + 0.5) * (end - first) / n_pieces
         starts = (middles - _PIECE_FRAMES / 2).clip(0, max(len(frames) - _PIECE_FRAMES, 0)).astype(int)
         return [frames[start : start + _PIECE_FRAMES] for start in starts]

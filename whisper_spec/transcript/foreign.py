@@ -12,7 +12,7 @@ from whisper_spec.transcript.transcript import Transcript
 
 TEXT_SUFFIXES = (".json", ".vtt", ".srt", ".tsv", ".txt")  # the one that holds the most first
 _NUMBERED_SPEAKER = re.compile(r"speaker[ _]?\d+", re.IGNORECASE)
-_MAX_NAME_WORDS = 3
+_MAX_NAME_WORDS = 4
 
 
 def read_any_transcript(path: Path) -> Transcript:
@@ -37,11 +37,13 @@ def as_transcript(lines: list[Line]) -> Transcript:
 
 
 def _speaker_names(lines: list[Line]) -> set[str]:
-    """Those that come again or are numbered, and all short ones if the text opens with one of several."""
-    counts = Counter(str(line.speaker) for line in lines if line.label)
-    is_dialogue = len(counts) > 1 and bool(lines[0].label)
-    return {
-        name
-        for name, count in counts.items()
-        if count > 1 or _NUMBERED_SPEAKER.fullmatch(name) or (is_dialogue and len(name.split()) <= _MAX_NAME_WORDS)
-    }
+    """Names that come again or are numbered, and all names if the text opens with one of several."""
+    counts = Counter(line.speaker for line in lines if line.speaker and line.label and _may_be_name(line.speaker))
+    is_dialogue = len(counts) > 1 and lines[0].speaker in counts
+    return {name for name, count in counts.items() if is_dialogue or count > 1 or _NUMBERED_SPEAKER.fullmatch(name)}
+
+
+def _may_be_name(label: str) -> bool:
+    """As "Dr Lee" and "agent" may, and "He said" may not."""
+    words = label.split()
+    return len(words) <= _MAX_NAME_WORDS and (len(words) == 1 or not words[-1].islower())
