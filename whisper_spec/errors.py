@@ -1,6 +1,7 @@
 """What we raise and warn about. Every message is one line that names the cause and the way out."""
 
 import traceback
+import warnings
 
 
 class WhisperSpecError(Exception):
@@ -60,6 +61,10 @@ def _is_ours(module: str) -> bool:
 
 class WhisperSpecWarning(UserWarning):
     """The work goes on, but the result may not be what was expected."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, WhisperSpecWarning, stacklevel=3)
 
 
 def first_line(error: BaseException) -> str:

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+from whisper_spec import WhisperSpecError, WhisperSpecWarning
 from whisper_spec.audio.channels import NO_CHANNEL
 from whisper_spec.diarization.clustering import find_speakers
 from whisper_spec.diarization.models import unit_length
 from whisper_spec.diarization.tracks import Track
-from whisper_spec.diarization.voices import Voice, known_names
+from whisper_spec.diarization.voices import Voice, check_voices, known_names
 
 ADA, BEN, CLEO = np.eye(3, 192)
 
@@ -61,10 +62,29 @@ def test_a_name_is_given_once_and_never_in_doubt():
     ada = Voice("Ada", ADA, False)
     assert names_given([ada, Voice("Ada", CLEO, False), Voice("Cleo", CLEO, False)], tracks) == ["Ada"]
     assert names_given([ada, Voice("Twin", like(ADA, CLEO, 0.97), False)], tracks) == []
-    assert names_given([Voice("Both", like(ADA, BEN, 0.72), False)], tracks) == ["Both"]
+    assert names_given([Voice("Both", like(ADA, BEN, 0.72), False)], tracks) == []
 
 
 def test_on_the_telephone_a_name_takes_more_likeness():
     stranger = like(ADA, BEN, 0.73)
     assert names_given([Voice("Ada", ADA, True)], tracks_of(stranger, 9, 0, is_narrow=True)) == []
     assert names_given([Voice("Ada", ADA, False)], tracks_of(stranger, 9, 0)) == ["Ada"]
+
+
+def test_a_minute_of_one_voice_is_found_in_ten_hours_of_another():
+    assert len(find_speakers(tracks_of(ADA, 18_000, 0) + tracks_of(BEN, 30, 1), 1, np.inf)) == 2
+
+
+def test_speech_that_is_all_overlapped_has_a_voice():
+    tracks = [
+        tracks_of(voice, 1, 0)[0]._replace(vectors=voice[None], alone_seconds=0)
+        for voice in (ADA, like(ADA, BEN, -0.5))
+    ]
+    assert np.isfinite(find_speakers(tracks, 1, 1).voices).all()
+
+
+def test_samples_that_contradict_their_names_are_told():
+    with pytest.raises(WhisperSpecError, match="different people"):
+        check_voices([Voice("agents", ADA, False), Voice("agents", BEN, False)])
+    with pytest.warns(WhisperSpecWarning, match="sound the same"):
+        check_voices([Voice("Ada", ADA, False), Voice("Ada (2)", ADA, False)])

@@ -54,6 +54,22 @@ def test_other_tools_json_is_read(folder, stored):
     assert scored(f"a.wav,{REFERENCE},en")["plain"]["wer"] == 1 / 9
 
 
+@pytest.mark.parametrize(
+    "head", ["Speaker {0}  0:0{0}\n", "Speaker {0} (00:0{0}):\n", "00:00:0{0} ", "[SPEAKER_0{0}]: "]
+)
+def test_other_tools_plain_text_is_read(folder, head):
+    lines = [head.format(number) + segment.text.strip() for number, segment in enumerate(TALK.segments, 1)]
+    (folder / "out/a.txt").write_text("\n\n".join(lines))
+    assert scored(f"a.wav,{REFERENCE},en")["plain"]["wer"] == 1 / 9
+
+
+def test_a_word_with_no_length_does_not_repeat_a_highlighted_cue():
+    first, second, third = spoken("so it is", pace=0.5)
+    words = [replace(first, end=0.2), replace(second, end=0.5), third]
+    transcript_with(segment_of(words)).save("out/a.vtt", highlight_words=True)
+    assert scored("a.wav,so it is,en")["plain"]["wer"] == 0
+
+
 def test_a_missing_or_damaged_transcript_counts_as_deleted(folder, cli):
     TALK.save("out/a.json")
     (folder / "out/c.json").write_text('{"segments": [')
@@ -67,8 +83,9 @@ def test_recordings_of_one_name_never_get_each_others_transcript():
     TALK.save("out/x/a.wav.json")
     TALK.save("out/one/b.txt")
     TALK.save("out/two/b.txt")
-    report = scored(*(f"{name}.wav,{REFERENCE},en" for name in ("x/a", "y/a", "b")))
-    assert [failure["file"] for failure in report["failures"]] == ["y/a.wav", "b.wav"]
+    TALK.save("out/x/c.txt")
+    report = scored(*(f"{name}.wav,{REFERENCE},en" for name in ("x/a", "y/a", "b", "y/c")))
+    assert [failure["file"] for failure in report["failures"]] == ["y/a.wav", "b.wav", "y/c.wav"]
 
 
 def test_a_reference_is_not_its_own_transcript(folder):

@@ -50,7 +50,7 @@ def test_what_excel_would_compute_or_convert_stays_text_in_every_column(text):
     assert row["file"] == row["speaker"] == row["text"] == f"'{text}"
 
 
-@pytest.mark.parametrize("text", ["Room 5.", 'He said "no", twice.', "May I?", "a; b", "...", "3人です"])
+@pytest.mark.parametrize("text", ["Room 5.", "2 decades", 'He said "no", twice.', "May I?", "a; b", "...", "3人です"])
 def test_other_text_is_unchanged(text):
     assert rows_of(saying(text).render("csv"))[0]["text"] == text
 
@@ -66,6 +66,11 @@ def test_a_folder_becomes_one_table_that_excel_reads_as_utf8(cli, folder, tmp_pa
     rows = [(row["file"], row["speaker"], row["text"]) for row in rows_of(data.decode())]
     assert rows == [("a.mp3", "Zoë", "Привет, мир."), ("x/a.mp3", "Zoë", 'Say "你好".')]
     assert cli("convert", folder, "-f", "csv")[1] == data.decode()
+
+
+def test_recordings_of_one_name_are_told_apart_in_a_table(cli, folder):
+    rows = rows_of(cli("convert", folder / "a.mp3.json", folder / "x", "-f", "csv")[1])
+    assert [row["file"] for row in rows] == [f"{folder}/a.mp3", f"{folder}/x/a.mp3"]
 
 
 def test_a_folder_becomes_a_file_each_in_its_own_tree(cli, folder, tmp_path):

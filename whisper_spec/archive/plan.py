@@ -60,17 +60,13 @@ class Plan:
     def _settings(self) -> dict[str, Any]:
         """The options that can change what is decoded. A glossary is compared by its contents, not its path."""
         options, model = self.options, self.model_options.model
-        return {
+        settings = {
             **{name: value for name, value in vars(options).items() if name not in _SPEED_ONLY | {"replace"}},
             "language": ",".join(options.languages) or None,
             "word_timestamps": bool(options.word_timestamps),
-            "initial_prompt": options.initial_prompt and str(options.initial_prompt),
             "glossary": _glossary_digest(options),
             "speaker_model": _voice_model_identity(self.model_options.speaker_model) if options.diarize else None,
             "voices": options.voices and _voices_digest(options.voices),
-            "prefix": options.prefix and str(options.prefix),
-            "temperature": _as_in_json(options.temperature),
-            "suppress_tokens": _as_in_json(options.suppress_tokens),
             **{name: None for name in ("beam_size", "patience", "best_of") if getattr(options, name) == 1},
             "model": "auto" if model == "auto" else _model_identity(parse_model_name(model)),
             "device": str(self.model_options.device).lower().partition(":")[0],
@@ -78,6 +74,7 @@ class Plan:
             "backend": str(self.model_options.backend).lower(),
             "prune": self.model_options.prune,
         }
+        return json.loads(json.dumps(settings, default=str))  # as a record gives them back
 
     @cached_property
     def _replacements_digest(self) -> str | None:
@@ -143,10 +140,6 @@ def _layout_settings(layout: SubtitleOptions, suffix: str) -> dict[str, Any]:
         if not layout.time_marks and layout.offset_seconds > 0:  # a negative one cuts text off
             settings["offset"] = None
     return settings
-
-
-def _as_in_json(value: Any) -> Any:
-    return list(value) if isinstance(value, tuple) else value
 
 
 def _size_and_time(path: Path) -> list[int]:

@@ -1,7 +1,6 @@
 """Transcribing a job's inputs in this process."""
 
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,7 +9,7 @@ from whisper_spec.archive.plan import Input, Outcome, Plan
 from whisper_spec.archive.record import Record
 from whisper_spec.archive.stored import FileJournal
 from whisper_spec.audio.source import Audio
-from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning
+from whisper_spec.errors import FileError, OptionError, warn
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.recording import Recording
 from whisper_spec.pipeline.resuming import Resumable
@@ -33,7 +32,7 @@ class Worker:
                 return
             if held[0] != announced:
                 announced = held[0]
-                warnings.warn(f"Waiting for the run that holds {held[0].source}.", WhisperSpecWarning, stacklevel=2)
+                warn(f"Waiting for the run that holds {held[0].source}.")
             time.sleep(_RETRY_SECONDS)
             inputs = held
 

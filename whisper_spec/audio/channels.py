@@ -90,6 +90,7 @@ def located_downmix(blocks: Iterable[Samples]) -> Iterator[Samples]:
     for mixed, block in zip(downmix(for_mixing), originals, strict=True):
         channels = np.full(len(mixed), NO_CHANNEL, np.float32)
         if len(block) > 1:
+            # A channel's part is its product with the downmix, so music or hiss that was left out has none.
             products = np.diff(block, prepend=block[:, :1]) * np.diff(mixed, prepend=mixed[:1])
             by_frame = np.add.reduceat(products, np.arange(0, len(mixed), FRAME), axis=1)
             parts = np.abs(neighbours(by_frame, _GUARD_FRAMES, "constant", axis=-1).sum(axis=-1))

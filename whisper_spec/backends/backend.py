@@ -1,7 +1,6 @@
 """What a back end is, and which one runs a checkpoint."""
 
 import pkgutil
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -15,7 +14,7 @@ from whisper_spec.errors import (
     OptionError,
     UnsupportedError,
     WhisperSpecError,
-    WhisperSpecWarning,
+    warn,
 )
 from whisper_spec.options import DecodeOptions
 
@@ -69,7 +68,6 @@ def choose_backend(
             continue
         for refusal in refusals:
             if isinstance(refusal, KernelsUnavailableError):
-                message = f"{refusal.cause}. Running in {backend.precision}, which is slower."
-                warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+                warn(f"{refusal.cause}. Running in {backend.precision}, which is slower.")
         return candidate, backend
     raise refusals[-1]  # that of the most general back end

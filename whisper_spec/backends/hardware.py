@@ -6,13 +6,12 @@ import os
 import platform
 import re
 import sys
-import warnings
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 import psutil
 
-from whisper_spec.errors import OptionError, WhisperSpecWarning, first_line
+from whisper_spec.errors import OptionError, first_line, warn
 
 # In earlier versions of torch, attention on MPS misreads strided inputs and masks that heads share. We use both.
 _MPS_TORCH = (2, 13)
@@ -64,8 +63,7 @@ def choose_device(name: str, precision: str) -> Device:
 def _gpu_if_usable() -> Device:
     gpu = Device("cuda")
     if fault := _fault_of(gpu):
-        message = f"This torch build cannot run on the GPU: {fault}. Running on the CPU."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(f"This torch build cannot run on the GPU: {fault}. Running on the CPU.")
         return CPU
     return gpu
 
@@ -92,10 +90,7 @@ def automatic_model(device: Device, precision: str) -> str:
     scale = 2 if precision == "float32" else 1
     name = next((name for name, gib in _GPU_MODELS_GIB.items() if scale * gib <= free_gib), "small")
     if name != "large-v3":
-        message = (
-            f"The GPU has {free_gib:.1f} GiB free, too little for large-v3. Using {name}; --model chooses another."
-        )
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(f"The GPU has {free_gib:.1f} GiB free, too little for large-v3. Using {name}; --model chooses another.")
     return name
 
 

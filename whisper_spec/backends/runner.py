@@ -14,7 +14,7 @@ _TOKENS_A_PEAK = 128
 
 
 class Runner:
-    """Serves as the loop's target, or as the model behind a draft."""
+    """See `speculation.loop.Model`. It serves as the loop's target, or as the model behind a draft."""
 
     def __init__(self, decoder: CachedDecoder, rules: TokenRules, suppression: Suppression | None = None) -> None:
         self.decoder = decoder
@@ -36,7 +36,6 @@ class Runner:
         return self._probabilities(self.decoder.logits({index: prefix}, [1]))
 
     def verify(self, rows: Sequence[Row], proposals: Sequence[list[int]]) -> list[list[Choice]]:
-        """See `speculation.loop.Target`."""
         sequences = _sequences(rows, proposals)
         counts = [len(proposal) + 1 for proposal in proposals]
         widths = [len(sequences[row.index]) if row.awaits_probe else n for row, n in zip(rows, counts, strict=True)]
@@ -53,12 +52,10 @@ class Runner:
         return self._choose(rows, sequences, counts, logits if widths == counts else logits[chosen_at])
 
     def extend(self, rows: Sequence[Row], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
-        """See `speculation.proposers.DraftModel`."""
         sequences, counts = _sequences(rows, proposals), [1] * len(rows)
         return self._choose(rows, sequences, counts, self.decoder.logits(sequences, counts))
 
     def best_choices(self, beams: Sequence[Sequence[Row]], count: int) -> list[list[Choice]]:
-        """See `speculation.beam.BeamTarget`."""
         rows = [row for own in beams for row in own]
         self._probe_apart(rows)
         logits = self.decoder.tree_logits({own[0].index: [row.tokens for row in own] for own in beams})

@@ -109,10 +109,6 @@ class ModelName:
         """Whether the vocabulary is the English-only one. None where only the checkpoint's files can tell."""
         return None if self.stock_name is None else self.stock_name.endswith(".en")
 
-    @property
-    def is_turbo(self) -> bool:
-        return self.hub_id == HUB_IDS["large-v3-turbo"]
-
 
 def is_english_model(stock_name: str | None) -> bool:
     """The distil-large models have the multilingual vocabulary, but were trained on English alone."""
@@ -250,7 +246,7 @@ def _chosen_checkpoint(folder: Path) -> tuple[Path, str] | None:
 
 
 def check_names(target: ModelName, draft: ModelName | None, options: DecodeOptions) -> None:
-    check_abilities(target.label, is_english_model(target.stock_name), target.is_turbo, options)
+    check_abilities(target.label, is_english_model(target.stock_name), target.stock_name == "large-v3-turbo", options)
     if draft:
         check_vocabularies(draft.label, draft.english_only, target.label, target.english_only)
 

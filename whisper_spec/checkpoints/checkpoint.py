@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -25,7 +24,7 @@ from whisper_spec.checkpoints.files import (
     single_file,
     weight_files,
 )
-from whisper_spec.errors import ModelError, WhisperSpecWarning
+from whisper_spec.errors import ModelError, warn
 from whisper_spec.system.memory import reporting_out_of_memory
 from whisper_spec.system.warning_capture import quiet_transformers
 
@@ -100,16 +99,13 @@ class Checkpoint:
         self._model_dir = model_dir
         self._files = ModelFiles(name, model_dir)
         if name.notice:
-            warnings.warn(name.notice, WhisperSpecWarning, stacklevel=2)
+            warn(name.notice)
         self.source = self.folder = self._files.folder()
         if self._may_be_foreign() and is_foreign(self._source_weights):
             with reporting_out_of_memory(self.label):
                 self.folder = converted_folder(self._source_weights[0], model_dir)
         elif name.folder and any((self.source / each).is_file() for each in ADAPTER_WEIGHTS):
-            message = (
-                f"{self.label} holds a whole model, so the adapter beside it is not merged. Move it out to use it."
-            )
-            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+            warn(f"{self.label} holds a whole model, so the adapter beside it is not merged. Move it out to use it.")
         self.config = self._read_config()
         self.model_type = str(self.config["model_type"])
 

@@ -1,14 +1,13 @@
 """The file that says which target a distilled draft was trained for. It is a stored format."""
 
 import json
-import warnings
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from whisper_spec.checkpoints.catalog import stock_name_in
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.files import DRAFT_NOTE, read_json
-from whisper_spec.errors import ModelError, WhisperSpecWarning
+from whisper_spec.errors import ModelError, warn
 from whisper_spec.system.atomic import write_text
 
 FORMAT_VERSION = 1
@@ -57,5 +56,4 @@ def check_note(draft: Checkpoint, target: Checkpoint) -> None:
         return
     made_for, given = str(note.target), target_name(target)
     if (stock_name_in(made_for) or made_for) != (stock_name_in(given) or given):
-        message = f"{draft.label} was trained for {made_for}, not {target.label}, so it may save less time."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(f"{draft.label} was trained for {made_for}, not {target.label}, so it may save less time.")

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from urllib.parse import quote
 
 from whisper_spec.checkpoints import hub
 from whisper_spec.checkpoints.catalog import OPENAI_SUFFIXES, UNREADABLE_ADVICE, ModelName
-from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
+from whisper_spec.errors import ModelError, first_line, warn
 from whisper_spec.system.memory import is_out_of_memory
 
 DRAFT_NOTE = "whisper_spec_draft.json"
@@ -158,11 +157,10 @@ class ModelFiles:
             self._fetched_commit = None
             folder = usable
         if not _has_settings(folder):
-            message = (
+            warn(
                 f"{self.name.label}'s {_GENERATION_CONFIG} is not on disk, and could not be fetched. "
                 "Its language, suppressed tokens and word times may differ. Connect to the network once."
             )
-            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
         return folder
 
     def weights(self, folder: Path) -> list[Path]:

@@ -51,5 +51,5 @@ def align(audio: str, text_file: Path, **given: Any) -> None:
             engine, recording.source, script.text, options, on_progress=bar.show_recording, speakers=script.speakers
         )
     print(summary(name_of(recording.source), transcript, options), file=sys.stderr)
-    destination.write(transcript, recording.output_name)
+    destination.write(transcript, recording)
     destination.finish()

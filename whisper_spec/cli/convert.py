@@ -1,6 +1,5 @@
 """`whisper-spec convert`."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from whisper_spec.archive.plan import Input
 from whisper_spec.cli.flags import Command, flags_of, output_flags
 from whisper_spec.cli.inputs import find_transcripts
 from whisper_spec.cli.output import Destination, report_error
-from whisper_spec.errors import FileError, OptionError, WhisperSpecWarning
+from whisper_spec.errors import FileError, OptionError, warn
 from whisper_spec.options import DecodeOptions, SubtitleOptions
 from whisper_spec.transcript.replacement_list import read_replacements
 from whisper_spec.transcript.rttm import TurnsFile
@@ -44,7 +43,7 @@ def convert(files: tuple[str, ...], replace: str | None, speaker_turns: str | No
                 transcript = transcript.replaced(replace)
             if turns_file:
                 transcript = _with_turns(transcript, turns_file.turns_for(_audio_name(file)))
-            destination.write(transcript, file.output_name)
+            destination.write(transcript, file)
         except (FileError, OptionError) as error:
             report_error(error if isinstance(error, FileError) else f"{file.source}: {error}")
             failed = True
@@ -59,5 +58,5 @@ def _audio_name(file: Input) -> str:
 def _with_turns(transcript: Transcript, turns: list[Turn]) -> Transcript:
     segments = with_speakers(transcript.segments, turns)
     for message in misfit_warnings(segments, turns):
-        warnings.warn(f"{transcript.audio_name}: {message}", WhisperSpecWarning, stacklevel=2)
+        warn(f"{transcript.audio_name}: {message}")
     return transcript.with_segments(segments, turns)

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ import click
 from whisper_spec.cli.flags import Command, flags_of, pop_options
 from whisper_spec.cli.inputs import find_inputs
 from whisper_spec.cli.output import aligned, write_output
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 from whisper_spec.options import SPEAKER_OPTIONS, DecodeOptions, DistillOptions, ModelOptions, split_options
 
 if TYPE_CHECKING:
@@ -99,11 +98,9 @@ def _report(outcome: "Outcome", output_dir: Path, model: str) -> None:
     write_output(f"Wrote the {kept.kind} draft. Use it with {flags}\n")
 
     if not kept.is_trained:
-        message = f"Training saved no passes, so {output_dir} holds the draft that it started from. Give more audio."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(f"Training saved no passes, so {output_dir} holds the draft that it started from. Give more audio.")
     elif kept.after.speedup < 1:
-        message = "On this machine and with these options, plain decoding was faster than the draft."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn("On this machine and with these options, plain decoding was faster than the draft.")
 
 
 def _row(label: str, score: "Score") -> list[str]:

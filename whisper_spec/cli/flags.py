@@ -1,6 +1,5 @@
 """Command-line flags, made from the options' own declarations."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import fields
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 from whisper_spec.options import Spec
 from whisper_spec.transcript.formats import FORMATS
 
@@ -37,8 +36,7 @@ def _warn_of_repeated_lists(arguments: list[str]) -> None:
     counts = Counter(argument.partition("=")[0] for argument in arguments)
     for flag in _LIST_FLAGS:
         if counts[flag] > 1:
-            message = f"{flag} is given {counts[flag]} times, and only the last counts. Put them all in one list."
-            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+            warn(f"{flag} is given {counts[flag]} times, and only the last counts. Put them all in one list.")
 
 
 def _respell(arguments: list[str], switches: Container[str]) -> list[str]:

@@ -3,7 +3,6 @@
 import math
 import signal
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ from whisper_spec.audio.backlog import Backlog
 from whisper_spec.audio.channels import downmix_live
 from whisper_spec.audio.microphone import MicrophoneReader
 from whisper_spec.audio.pipe import PipeReader
-from whisper_spec.errors import WhisperSpecWarning
+from whisper_spec.errors import warn
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.system.collector import collector_paused
 from whisper_spec.transcript.live_update import LiveUpdate
@@ -74,7 +73,7 @@ def _warm_session(model_options: ModelOptions, options: DecodeOptions, partials:
 
 def _report_notices(reader: LiveReader) -> None:
     while reader.notices:
-        warnings.warn(f"{reader.name}: {reader.notices.pop(0)}", WhisperSpecWarning, stacklevel=2)
+        warn(f"{reader.name}: {reader.notices.pop(0)}")
 
 
 @contextmanager

@@ -1,13 +1,12 @@
 """The flags of openai-whisper that are no option of ours, and the values that only it takes."""
 
-import warnings
 from typing import Any
 
 import click
 
 from whisper_spec.cli.flags import Function, NumberOrNone
 from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 from whisper_spec.options import DecodeOptions, SubtitleOptions
 
 _USUAL_INCREMENT = 0.2
@@ -55,7 +54,7 @@ def as_our_options(flags: dict[str, Any]) -> dict[str, Any]:
     for side, usual in _USUAL_PUNCTUATION.items():
         if set(given.pop(f"{side}_punctuations")) != set(usual):
             reason = "punctuation always stays with the word that it is written against"
-            warnings.warn(f"--{side}-punctuations has no effect here: {reason}.", WhisperSpecWarning, stacklevel=2)
+            warn(f"--{side}-punctuations has no effect here: {reason}.")
     return given
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -14,7 +14,7 @@ import click
 
 from whisper_spec.archive.plan import Input
 from whisper_spec.cli.flags import pop_options
-from whisper_spec.errors import OptionError, WhisperSpecWarning, first_line
+from whisper_spec.errors import OptionError, first_line, warn
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.system.atomic import check_writable, replace_text
 from whisper_spec.transcript.formats import ALL_FORMATS, FORMATS, render, render_file
@@ -64,6 +64,7 @@ class Destination:
             _refuse_collisions(inputs, self.folder, self.formats)
         if self.file:
             self.file = _real_file(self.file, inputs)
+        self._n_named = Counter(given.output_name for given in inputs)
         self._tables: list[str] = []  # each input's rows, where all go in one table
 
     def make_folder(self) -> None:
@@ -72,10 +73,13 @@ class Destination:
         if folder:
             check_writable(folder)
 
-    def write(self, transcript: Transcript, name: Path) -> None:
+    def write(self, transcript: Transcript, given: Input) -> None:
         for suffix in self.formats:
-            path = self.folder / f"{name}.{suffix}" if self.folder else self.file
+            path = self.folder / f"{given.output_name}.{suffix}" if self.folder else self.file
             if suffix == "csv" and not self.folder:
+                name = given.output_name
+                if self._n_named[name] > 1:
+                    name = Path(str(given.source)).with_name(name.name)
                 table = render(replace(transcript, audio_name=name.as_posix()), suffix, self.layout)
                 self._tables.append(table.removeprefix(CSV_HEADER))
             elif path:
@@ -108,8 +112,7 @@ class Destination:
         if self.folder:
             if _format_in_name(self.folder):
                 place = f"{self.folder}{os.sep}"
-                notice = f"-o names a folder, so the files go in {place}. For one file, use --output-file."
-                warnings.warn(notice, WhisperSpecWarning, stacklevel=2)
+                warn(f"-o names a folder, so the files go in {place}. For one file, use --output-file.")
         elif len(formats) > 1:
             raise OptionError(f"Standard output cannot hold several formats ({', '.join(formats)}). Give --output-dir.")
         elif n_inputs > 1 and formats[0] not in ("txt", "json", "csv"):
@@ -130,11 +133,10 @@ def _format_of_file(output_file: Path, chosen: str | None) -> str:
     if not output_format:
         raise OptionError(f"{output_file} ends in none of {', '.join(FORMATS)}. Give --output-format.")
     if not named and re.fullmatch(r"\.[a-zA-Z][a-zA-Z\d]*", output_file.suffix):
-        notice = (
+        warn(
             f"{output_file} will hold the format {output_format}, which a program that expects {output_file.suffix} "
             f"may not open. Name it {output_file.with_suffix(f'.{output_format}').name}."
         )
-        warnings.warn(notice, WhisperSpecWarning, stacklevel=2)
     return output_format
 
 

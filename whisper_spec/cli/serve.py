@@ -3,13 +3,12 @@
 import os
 import re
 import signal
-import warnings
 from typing import Any
 
 import click
 
 from whisper_spec.cli.flags import Command, flags_of, pop_options, require_extra
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 from whisper_spec.options import SPEAKER_OPTIONS, DecodeOptions, ModelOptions, split_options
 
 _PER_RECORDING_OPTIONS = {
@@ -126,8 +125,7 @@ def _warn_of_unread_variables() -> None:
     for name in sorted(os.environ):
         is_kubernetes = _SERVICE_LINK.fullmatch(name) or _is_address(os.environ[name])
         if name.startswith("WHISPER_SPEC_") and name not in known and not is_kubernetes:
-            message = f"{name} has no effect. `whisper-spec serve --help` lists the variables."
-            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+            warn(f"{name} has no effect. `whisper-spec serve --help` lists the variables.")
 
 
 def _origin(url: str) -> str:

@@ -94,7 +94,7 @@ def _transcribe_and_write(
     n_written = 0
     engine = Engine.load(model_options, options)
     sources = [given.source for given in inputs]
-    names = (given.output_name for given in inputs)
+    unfinished = iter(inputs)
     updates = engine.run(sources, options, eager=streams_text)
     with RecordingProgress(options) as bar:
         for recording, segments, done in updates:
@@ -104,14 +104,14 @@ def _transcribe_and_write(
                     write_output(text_lines(laid_out(segments, layout, suffix)))
             if not done:
                 continue
-            name = next(names)
+            given = next(unfinished)
             if recording.error:
                 report_error(recording.error)
             else:
                 transcript = recording.transcript()
                 if not streams_text:
                     with bar.hidden():
-                        destination.write(transcript, name)
+                        destination.write(transcript, given)
                 print(summary(recording.name, transcript, options), file=sys.stderr)
                 n_written += 1
     return n_written

@@ -1,12 +1,11 @@
 """The arguments that both peers take, as our options."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIONS, TEMPERATURES
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 from whisper_spec.languages import language_code
 from whisper_spec.transcriber import Transcriber
 
@@ -124,8 +123,7 @@ def spoken_language(transcriber: Transcriber, language: str | None) -> str | Non
     if transcriber.languages != ("en",):
         return code
     if code not in (None, "en"):
-        message = f"The model knows only English, so language={language!r} is not used. Load a multilingual one."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(f"The model knows only English, so language={language!r} is not used. Load a multilingual one.")
     return "en"
 
 

@@ -1,6 +1,5 @@
 """Whole recordings as arrays, which is how the peers hold them."""
 
-import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -9,7 +8,7 @@ from whisper_spec.audio.channels import read_mono
 from whisper_spec.audio.cutter import ExcerptStream
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.source import Audio, name_of, open_audio
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 from whisper_spec.options import DecodeOptions
 
 
@@ -28,7 +27,7 @@ def read_samples(
     with open_audio(audio, sample_rate, track) as reader:
         samples = mix(reader.blocks())
     for notice in reader.notices:
-        warnings.warn(f"{name_of(audio)}: {notice}", WhisperSpecWarning, stacklevel=2)
+        warn(f"{name_of(audio)}: {notice}")
     return samples
 
 

@@ -21,7 +21,8 @@ _SURELY_THE_SAME = 0.9
 _SAME_SPEAKER = 0.68
 _SAME_CALLER = 0.8  # both voices share a telephone's colour, and a call seldom has only one
 _CHANCE = 0.8  # 1 s of a voice can fall this far short of being like the rest of it, and 4 s half as far
-_CHANCE_IN_A_CALL = 0.65  # nobody there moves away from the microphone
+_CHANCE_IN_A_CALL = 0.55  # nobody there moves away from the microphone
+_CHANCE_IF_TOLD = 0.35  # unlike those at a meeting, all who are counted in a call do speak
 _SOUNDS_LIKE_A_SPEAKER = 0.5  # as a "mm" does that the model did not write, and a ring tone does not
 _STRAY_SHARE = 0.01  # of a channel's speech: in a long recording, laughs and asides make small groups of their own
 _MAX_STRAY_SECONDS = 10.0
@@ -37,43 +38,48 @@ def has_words(track: Track, words: Talk) -> bool:
 
 def find_speakers(tracks: list[Track], fewest: int, most: float) -> Groups:
     """A voice is never divided only to make up the number: `fewest` counts people who may have said next to nothing."""
-    groups = _first_groups([track for track in tracks if track.alone_seconds] or tracks)
+    tracks = [track for track in tracks if track.alone_seconds] or tracks
+    kept_share = min(_MAX_PIECES / sum(len(track.vectors) for track in tracks), 1)
+    n_kept = round(kept_share * len(tracks))
+    groups = _first_groups(Groups.of_pieces([tracks[index * len(tracks) // n_kept] for index in range(n_kept)]))
     is_call = is_telephone(tracks)
-    while len(groups) > 1 and (pair := _pair_to_merge(groups, fewest, most, is_call)):
+    while len(groups) > 1 and (pair := _pair_to_merge(groups, fewest, most, is_call, kept_share)):
         labels = np.arange(len(groups))
         labels[pair[0]] = pair[1]
         groups = groups.merged(labels)
     return groups
 
 
-def _first_groups(tracks: list[Track]) -> Groups:
+def _first_groups(pieces: Groups) -> Groups:
     from scipy.cluster.hierarchy import fcluster, linkage  # takes a third of a second
 
-    n_pieces = sum(len(track.vectors) for track in tracks)
-    n_kept = min(len(tracks), len(tracks) * _MAX_PIECES // n_pieces)
-    pieces = Groups.of_pieces([tracks[index * len(tracks) // n_kept] for index in range(n_kept)])
     if len(pieces) == 1:
         return pieces
     tree = linkage(pieces.sums, "average", "cosine")
     labels = fcluster(tree, 1 - _SAME_FIRST_GROUP, "distance")
     if labels.max() > _MAX_GROUPS:
         labels = fcluster(tree, _MAX_GROUPS, "maxclust")
-    return pieces.merged(labels + labels.max() * pieces.channels)
+    return pieces.merged(labels + labels.max() * pieces.channels)  # a label of its own on each channel
 
 
-def _pair_to_merge(groups: Groups, fewest: int, most: float, is_call: bool) -> tuple[int, int] | None:
+def _pair_to_merge(
+    groups: Groups, fewest: int, most: float, is_call: bool, kept_share: float
+) -> tuple[int, int] | None:
     likeness = groups.likeness(groups)
     np.fill_diagonal(likeness, -np.inf)
     if likeness.max() > _SURELY_THE_SAME:
         return _highest(likeness)
 
     shorter_seconds = np.minimum.outer(groups.seconds, groups.seconds)
-    chance = _CHANCE_IN_A_CALL if is_call else _CHANCE
-    within_chance = likeness - (1 - chance / np.sqrt(shorter_seconds))
     has_enough = len(groups) > fewest
+    chance = _CHANCE
+    if is_call:
+        chance = _CHANCE_IN_A_CALL if has_enough else _CHANCE_IF_TOLD
+    within_chance = likeness - (1 - chance / np.sqrt(shorter_seconds))
     if has_enough:
         channel_seconds = (groups.channels[:, None] == groups.channels) @ groups.seconds
-        within_chance[groups.seconds < np.minimum(_STRAY_SHARE * channel_seconds, _MAX_STRAY_SECONDS)] += 2
+        is_stray = groups.seconds < np.minimum(_STRAY_SHARE * channel_seconds, kept_share * _MAX_STRAY_SECONDS)
+        within_chance[is_stray] += 2  # which puts any of their pairs first
     if within_chance.max() > 0 or len(groups) > most:
         return _highest(within_chance)
 

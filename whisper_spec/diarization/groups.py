@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 
 from whisper_spec.audio.channels import NO_CHANNEL
-from whisper_spec.diarization.tracks import FRAME_SECONDS, Track
+from whisper_spec.diarization.tracks import Track
 
 _HALF_NOISE_SECONDS = 1.2  # in a piece this long, half of the vector is the voice and half is chance
+_OVERLAPPED_SECONDS = 0.25  # what a piece counts for in which someone else talks too
+_MIN_VOICE_SHARE = 0.15  # of a sum's squared length, even if its pieces disagree
 _OTHER_CHANNEL = 0.35  # taken off a likeness
 
 
@@ -24,7 +26,7 @@ class Groups:
     @classmethod
     def of_pieces(cls, tracks: list[Track]) -> Self:
         owners = [track for track in tracks for _ in track.vectors]
-        seconds = np.array([track.alone_seconds or FRAME_SECONDS for track in owners])
+        seconds = np.array([track.alone_seconds or _OVERLAPPED_SECONDS for track in owners])
         sums = seconds[:, None] * np.concatenate([track.vectors for track in tracks])
         noise = seconds**2 * _HALF_NOISE_SECONDS / (seconds + _HALF_NOISE_SECONDS)
         return cls(sums, noise, seconds, np.array([track.channel for track in owners]))
@@ -44,7 +46,8 @@ class Groups:
     @property
     def voices(self) -> np.ndarray:
         """Chance lowers the cosine between brief groups. These are longer than 1 by as much as makes up for that."""
-        return self.sums / np.sqrt((self.sums**2).sum(axis=1) - self.noise)[:, None]
+        power = (self.sums**2).sum(axis=1)
+        return self.sums / np.sqrt(np.maximum(power - self.noise, _MIN_VOICE_SHARE * power))[:, None]
 
     def likeness(self, others: Self) -> np.ndarray:
         """About 1 for the same voice, however little there is of it, and 0.1 for unrelated ones: (these, others)."""

@@ -117,7 +117,7 @@ class TrackFinder:
 def _hand_over(talks: Flags) -> tuple[int, int]:
     """The frame from which the next chunk decides, and how many before it that chunk hears. In a pause it needs none,
     and no utterance is embedded twice."""
-    for start, end in reversed(runs(~talks.any(axis=1))):
+    for start, end in reversed(runs(talks.sum(axis=1) == 0)):
         if end - start >= _PAUSE_FRAMES and end > CHUNK_FRAMES - 3 * _CONTEXT_FRAMES:
             return end - _PAUSE_FRAMES // 2, 0
     return CHUNK_FRAMES - _CONTEXT_FRAMES, _CONTEXT_FRAMES

@@ -1,7 +1,6 @@
 """From recordings to a draft: label, hold back, train, time, and keep the best."""
 
 import shutil
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +22,7 @@ from whisper_spec.distillation.training import Training
 from whisper_spec.distillation.trial import Score, Trial
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.drafts.reference import is_reference
-from whisper_spec.errors import AudioError, ModelError, OptionError, WhisperSpecWarning
+from whisper_spec.errors import AudioError, ModelError, OptionError, warn
 from whisper_spec.families.whisper.traits import Traits
 from whisper_spec.options import DecodeOptions, DistillOptions, ModelOptions
 from whisper_spec.pipeline.engine import Engine
@@ -152,8 +151,7 @@ def _forewarn(models: ModelPair, kind: str, earlier: DraftNote | None, folder: P
     target_layers, student_layers = (model.checkpoint.config["decoder_layers"] for model in (models.target, student))
     is_as_wide = student.checkpoint.config["d_model"] >= models.checkpoint.config["d_model"]
     if kind != "distil" and is_as_wide and student_layers >= target_layers:
-        message = f"{models.target.label} is no larger than the {student.label} draft, so that draft cannot save time."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(f"{models.target.label} is no larger than the {student.label} draft, so that draft cannot save time.")
 
 
 def _check_amount(examples: Sequence[Example]) -> None:
@@ -163,8 +161,7 @@ def _check_amount(examples: Sequence[Example]) -> None:
             f"{seconds:.0f} s of speech is too little to train on and to hold some back. Give ten minutes or more."
         )
     if seconds < _ADVISED_SECONDS:
-        message = f"{seconds / 60:.1f} min of speech is too little to expect a gain. Give ten minutes or more."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(f"{seconds / 60:.1f} min of speech is too little to expect a gain. Give ten minutes or more.")
 
 
 def _train(

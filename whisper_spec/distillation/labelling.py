@@ -64,7 +64,8 @@ class ExampleMaker:
                 TARGET_DECODER: self._decoder.numpy(self._decoder.last_hidden(self._decoder.states)),
             }
             if self._draft and not self._draft.shares_encoder:
-                states[DRAFT_ENCODER] = self._draft_states(self._draft, encoding, window.audio.heard_seconds)
+                own = self._models.draft_states(self._draft, encoding.features, window.audio.heard_seconds)
+                states[DRAFT_ENCODER] = self._decoder.numpy(own)
         Example.of(recording, window.audio).write(labels, window.audio.samples, states)
 
     def _labels(self, row: Row, encoding: Encoding) -> Labels:
@@ -80,15 +81,6 @@ class ExampleMaker:
         best = np.take_along_axis(scores, likeliest, axis=1)
         weights = np.exp(best - best.max(axis=1, keepdims=True))
         return Labels(np.array(row.tokens, np.int64), allowed, likeliest, weights / weights.sum(axis=1, keepdims=True))
-
-    def _draft_states(self, draft: Model, encoding: Encoding, seconds: float) -> np.ndarray:
-        uses_table = self._models.backend.can_skip_padding
-        length = self._models.family.input_length(seconds) if uses_table else None
-        features = encoding.features(draft.checkpoint, length)
-        (states,) = draft.network.encode(
-            [features], "table" if uses_table else "full", self._models.frame_stride(draft)
-        )
-        return self._decoder.numpy(states)
 
 
 def padding_of(model: Model, models: ModelPair) -> np.ndarray | None:

@@ -19,7 +19,8 @@ from whisper_spec.errors import FileError
 from whisper_spec.options import StrPath
 from whisper_spec.system.atomic import atomic_file, write_text
 
-# The names of an example's states.
+# The names of an example's arrays.
+SAMPLES = "samples"
 TARGET_ENCODER = "target_states"
 DRAFT_ENCODER = "draft_states"
 TARGET_DECODER = "hidden_states"
@@ -70,7 +71,7 @@ class Example(NamedTuple):
 
     def write(self, labels: Labels, samples: np.ndarray, states: Mapping[str, np.ndarray]) -> None:
         """states: by encoder, (frames, width)."""
-        halved = {name: array.astype(np.float16) for name, array in {"samples": samples, **states}.items()}
+        halved = {name: array.astype(np.float16) for name, array in {SAMPLES: samples, **states}.items()}
         with atomic_file(self.path, sole_writer="example") as file:
             file.write(save(labels._asdict() | halved))
 
@@ -78,13 +79,7 @@ class Example(NamedTuple):
         with safe_open(self.path, "numpy") as file:
             return Labels(*map(file.get_tensor, Labels._fields))
 
-    def samples(self) -> np.ndarray:
-        return self._floats("samples")
-
-    def states(self, encoder: str) -> np.ndarray:
-        return self._floats(encoder)
-
-    def _floats(self, name: str) -> np.ndarray:
+    def floats(self, name: str) -> np.ndarray:
         with safe_open(self.path, "numpy") as file:
             return file.get_tensor(name).astype(np.float32)
 
@@ -147,16 +142,16 @@ class LabelledWindow:
 
     @property
     def samples(self) -> np.ndarray:
-        return self._example.samples()
+        return self._example.floats(SAMPLES)
 
     @property
     def encoder_states(self) -> np.ndarray:
-        return self._example.states(TARGET_ENCODER)
+        return self._example.floats(TARGET_ENCODER)
 
     @property
     def hidden_states(self) -> np.ndarray:
         """(steps, width): the state that chose each of `tokens`."""
-        return self._example.states(TARGET_DECODER)
+        return self._example.floats(TARGET_DECODER)
 
 
 def write_index(folder: Path, recordings: Mapping[str, Path]) -> None:

@@ -155,7 +155,7 @@ class Student:
 
     def _logits(self, example: Example, tokens: Tensor, n_steps: int) -> Tensor:
         """For the last `n_steps` of the tokens, in the target's vocabulary: (steps, vocab)."""
-        states = example.states(self._encoder)
+        states = example.floats(self._encoder)
         if self._padding is not None:
             states = np.concatenate([states, self._padding[len(states) :]])
         encoded = torch.from_numpy(states).to(self._device, self._dtype)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from whisper_spec.distillation.labels import Example, spread, total_seconds
+from whisper_spec.distillation.labels import SAMPLES, Example, spread, total_seconds
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
@@ -44,7 +44,7 @@ class Trial:
 
     def _run(self, draft: str, label: str) -> list[Stats]:
         engine = Engine(self._models.with_draft(draft))
-        clips = (example.samples() for example in self._examples)
+        clips = (example.floats(SAMPLES) for example in self._examples)
         runs = []
         for recording, _, done in engine.run(clips, self._options):
             if recording.error:

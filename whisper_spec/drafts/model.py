@@ -47,11 +47,10 @@ class ModelDrafts(DraftKind):
         if window.hypothesis and options.speculate == "auto":  # too little is new to repay the draft's encoder
             return None
 
-        input_length = self._input_length(model, window)
-        input_size = window.audio.seconds + 1 if input_length else 1.0
+        input_size = 1.0 if self._padding(model) == "full" else window.audio.seconds + 1
         cost = None
         if options.speculate == "auto":
-            cost = self._accounts[index] = self._costs.account((model, window.language, options.task))
+            cost = self._accounts[index] = self._costs.accounts[model, window.language, options.task]
             n_rows = max(self._costs.recent_rows, index + 1)
             expected_tokens = window.audio.speech_seconds() * self.models.family.tokens_a_second
             if not cost.should_start(n_rows, expected_tokens, input_size):
@@ -59,7 +58,7 @@ class ModelDrafts(DraftKind):
 
         runner = self._runner_of(model)
         started = perf_counter()
-        runner.write_cross_attention(index, self._encode(model, window, input_length))
+        runner.write_cross_attention(index, self._encode(model, window))
         wait_for(self.models.backend.device)
         seconds = perf_counter() - started
         spend(window.stats, "draft_encoder_seconds", seconds)
@@ -112,22 +111,11 @@ class ModelDrafts(DraftKind):
         return self._runners[model]
 
     def _padding(self, model: Model) -> str:
-        """A draft with its own encoder takes the table wherever it can, since that never changes the result."""
-        if model.shares_encoder:
-            return self.shape.padding
-        return "table" if self.models.backend.can_skip_padding else "full"
+        return self.shape.padding if model.shares_encoder else self.models.draft_padding
 
-    def _input_length(self, model: Model, window: Window) -> int | None:
-        """None where the draft hears the whole padded window."""
-        if self._padding(model) == "full":
-            return None
-        return self.models.family.input_length(window.audio.heard_seconds)
-
-    def _encode(self, model: Model, window: Window, input_length: int | None) -> Array:
+    def _encode(self, model: Model, window: Window) -> Array:
         assert window.encoding
         if model.shares_encoder:
             return window.encoding.states
         window.stats.encoder_passes += 1
-        features = window.encoding.features(model.checkpoint, input_length)
-        (states,) = model.network.encode([features], self._padding(model), self.models.frame_stride(model))
-        return states
+        return self.models.draft_states(model, window.encoding.features, window.audio.heard_seconds)

@@ -1,24 +1,24 @@
 """A target with its drafts, loaded on one back end."""
 
 import copy
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from whisper_spec.backends.backend import check_backend_name, choose_backend
 from whisper_spec.backends.hardware import automatic_model, choose_device, computing, default_threads
-from whisper_spec.backends.interface import Network
+from whisper_spec.backends.interface import Array, Network
 from whisper_spec.checkpoints.catalog import ModelName, check_names, parse_model_name
 from whisper_spec.checkpoints.checkpoint import Checkpoint
 from whisper_spec.checkpoints.hub import impatient
 from whisper_spec.diarization.models import SpeakerModels
 from whisper_spec.drafts.reference import is_reference, load_user_draft
-from whisper_spec.errors import ModelError, WhisperSpecWarning, first_line
+from whisper_spec.errors import ModelError, first_line, warn
 from whisper_spec.families import FAMILIES
 from whisper_spec.families.family import Pairing, family_of
 from whisper_spec.options import DecodeOptions, ModelOptions
 from whisper_spec.speculation.user_draft import UserDraft
 from whisper_spec.system.memory import reporting_out_of_memory
+from whisper_spec.window import Features
 
 # Pooling pairs of frames takes 43% off tiny's encoder and half off its cross-attention, for 0.7% of its right guesses.
 _DRAFT_FRAME_STRIDE = 2
@@ -98,17 +98,28 @@ class ModelPair:
                     return draft
         return None
 
+    @property
+    def draft_padding(self) -> str:
+        """A draft with its own encoder takes the table wherever it can, since that never changes the result."""
+        return "table" if self.backend.can_skip_padding else "full"
+
     def frame_stride(self, model: Model) -> int:
         """How many frames its encoder pools into one. Only a draft's own encoder may."""
         has_own_encoder = model is not self.target and not model.shares_encoder
         can_pool = has_own_encoder and self.backend.can_skip_padding and model.checkpoint.config["encoder_layers"] > 1
         return _DRAFT_FRAME_STRIDE if can_pool else 1
 
+    def draft_states(self, draft: Model, features: Features, seconds: float) -> Array:
+        """From a draft's own encoder."""
+        length = None if self.draft_padding == "full" else self.family.input_length(seconds)
+        inputs = features(draft.checkpoint, length)
+        return draft.network.encode([inputs], self.draft_padding, self.frame_stride(draft))[0]
+
     def _try_draft(self, name: str) -> Model | None:
         try:
             return self._load(*self._check_draft(parse_model_name(name)))
         except ModelError as error:
-            warnings.warn(f"Going on without the draft {name}. {first_line(error)}.", WhisperSpecWarning, stacklevel=2)
+            warn(f"Going on without the draft {name}. {first_line(error)}.")
             return None
 
     def _check_draft(self, name: ModelName) -> tuple[Checkpoint, Pairing]:

@@ -23,15 +23,11 @@ def with_absolute_path(reference: str) -> str:
     return f"{Path(source).expanduser().absolute()}:{name}" if source.endswith(".py") else reference
 
 
-def load_user_draft(draft: Any) -> UserDraft | None:
-    """From the value of the option `draft`. None if that is no user's draft."""
-    if is_reference(draft):
-        return _load(draft)
-    return draft if isinstance(draft, UserDraft) else None
-
-
-def _load(reference: str) -> UserDraft:
-    """Runs the user's code. NAME is a draft, or a class or a function that makes one with no arguments."""
+def load_user_draft(reference: Any) -> UserDraft | None:
+    """From the value of the option `draft`. None if that is no user's draft. A reference runs the user's code: its
+    NAME is a draft, or a class or a function that makes one with no arguments."""
+    if not is_reference(reference):
+        return reference if isinstance(reference, UserDraft) else None
     source, name = _parse(reference)
     if source.endswith(".py") and not Path(source).expanduser().is_file():
         raise OptionError(f"There is no file {source}, which --draft names. Check the path.")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -57,10 +56,6 @@ class KnownText:
             tokens += family.tokenize(line.text)
             lines_by_end[len(tokens)] = line
         return cls(TextIndex(tokens), lines_by_end, window_starts)
-
-    @cached_property
-    def window_start_places(self) -> set[int]:
-        return set(self.window_starts.values())
 
 
 @dataclass
@@ -157,7 +152,7 @@ class TextDrafts(DraftKind):
             if line and cursor.window_seconds is not None:
                 if (closing := self._closing(line, cursor.window_seconds)) is not None:
                     yield closing
-                    if cursor.is_placed and place in text.window_start_places:
+                    if cursor.is_placed and place in text.window_starts.values():
                         return
                     yield closing
                 elif text.trust_in_lines >= 0:

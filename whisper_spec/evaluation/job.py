@@ -106,8 +106,8 @@ def _run_models(
 
 
 def _saved(reports: list[Report], comparing: EvalOptions) -> Report:
-    from whisper_spec.evaluation.accuracy import wer_difference
     from whisper_spec.evaluation.page import render_page
+    from whisper_spec.evaluation.text_report import wer_difference
 
     report, *others = reports
     for other in others:

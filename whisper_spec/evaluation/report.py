@@ -15,7 +15,6 @@ from scipy.special import stdtrit
 
 from whisper_spec.backends.kernels.instruction_set import chosen_instruction_set
 from whisper_spec.checkpoints.checkpoint import Checkpoint
-from whisper_spec.evaluation.accuracy import failures_report, speakers_report, text_report
 from whisper_spec.evaluation.contestants import Contestant
 from whisper_spec.evaluation.dataset import Item
 from whisper_spec.evaluation.machine import peak_memory_bytes, processor, versions
@@ -23,6 +22,7 @@ from whisper_spec.evaluation.measure import MISS_KINDS, Evaluation, Miss, Outcom
 from whisper_spec.evaluation.scoring import Scorer, scoring_languages
 from whisper_spec.evaluation.summary import FORMAT_VERSION, Report
 from whisper_spec.evaluation.systems import Run
+from whisper_spec.evaluation.text_report import failures_report, speakers_report, text_report
 from whisper_spec.transcript.stats import STAGES, Stats
 
 _N_COMMONEST_MISSES = 10

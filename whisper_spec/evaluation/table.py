@@ -89,8 +89,8 @@ def _accuracy(run: Report) -> Cells:
     units = {language: "WER" if scores["cer"] is None else "CER" for language, scores in by_language.items()}
     pooled_unit = "WER" if "WER" in units.values() else "CER"
     yield f"{pooled_unit} (95% interval)", _error_rate(run)
-    difference = _figure(run["wer_difference"], "{:+.2%}")
-    yield "  over the first's", difference + _figure(run["wer_difference_interval"], " ({0[0]:+.1%} to {0[1]:+.1%})")
+    interval = _figure(run["wer_difference_interval"], " ({0[0]:+.1%} to {0[1]:+.1%})")
+    yield "  minus the first column's", _figure(run["wer_difference"], "{:+.2%}") + interval
     if len(by_language) > 1:
         for language, scores in by_language.items():
             yield f"  {language} {units[language]}, {counted(scores['scored_files'], 'file')}", _error_rate(scores)

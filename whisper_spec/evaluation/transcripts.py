@@ -10,12 +10,12 @@ from pathlib import Path
 
 from whisper_spec.audio.media_types import is_media
 from whisper_spec.errors import FileError, WhisperSpecError
-from whisper_spec.evaluation.accuracy import failures_report, speakers_report, text_report
 from whisper_spec.evaluation.dataset import Item
 from whisper_spec.evaluation.machine import versions
 from whisper_spec.evaluation.scoring import Scorer, scoring_languages
 from whisper_spec.evaluation.speaker_scoring import SpeakerScore, score_transcript, within
 from whisper_spec.evaluation.summary import FORMAT_VERSION, Report, failure_line
+from whisper_spec.evaluation.text_report import failures_report, speakers_report, text_report
 from whisper_spec.options import DecodeOptions
 from whisper_spec.system.warning_capture import collecting_warnings
 from whisper_spec.transcript.corrections import spelled, timed_words
@@ -64,12 +64,14 @@ class TranscriptFolder:
         if item.problem or not item.audio:
             raise FileError(f"{item.name}: {item.problem or 'it names no audio file'}.")
         own_tails = [tail for tail in _tails_of_recording(item.audio) if len(self._recordings[tail]) == 1]
-        found = next((self._files[tail] for tail in own_tails if tail in self._files), None)
-        if not found:
+        tail = next((tail for tail in own_tails if tail in self._files), None)
+        if not tail:
             raise FileError(f"{item.name}: {self.folder} has no transcript of its own, such as {item.audio.name}.json.")
-        best, *others = sorted(found, key=lambda path: TEXT_SUFFIXES.index(path.suffix.lower()))
+        best, *others = sorted(self._files[tail], key=lambda path: TEXT_SUFFIXES.index(path.suffix.lower()))
         if rival := next((path for path in others if path.parent != best.parent), None):
             raise FileError(f"{item.name}: both {best} and {rival} could be its transcript. Give one of their folders.")
+        if len(tail) < min(len(Path(item.name).parts), len(best.relative_to(self.folder).parts)):
+            raise FileError(f"{item.name}: {best} is in a folder of another name. If it is its own, give that folder.")
         return best
 
     def _read(self, item: Item) -> Transcript:

@@ -180,7 +180,7 @@ class _Decoding:
             for number, prompt in enumerate(prompts)
         ]
 
-    def _proposer(self, draft: Runner | None, target: EncodedModel, batch: slice) -> Proposer[Row] | None:
+    def _proposer(self, draft: Runner | None, target: EncodedModel, batch: slice) -> Proposer | None:
         if ngram_size := self._settings.lookup_ngram_size:
             # Audio has no tokens to copy.
             sources: list[list[int]] = [[] if row.is_floating_point() else row.tolist() for row in self._source[batch]]

@@ -11,7 +11,6 @@ import transformers
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput
 
-from whisper_spec.backends.kernels import twins
 from whisper_spec.backends.transformers.self_check import N_TOKENS, check_rollback
 from whisper_spec.backends.transformers.stock_decoder import StockDecoder, vocab_size
 from whisper_spec.errors import ModelError
@@ -49,8 +48,6 @@ class EncodedModel:
 
 class EncodedDecoder(StockDecoder):
     """Those methods of `CachedDecoder` that greedy decoding and sampling use, for some rows of an `EncodedModel`."""
-
-    pick = staticmethod(twins.pick)
 
     def __init__(self, encoded: EncodedModel, rows: slice, target: Any, max_length: int, max_proposal: int) -> None:
         # A row that sits a pass out is padded on top of its own unverified proposal.

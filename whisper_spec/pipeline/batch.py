@@ -12,7 +12,7 @@ from whisper_spec.backends.runner import Runner
 from whisper_spec.drafts.chain import DraftChain
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.families.family import Decoding
-from whisper_spec.speculation.beam import Beams, BeamSearch, run_beam_round
+from whisper_spec.speculation.beam import BeamSearch, run_beam_round
 from whisper_spec.speculation.loop import run_round
 from whisper_spec.speculation.row import Row
 from whisper_spec.transcript.stats import count_work, spend, timed
@@ -137,7 +137,7 @@ class Batch:
         search = None
         n_beams = row.n_beams or options.n_beams
         if n_beams > 1 and not row.temperature:
-            search = BeamSearch(row, Beams(n_beams, options.patience or 1.0, options.length_penalty))
+            search = BeamSearch(row, n_beams, options.patience or 1.0, options.length_penalty)
         self._rows[row] = occupant._replace(search=search)
 
     def _row_holding(self, window: Window) -> int:

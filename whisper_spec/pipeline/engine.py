@@ -1,6 +1,5 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
-import warnings
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -15,11 +14,11 @@ from whisper_spec.audio.source import Audio, name_of
 from whisper_spec.backends.hardware import computing
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.diarization.tracks import TrackFinder
-from whisper_spec.diarization.voices import Voice, read_voice, voice_files
+from whisper_spec.diarization.voices import Voice, check_voices, read_voice, voice_files
 from whisper_spec.drafts.chain import draft_kinds
 from whisper_spec.drafts.model_pair import ModelPair
 from whisper_spec.drafts.text import read_draft_lines
-from whisper_spec.errors import AudioError, FileError, OptionError, WhisperSpecWarning
+from whisper_spec.errors import AudioError, FileError, OptionError, warn
 from whisper_spec.families.glossary import read_glossary
 from whisper_spec.options import DecodeOptions, ModelOptions, StrPath
 from whisper_spec.pipeline.batch import Batch
@@ -95,7 +94,7 @@ class Engine:
         has_draft = bool(self.models.named_draft or self.models.user_draft)
         for message in (context.warning, *options.unused_warnings(has_draft)):
             if message and warns:
-                warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+                warn(message)
         return Request(
             options,
             self._padding(options),
@@ -181,6 +180,7 @@ class Engine:
             if key not in self._voices:
                 self._voices[key] = read_voice(path, name, self.models.speaker_models)
             voices.append(self._voices[key]._replace(name=name))
+        check_voices(voices)
         return voices
 
     def _joins_utterances(self, options: DecodeOptions) -> bool:

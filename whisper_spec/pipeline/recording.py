@@ -2,14 +2,13 @@
 
 import copy
 import math
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from whisper_spec.errors import WhisperSpecError, WhisperSpecWarning
+from whisper_spec.errors import WhisperSpecError, warn
 from whisper_spec.pipeline.assembler import Assembler
 from whisper_spec.pipeline.language import LanguageVote
 from whisper_spec.pipeline.resuming import Journal
@@ -30,7 +29,7 @@ class WarningLog:
     """Raises each distinct warning once, and keeps it for the transcript."""
 
     def __init__(self, recording_name: str) -> None:
-        self.n_raised = 0
+        self.on_new: Callable[[str], None] = lambda _: None
         self.max_kept = math.inf  # a session that lasts for days must forget the oldest
         self._name = recording_name
         self._messages: dict[str, None] = {}
@@ -42,14 +41,10 @@ class WarningLog:
         for message in messages:
             if message not in self._messages:
                 self._messages[message] = None
-                self.n_raised += 1
+                self.on_new(message)
                 if len(self._messages) > self.max_kept:
                     del self._messages[next(iter(self._messages))]
-                warnings.warn(f"{self._name}: {message}", WhisperSpecWarning, stacklevel=2)
-
-    def since(self, n_raised: int) -> list[str]:
-        n_new = self.n_raised - n_raised
-        return list(self._messages)[-n_new:] if n_new else []
+                warn(f"{self._name}: {message}")
 
 
 class Recording:

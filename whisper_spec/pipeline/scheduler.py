@@ -1,12 +1,11 @@
 """Keeping one batch full of windows, from any number of recordings that may come and go at any time."""
 
 import traceback
-import warnings
 from collections import Counter
 from collections.abc import Callable
 
 from whisper_spec.backends.hardware import computing
-from whisper_spec.errors import DraftError, ModelError, WhisperSpecError, WhisperSpecWarning, first_line
+from whisper_spec.errors import DraftError, ModelError, WhisperSpecError, first_line, warn
 from whisper_spec.pipeline.batch import Batch
 from whisper_spec.pipeline.language import assign_language, follow_language
 from whisper_spec.pipeline.recording import Recording
@@ -149,8 +148,7 @@ class Scheduler:
         blamed = [window for window in self._in_batch if isinstance(error, DraftError) and error.window is window]
         if is_out_of_memory(error) and self._batch.size > 1:
             self._batch.shrink()
-            message = f"Memory ran out. Going on with a batch of {self._batch.size}."
-            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+            warn(f"Memory ran out. Going on with a batch of {self._batch.size}.")
         elif blamed or len(set(self._in_batch.values())) == 1:
             window, *_ = blamed or self._in_batch
             recording = self._in_batch[window]

@@ -64,7 +64,6 @@ class QueuedStream:
     recording: LiveRecording
     emit: Callable[[StreamEvent], None]  # called in the service's thread, and in its listener's
     disconnected: threading.Event
-    n_warnings: int = 0  # of the recording's, that have been emitted
 
 
 def on_loop(callback: Callable[[_Item], None]) -> Callable[[_Item], None]:
@@ -109,9 +108,10 @@ class Service:
         return self.engine.prepare(options, warns=False)
 
     def submit(self, queued: QueuedRequest | QueuedStream) -> None:
+        if isinstance(queued, QueuedStream):
+            queued.recording.source.on_edge = queued.recording.warnings.on_new = queued.emit
         self._queue.put(queued)
         if isinstance(queued, QueuedStream):
-            queued.recording.source.on_edge = queued.emit
             self.listener.add(queued.recording.source)
 
     def wake(self) -> None:
@@ -163,9 +163,6 @@ class Service:
     def _report_stream(self, stream: QueuedStream) -> bool:
         """Emits what is new, and returns whether that was all."""
         recording = stream.recording
-        for message in recording.warnings.since(stream.n_warnings):
-            stream.emit(message)
-        stream.n_warnings = recording.warnings.n_raised
         for update in recording.take_updates():
             stream.emit(update)
         if recording.source.can_search:  # a cut was taken, which leaves room for another

@@ -1,23 +1,10 @@
 """Beam search, as openai-whisper does it. It runs without a draft: see docs/internals.md."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from time import perf_counter
-from typing import Protocol
 
+from whisper_spec.speculation.loop import Model
 from whisper_spec.speculation.row import Choice, Pass, Row
-
-
-@dataclass(frozen=True)
-class Beams:
-    width: int
-    patience: float = 1.0  # it goes on until this many times `width` sequences have ended
-    length_penalty: float | None = None
-
-
-class BeamTarget(Protocol):
-    def best_choices(self, beams: Sequence[Sequence[Row]], count: int) -> list[list[Choice]]:
-        """One pass. `beams` are grouped by the cache row that they share. Returns each one's likeliest tokens."""
 
 
 def merit(row: Row, length_penalty: float | None) -> float:
@@ -30,16 +17,17 @@ def merit(row: Row, length_penalty: float | None) -> float:
 class BeamSearch:
     """For one row, which gets the best sequence once the search has ended."""
 
-    def __init__(self, row: Row, settings: Beams) -> None:
+    def __init__(self, row: Row, width: int, patience: float = 1.0, length_penalty: float | None = None) -> None:
+        """It goes on until `patience` times `width` sequences have ended."""
         self.row = row
-        self.settings = settings
+        self.width = width
+        self._n_wanted = max(round(width * patience), 1)
+        self._length_penalty = length_penalty
         self.beams = [row]  # likeliest first
         self._ended: list[Row] = []
 
     def advance(self, choices: Sequence[list[Choice]]) -> None:
         """choices: for each beam, one more than the width, since one of them may end it."""
-        width = self.settings.width
-        n_wanted = max(round(width * self.settings.patience), 1)
         candidates = [(sum(beam.logprobs), beam, own) for beam, own in zip(self.beams, choices, strict=True)]
         ranked = [(total + choice.logprob, beam, choice) for total, beam, own in candidates for choice in own]
         ranked.sort(key=lambda candidate: -candidate[0])
@@ -49,14 +37,14 @@ class BeamSearch:
             longer = beam.continued(choice)
             if not longer.has_end_token:
                 self.beams.append(longer)
-            elif len(self._ended) < n_wanted:
+            elif len(self._ended) < self._n_wanted:
                 self._ended.append(longer)
-            if len(self.beams) == width:
+            if len(self.beams) == self.width:
                 break
 
-        if len(self._ended) >= n_wanted or not self.beams or len(self.beams[0].tokens) >= self.row.max_length:
-            unended = self.beams[: max(width - len(self._ended), 0)]
-            self._choose(max(self._ended + unended, key=lambda beam: merit(beam, self.settings.length_penalty)))
+        if len(self._ended) >= self._n_wanted or not self.beams or len(self.beams[0].tokens) >= self.row.max_length:
+            unended = self.beams[: max(self.width - len(self._ended), 0)]
+            self._choose(max(self._ended + unended, key=lambda beam: merit(beam, self._length_penalty)))
         elif self.beams[0].finished:  # stopped with no end token, as on a loop
             self._choose(self.beams[0])
 
@@ -67,10 +55,10 @@ class BeamSearch:
         self.row.finished = True
 
 
-def run_beam_round(target: BeamTarget, searches: Sequence[BeamSearch]) -> None:
+def run_beam_round(target: Model, searches: Sequence[BeamSearch]) -> None:
     """Moves every search on by one token."""
     started = perf_counter()
-    count = max(search.settings.width for search in searches) + 1
+    count = max(search.width for search in searches) + 1
     choices = iter(target.best_choices([search.beams for search in searches], count))
     for search in searches:
         search.advance([next(choices) for _ in search.beams])

@@ -149,11 +149,7 @@ class CostModel:
     def __init__(self) -> None:
         self.plain = PlainCost()
         self.recent_rows = 1
-        self._accounts: dict[Hashable, DraftCost] = defaultdict(DraftCost)
-
-    def account(self, key: Hashable) -> DraftCost:
-        """`key` names a draft and the kind of work that it does."""
-        return self._accounts[key]
+        self.accounts: dict[Hashable, DraftCost] = defaultdict(DraftCost)  # by draft and kind of work
 
     def record(self, round_: Round, accounts: Mapping[Row, DraftCost], asked: Container[Row]) -> None:
         """`accounts`: for the rows whose draft has one. `asked`: the rows that no other draft had served first."""

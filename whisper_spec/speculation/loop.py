@@ -2,32 +2,35 @@
 
 from collections.abc import Sequence
 from time import perf_counter
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from whisper_spec.speculation.row import Choice, Guess, Pass, Row
 
-RowT = TypeVar("RowT", bound=Row)
-RowT_contra = TypeVar("RowT_contra", bound=Row, contravariant=True)
 
+class Model(Protocol):
+    """A target or a draft, with its cache."""
 
-class Target(Protocol[RowT_contra]):
-    """The model whose result counts, with its cache."""
-
-    def verify(self, rows: Sequence[RowT_contra], proposals: Sequence[list[int]]) -> list[list[Choice]]:
+    def verify(self, rows: Sequence[Row], proposals: Sequence[list[int]]) -> list[list[Choice]]:
         """Runs once over what the cache lacks of each row's tokens and proposal. Returns the model's own
         choice in place of each proposed token, and one more after them."""
 
-    def rollback(self, rows: Sequence[RowT_contra]) -> None:
+    def extend(self, rows: Sequence[Row], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
+        """The model's next token after each row's proposal so far, or its next few, up to `most`."""
+
+    def best_choices(self, beams: Sequence[Sequence[Row]], count: int) -> list[list[Choice]]:
+        """One pass. `beams` are grouped by the cache row that they share. Returns each one's likeliest tokens."""
+
+    def rollback(self, rows: Sequence[Row]) -> None:
         """Leaves at most each row's committed tokens but the last in the cache."""
 
 
-class Proposer(Protocol[RowT_contra]):
+class Proposer(Protocol):
     """A source of guesses for a batch. Nothing that it does can change the result."""
 
-    def propose(self, rows: Sequence[RowT_contra]) -> list[list[int]]:
+    def propose(self, rows: Sequence[Row]) -> list[list[int]]:
         """Tokens that may come next in each row: none, or up to its `room_for_proposal`."""
 
-    def rollback(self, rows: Sequence[RowT_contra]) -> None:
+    def rollback(self, rows: Sequence[Row]) -> None:
         """Called once the rows have committed what the target chose."""
 
 
@@ -54,7 +57,7 @@ def accept(row: Row, proposal: list[int], choices: list[Choice]) -> int:
     return position + 1
 
 
-def run_round(target: Target[RowT], draft: Proposer[RowT] | None, rows: Sequence[RowT]) -> Round:
+def run_round(target: Model, draft: Proposer | None, rows: Sequence[Row]) -> Round:
     """Moves each of the unfinished `rows` on by at least one token. With no draft this is plain decoding."""
     read_a_prompt = any(not row.logprobs for row in rows)
     started = perf_counter()
@@ -82,6 +85,6 @@ def run_round(target: Target[RowT], draft: Proposer[RowT] | None, rows: Sequence
     return Round(perf_counter() - started, proposed, committed, read_a_prompt)
 
 
-def decode(target: Target[RowT], draft: Proposer[RowT] | None, rows: Sequence[RowT]) -> None:
+def decode(target: Model, draft: Proposer | None, rows: Sequence[Row]) -> None:
     while unfinished := [row for row in rows if not row.finished]:
         run_round(target, draft, unfinished)

@@ -1,37 +1,26 @@
 """The proposers that suit any model: a smaller model, and prompt lookup."""
 
 from collections.abc import Sequence
-from typing import Generic, Protocol
 
 from whisper_spec.speculation.length import DraftLength
-from whisper_spec.speculation.loop import RowT, RowT_contra
-from whisper_spec.speculation.row import Choice, Row
+from whisper_spec.speculation.loop import Model
+from whisper_spec.speculation.row import Row
 from whisper_spec.speculation.text_index import TextIndex
 
 
-class DraftModel(Protocol[RowT_contra]):
-    """A model with a cache, as a draft uses it."""
-
-    def extend(self, rows: Sequence[RowT_contra], proposals: Sequence[list[int]], most: int) -> list[list[Choice]]:
-        """The model's next token after each row's proposal so far, or its next few, up to `most`."""
-
-    def rollback(self, rows: Sequence[RowT_contra]) -> None:
-        """Leaves at most each row's committed tokens but the last in the cache."""
-
-
-class ModelProposer(Generic[RowT]):
-    def __init__(self, model: DraftModel[RowT], length: DraftLength) -> None:
+class ModelProposer:
+    def __init__(self, model: Model, length: DraftLength) -> None:
         self._model = model
         self._length = length
 
-    def propose(self, rows: Sequence[RowT]) -> list[list[int]]:
+    def propose(self, rows: Sequence[Row]) -> list[list[int]]:
         # A rejected proposal's rest is not reused: it stopped at a doubtful token, so little is left.
         # One chain, not a tree: second choices would add about 6% to a pass's tokens, for a tree mask and a position.
-        proposals: dict[RowT, list[int]] = {row: [] for row in rows}
-        logprobs: dict[RowT, list[float]] = {row: [] for row in rows}
+        proposals: dict[Row, list[int]] = {row: [] for row in rows}
+        logprobs: dict[Row, list[float]] = {row: [] for row in rows}
         lengths = {row: self._length.for_row(row) for row in rows}
 
-        def wants_more(row: RowT) -> bool:
+        def wants_more(row: Row) -> bool:
             proposal = proposals[row]
             has_ended = bool(proposal) and proposal[-1] in row.end_tokens
             has_room = len(proposal) < row.room_for_proposal
@@ -47,7 +36,7 @@ class ModelProposer(Generic[RowT]):
                         logprobs[row].append(choice.logprob)
         return list(proposals.values())
 
-    def rollback(self, rows: Sequence[RowT]) -> None:
+    def rollback(self, rows: Sequence[Row]) -> None:
         self._model.rollback(rows)
 
 

@@ -2,7 +2,6 @@
 
 import operator
 import reprlib
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from whisper_spec.errors import WhisperSpecWarning
+from whisper_spec.errors import warn
 from whisper_spec.speculation.length import DraftLength
 from whisper_spec.speculation.row import Row
 
@@ -144,8 +143,7 @@ class UserProposer:
     def _warn_once(self, guess: object) -> None:
         if not self._has_warned:
             self._has_warned = True
-            message = f"A draft must propose a flat list of integers, but its list holds {reprlib.repr(guess)}."
-            warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+            warn(f"A draft must propose a flat list of integers, but its list holds {reprlib.repr(guess)}.")
 
 
 def _recent_acceptance(row: Row) -> float:

@@ -5,14 +5,13 @@ import os
 import secrets
 import shutil
 import tempfile
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import BinaryIO
 
-from whisper_spec.errors import FileError, WhisperSpecWarning, first_line
+from whisper_spec.errors import FileError, first_line, warn
 
 
 @contextmanager
@@ -98,7 +97,7 @@ def _keep(path: Path, new: Path) -> None:
     names = chain([f"{path}.bak"], (f"{path}.{number}.bak" for number in count(2)))
     backup = next(name for name in map(Path, names) if not os.path.lexists(name) or _has_one_of(name, contents))
     path.replace(backup)
-    warnings.warn(f"{path} differed from the new one, and is kept as {backup.name}.", WhisperSpecWarning, stacklevel=2)
+    warn(f"{path} differed from the new one, and is kept as {backup.name}.")
 
 
 def _has_one_of(path: Path, digests: Collection[str]) -> bool:

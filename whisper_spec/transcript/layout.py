@@ -1,10 +1,9 @@
 """What every format does to segments before it writes them: names, and the offset."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 from whisper_spec.options import CUE_FORMATS, CUE_OPTIONS, DecodeOptions, ModelOptions, SubtitleOptions
 from whisper_spec.transcript.boundaries import one_line
 from whisper_spec.transcript.corrections import retimed, spelled, timed_words
@@ -41,7 +40,7 @@ def warn_of_unused_layout(layout: SubtitleOptions, formats: list[str]) -> None:
         if getattr(layout, name) != getattr(SubtitleOptions, name):
             users = "srt and vtt" if name in CUE_OPTIONS else "md, html, and txt in paragraphs"
             flag = "no-speaker-labels" if name == "speaker_labels" else name.replace("_", "-")
-            _warn(f"--{flag} has no effect on {' or '.join(formats)}. It is for {users}.")
+            warn(f"--{flag} has no effect on {' or '.join(formats)}. It is for {users}.")
 
 
 def laid_out(
@@ -55,7 +54,7 @@ def laid_out(
         kept = _after(segments, -layout.offset_seconds)
         if kept != segments:
             seconds = -layout.offset_seconds
-            _warn(
+            warn(
                 f"The offset cuts off the first {seconds:g} s, so the {output_format} file leaves out the speech there."
             )
         segments = [_shifted(segment, layout.offset_seconds) for segment in kept]
@@ -82,10 +81,6 @@ def label(segment: Segment) -> str:
 
 def text_line(segment: Segment) -> str:
     return one_line(f"{label(segment)} {segment.text}")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, WhisperSpecWarning, stacklevel=3)
 
 
 def _new_names(speakers: list[str], entries: list[str]) -> tuple[dict[str, str], list[str]]:
@@ -117,9 +112,9 @@ def _with_channel_names(segments: list[Segment], layout: SubtitleOptions, output
     n_channels = max((segment.channel + 1 for segment in segments if segment.channel is not None), default=0)
     names, unused = _new_names([f"channel {number}" for number in range(n_channels)], layout.names_by_channel)
     if segments and not n_channels:
-        _warn(f"--channel-names has no effect on the {output_format} file: the transcript has no channels.")
+        warn(f"--channel-names has no effect on the {output_format} file: the transcript has no channels.")
     elif segments and (renamings := [entry for entry in unused if "=" in entry]):
-        _warn(f"No text is on such a channel, so the {output_format} file does not use {', '.join(renamings)}.")
+        warn(f"No text is on such a channel, so the {output_format} file does not use {', '.join(renamings)}.")
     return [_named(segment, names.get(f"channel {segment.channel}")) for segment in segments]
 
 
@@ -136,7 +131,7 @@ def _with_speaker_names(segments: list[Segment], layout: SubtitleOptions, output
     names, unused = _new_names(speakers, layout.names_by_first_turn)
     if segments and unused:
         counted = f"{len(speakers) or 'no'} speaker{'' if len(speakers) == 1 else 's'}"
-        _warn(f"The transcript has {counted}, so {output_name} does not name {', '.join(unused)}.")
+        warn(f"The transcript has {counted}, so {output_name} does not name {', '.join(unused)}.")
     return [replace(renamed(segment, names), speaker=names.get(who(segment), segment.speaker)) for segment in segments]
 
 

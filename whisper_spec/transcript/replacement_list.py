@@ -2,13 +2,12 @@
 
 import csv
 import re
-import warnings
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from whisper_spec.errors import FileError, WhisperSpecWarning, first_line
+from whisper_spec.errors import FileError, first_line, warn
 from whisper_spec.options import DecodeOptions, Pairs, StrPath
 from whisper_spec.system.text_file import parse_json, read_text
 from whisper_spec.transcript.replacements import Replacements, folded
@@ -101,11 +100,10 @@ def _parse(text: str, name: str) -> Replacements:
             raise FileError(f"{row.place} contradicts an earlier line for {wrong!r}. Keep one of them.")
         pairs[folded(wrong)] = wrong, right
     if not pairs:
-        warnings.warn(f"{name} lists no spellings, so nothing is replaced.", WhisperSpecWarning, stacklevel=2)
+        warn(f"{name} lists no spellings, so nothing is replaced.")
     for title in titles:
         if len(title.filled) > 1 or not header:  # it may have been meant as a pair
-            notice = f"{title.place} is taken for a title. Start it with '# ' if it is one."
-            warnings.warn(notice, WhisperSpecWarning, stacklevel=2)
+            warn(f"{title.place} is taken for a title. Start it with '# ' if it is one.")
     return Replacements(pairs.values(), doubts)
 
 

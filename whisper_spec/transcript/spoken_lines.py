@@ -1,12 +1,11 @@
 """The spoken words in a script, a subtitle file or a saved transcript."""
 
 import re
-import warnings
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from whisper_spec.errors import FileError, WhisperSpecWarning, first_line
+from whisper_spec.errors import FileError, first_line, warn
 from whisper_spec.system.text_file import parse_json, read_text
 from whisper_spec.transcript.stored import read_value
 from whisper_spec.transcript.subtitles import CUE_TIMES, CueText, read_cues
@@ -20,11 +19,14 @@ _TSV_CELL = re.compile(rf"{_TSV_TIMES}(?:'(?=[-=+@]))?(.*)", re.MULTILINE)  # wi
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 # In Markdown it is bold, and whisperX puts it in brackets.
 _SPEAKER_LABEL = re.compile(r"\s*(?:\*\*|\[)?(?P<name>\w[^:：\n!?\]]{0,39})\]?(?::(?:\*\*)?(?:\s+|$)|：)")
+# Otter and Rev put a speaker's time on the line of the name.
+_TIMED_LABEL = re.compile(rf"^(\w[^:\n]{{0,39}}?)(?: {{2,}}{_CLOCK}[ \t]*$| \({_CLOCK}\):)", re.MULTILINE)
 _MARKDOWN_ESCAPE = re.compile(r"\\([^\w\s]|_)")
 _CHANNEL = re.compile(r"(?:\*\*\\?)?\[channel \d+\\?\](?:\*\*)?")
 _TIMES = re.compile(
     rf"""{_TSV_TIMES}
     | ^\[{_CLOCK}(?:\ -->\ {_CLOCK})?\]         # a time mark, LRC, or what openai-whisper and whisper.cpp print
+    | ^\d+:\d\d:\d\d(?:[.,]\d+)?(?=\s|$)
     | ^\[[\d.]+s\ ->\ [\d.]+s\]                 # what faster-whisper's example prints""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -62,13 +64,13 @@ def _json_lines(path: Path, text: str) -> list[Line]:
     needs_segments = '"speaker"' in text or "text" not in stored
     if is_unedited and not needs_segments:
         return as_decoded
-    if "format_version" in stored or (needs_segments and "segments" in stored):
+    if "format_version" in stored or (needs_segments and stored.keys() & {"segments", "transcription"}):
         return [Line(segment.text, speaker=segment.speaker) for segment in Transcript.load(path).segments]
     if "text" not in stored:
         raise FileError(f'{path} is not a JSON transcript with a "text" key. Give one, or plain text.')
     if as_decoded:
         message = f'{path}: The top-level "text" differs from the segments, and is used. Delete it to use theirs.'
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(message)
     return spoken_lines(whole_text)
 
 
@@ -80,6 +82,7 @@ def spoken_lines(text: str) -> list[Line]:
     else:
         if _TSV_HEADER.match(text):
             text = _TSV_CELL.sub(_cell_text, _TSV_HEADER.sub("", text))
+        text = _TIMED_LABEL.sub(r"\1:", text)
         entries = [CueText(line) for line in _SBV_TIMES.sub("", text).splitlines()]
     return [line for entry in entries for line in _timed(_entry_lines(entry), entry)]
 

@@ -67,7 +67,7 @@ def _line(words: list[CueWord], escape: Escape, underlined: CueWord | None) -> s
 
 def _highlight_spans(cue: Cue, highlight: bool) -> Iterator[tuple[int, int, CueWord | None]]:
     """With `highlight`, a cue is shown once for each word, and plain in the gaps between them."""
-    words = [word for line in cue.lines for word in line] if highlight else []
+    words = [word for line in cue.lines for word in line if word.end_ms > word.start_ms] if highlight else []
     times = {cue.start_ms, cue.end_ms}
     for word in words:
         for time in (word.start_ms, word.end_ms):

@@ -15,7 +15,7 @@ CSV_HEADER = "file,start,end,speaker,text,confidence\n"
 BYTE_ORDER_MARK = "\ufeff"  # without it, Excel does not take a file for UTF-8
 _FORMULA_STARTS = ("=", "+", "-", "@")
 # Excel would make a number, a date or a truth value of these, and so turn 007 into 7.
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sept?|oct(ober)?|(sept|nov|dec)(ember)?"
 _VALUE = re.compile(rf"true|false|(?=.*\d)[\d\W]*(?:(?:e|[ap]m?|{_MONTH})[\d\W]*)?", re.IGNORECASE)
 
 

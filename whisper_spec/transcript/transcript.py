@@ -3,9 +3,8 @@
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
-from warnings import warn
 
-from whisper_spec.errors import WhisperSpecWarning
+from whisper_spec.errors import warn
 from whisper_spec.options import DecodeOptions, Spellings, StrPath, SubtitleOptions
 from whisper_spec.system.atomic import write_text
 from whisper_spec.transcript.formats import render, render_file
@@ -51,7 +50,7 @@ class Transcript:
         used: set[str] = set()
         segments = replacements.in_segments(self.segments, used)
         for notice in replacements.unused_warnings(used):
-            warn(notice, WhisperSpecWarning, stacklevel=2)
+            warn(notice)
         return self.with_segments(segments, self.speaker_turns)
 
     def render(self, output_format: str, **layout: Any) -> str:

@@ -11,7 +11,7 @@ import torch
 from tests.support.speech import SAMPLES, sample, tokens
 from whisper_spec.backends.interface import BatchShape
 from whisper_spec.backends.runner import Runner
-from whisper_spec.backends.torch.graph_runner import BufferedRow, GraphRunner, Graphs
+from whisper_spec.backends.torch.graph_runner import GraphRunner, Graphs
 from whisper_spec.families.whisper.row import WhisperRow
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
@@ -232,7 +232,7 @@ def test_a_step_is_one_graph_of_fixed_shapes(tiny_pair, step, sizes):
     row = start(tiny_pair, new_row(tiny_pair, 0), runner)
 
     def outcome(function):
-        runner.buffers.write([BufferedRow(row, row.tokens, len(row.tokens), (1, 0))], 1)
+        runner.buffers.write([(row, row.tokens, len(row.tokens))], runner._device_rules, 1)
         with torch.no_grad():
             return function(*sizes)[0].clone()
 

@@ -53,7 +53,7 @@ def test_rows_of_uneven_tokens_and_frames_replaced_one_at_a_time_equal_recomputi
         found = decoder.logits(sequences, [1] * len(sequences))
         expected = [recomputed(model, windows[row], tokens) for row, tokens in sequences.items()]
         torch.testing.assert_close(found, torch.stack(expected), atol=1e-3, rtol=0)
-        assert len(decoder._stock.cache.lengths) == len(busy), "a released row would slow every pass"
+        assert len(decoder.cache.lengths) == len(busy), "a released row would slow every pass"
 
         held |= {row: tokens[: rng.randrange(len(tokens))] for row, tokens in sequences.items()}
         decoder.shorten({row: len(tokens) for row, tokens in held.items()})

@@ -1,14 +1,13 @@
 """Which of the kernels' bodies runs."""
 
 import os
-import warnings
 from functools import cache
 
 import numpy as np
 
 from whisper_spec.backends.kernels import binding
 from whisper_spec.backends.kernels.binding import PANEL, TILE_BODIES, Floats, Kernels, Linear, PackedMemory
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 
 _VARIABLE = "WHISPER_SPEC_KERNELS"
 # These leave whole tiles and a ragged end in every direction.
@@ -40,8 +39,7 @@ def _checked(tile_body: str) -> str:
     )
     if is_right:
         return tile_body
-    message = f"The {tile_body} kernels failed their self-check on this machine. Running on {vector_body} instead."
-    warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+    warn(f"The {tile_body} kernels failed their self-check on this machine. Running on {vector_body} instead.")
     return vector_body
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 import torch
@@ -70,19 +70,11 @@ def _upload(array: np.ndarray, buffer: Tensor) -> None:
     buffer.copy_(source.pin_memory() if buffer.is_cuda else source, non_blocking=True)
 
 
-class BufferedRow(NamedTuple):
-    row: Row
-    tokens: list[int]  # with the proposal
-    first_choice: int
-    settings: tuple[int]
-
-
 class StaticBuffers:
     """The rows of a batch, at addresses that never change. They are written once before a pass, or before a run of
     a draft's steps, which append to them on the device."""
 
     def __init__(self, shape: BatchShape, vocab_size: int, device: torch.device) -> None:
-        self._max_length = shape.max_length
         self._table = torch.zeros(shape.n_rows, _N_FIELDS + shape.max_length, dtype=torch.int64, device=device)
         self.length = self._table[:, 0:1]  # with the proposal
         self.first_choice = self._table[:, 1:2]  # the position of the first token to choose
@@ -95,10 +87,11 @@ class StaticBuffers:
         # A pass covers whole rows. An idle row writes to its last slot, which no sequence uses.
         self._idle_table[:, :2] = 2 * shape.max_length
 
-    def write(self, rows: Sequence[BufferedRow], n_choices: int) -> None:
+    def write(self, rows: Sequence[tuple[Row, list[int], int]], rules: "DeviceRules", n_choices: int) -> None:
+        """Each row comes with its tokens, proposal included, and the position of its first choice."""
         table = self._idle_table.copy()
-        for row, tokens, first_choice, settings in rows:
-            values = [len(tokens), first_choice, row.prompt_length, *settings, *tokens]
+        for row, tokens, first_choice in rows:
+            values = [len(tokens), first_choice, row.prompt_length, *rules.settings(row), *tokens]
             table[row.index, : len(values)] = values
             self._write_noise(row, first_choice - row.prompt_length, n_choices)
         _upload(table, self._table)
@@ -164,11 +157,11 @@ class GraphRunner(Runner):
         buffered = []
         for row, proposal in zip(rows, proposals, strict=True):
             self._catch_up(row, row.tokens, reach=1)
-            buffered.append(BufferedRow(row, row.tokens + proposal, len(row.tokens), self._device_rules.settings(row)))
-        self.buffers.write(buffered, steps)
+            buffered.append((row, row.tokens + proposal, len(row.tokens)))
+        self.buffers.write(buffered, self._device_rules, steps)
 
         picked = self._graphs.run(self.verify_step, self._covering_rows(rows), steps).tolist()
-        self._cache.hold({each.row.index: len(each.tokens) for each in buffered})
+        self._cache.hold({row.index: len(tokens) for row, tokens, _ in buffered})
         for row in rows:
             if row.keeps_states:
                 self._offer_states(row, self._verified_states[row.index])
@@ -181,13 +174,13 @@ class GraphRunner(Runner):
         for row, proposal in zip(rows, proposals, strict=True):
             tokens = row.tokens + proposal
             self._catch_up(row, tokens, reach=_DRAFT_REACH)
-            buffered.append(BufferedRow(row, tokens, len(tokens), self._device_rules.settings(row)))
-        self.buffers.write(buffered, steps)
+            buffered.append((row, tokens, len(tokens)))
+        self.buffers.write(buffered, self._device_rules, steps)
 
         n_rows = self._covering_rows(rows)
         results = [self._graphs.run(self.draft_step, n_rows).clone() for _ in range(steps)]
         picked = torch.cat(results, dim=1).tolist()
-        self._cache.hold({each.row.index: len(each.tokens) + steps - 1 for each in buffered})
+        self._cache.hold({row.index: len(tokens) + steps - 1 for row, tokens, _ in buffered})
         return [_choices(picked[row.index]) for row in rows]
 
     def feed_step(self, index: int, steps: int) -> Tensor:
@@ -222,7 +215,7 @@ class GraphRunner(Runner):
         if step.__name__ in self._captured or not self._graphs.captures:
             return
         self._captured.add(step.__name__)
-        self.buffers.write([], 1)
+        self.buffers.write([], self._device_rules, 1)
         most = self._shape.n_rows
         for n_rows in {min(1 << power, most) for power in range(most.bit_length() + 1)}:
             for size in sizes:

@@ -17,7 +17,6 @@ from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.backends.backend import Backend
 from whisper_spec.backends.hardware import Device
 from whisper_spec.backends.interface import Array, BatchShape, Network
-from whisper_spec.backends.kernels import twins
 from whisper_spec.backends.kernels.backend import check_built
 from whisper_spec.backends.transformers.int8 import KernelAttention
 from whisper_spec.backends.transformers.loading import load_model
@@ -39,7 +38,7 @@ class TransformersNetwork:
         self.output_class: Any = BaseModelOutput  # of the encoder; a decoder may read a mask only from its own kind
         self.encoder = encoder  # a draft's may be its target's, the same object
         self._token_ids = token_ids
-        self._columns = None if token_ids is None else torch.tensor(token_ids, device=model.device)
+        self.columns = slice(None) if token_ids is None else torch.tensor(token_ids, device=model.device)  # of logits
 
     def encode(self, features: Sequence[Array], padding: str = "full", frame_stride: int = 1) -> Sequence[Tensor]:
         return [_unmasked_states(self.run_encoder(window)) for window in features]
@@ -58,12 +57,6 @@ class TransformersNetwork:
         if self._token_ids is None:
             return tokens
         return [self._token_ids[token] for token in tokens]
-
-    def target_logits(self, logits: Tensor) -> Tensor:
-        """From the checkpoint's vocabulary to the target's. logits: (positions, vocab)."""
-        if self._columns is None:
-            return logits
-        return logits[:, self._columns]
 
     @cached_property
     def eager_model(self) -> Any:
@@ -88,32 +81,28 @@ def _unmasked_states(output: Any) -> Tensor:
     return output.last_hidden_state[0, : None if mask is None else int(mask.sum())]
 
 
-class TransformersDecoder:
+class TransformersDecoder(StockDecoder):
     """See `interface.CachedDecoder`. An idle row of a stock model's cache costs as much as a busy one, so the cache has
     rows only for the windows that are in use."""
 
-    pick = staticmethod(twins.pick)
-
     def __init__(self, network: TransformersNetwork, shape: BatchShape) -> None:
+        # A full row may be padded to the width of another's whole prompt.
+        super().__init__(network.model, 1, shape.max_length, max_padding=shape.max_length)
         self._network = network
         self._encoded: dict[int, Tensor] = {}
         self._held: list[int] = []  # the index that each of the cache's rows stands for
         self._released: set[int] = set()
         self._last_branches: dict[int, Sequence[int]] = {}
-        # A full row may be padded to the width of another's whole prompt.
-        self._stock = StockDecoder(network.model, 1, shape.max_length, max_padding=shape.max_length)
-        self.keeps_states = False
-        self.states: Array = None
         self.array = network.array
 
     def write_cross_attention(self, index: int, encoded: Tensor) -> None:
         self._encoded[index] = encoded
         self._released.discard(index)
         if index not in self._held:
-            self._stock.cache.batch_select_indices([*range(len(self._held)), 0])  # any row will do for the new one
+            self.cache.batch_select_indices([*range(len(self._held)), 0])  # any row will do for the new one
             self._held.append(index)
         n_frames = max(len(self._encoded[each]) for each in self._held)
-        self._stock.cache.replace_row(self._held.index(index), self._cache_of(encoded), n_frames)
+        self.cache.replace_row(self._held.index(index), self._cache_of(encoded), n_frames)
         self._set_encoder_output()
 
     def restart(self, index: int, prompt_length: int) -> None:
@@ -126,16 +115,13 @@ class TransformersDecoder:
         self._released.add(index)
 
     def shorten(self, lengths: Mapping[int, int]) -> None:
-        self._stock.shorten({row: lengths[index] for row, index in enumerate(self._held) if index in lengths})
+        super().shorten({row: lengths[index] for row, index in enumerate(self._held) if index in lengths})
 
     def logits(self, sequences: Mapping[int, Sequence[int]], counts: Sequence[int]) -> Tensor:
         if self._released:  # only now, since the next window mostly takes such a row as it is
             self._drop_released()
         own_sequences = {self._held.index(index): self._network.own_tokens(own) for index, own in sequences.items()}
-        self._stock.keeps_states = self.keeps_states
-        logits = self._stock.logits(own_sequences, counts)
-        self.states = self._stock.states
-        return self._network.target_logits(logits)
+        return super().logits(own_sequences, counts)[:, self._network.columns]
 
     def tree_logits(self, sequences: Mapping[int, Sequence[Sequence[int]]]) -> Tensor:
         """A stock decoder takes no tree, so each sequence gets a pass over where it differs from the one before."""
@@ -156,9 +142,6 @@ class TransformersDecoder:
         for layer, head in heads:
             yield output.cross_attentions[layer][0, head].float().cpu().numpy()
 
-    def last_hidden(self, states: Tensor) -> Tensor:
-        return self._stock.last_hidden(states)
-
     def numpy(self, array: Tensor) -> np.ndarray:
         return array.float().cpu().numpy()
 
@@ -172,7 +155,7 @@ class TransformersDecoder:
 
     def _drop_released(self) -> None:
         kept = [row for row, index in enumerate(self._held) if index not in self._released]
-        self._stock.cache.batch_select_indices(kept)
+        self.cache.batch_select_indices(kept)
         self._held = [self._held[row] for row in kept]
         self._released.clear()
         self._set_encoder_output()
@@ -180,14 +163,14 @@ class TransformersDecoder:
     def _set_encoder_output(self) -> None:
         """With cross-attention in the cache, one frame can stand in for it, and some decoders project every frame again
         in each pass. Its mask hides the padding of the shorter rows: (rows, 1, 1, frames)."""
-        n_frames = self._stock.cache.cross_attention_cache.get_seq_length()
+        n_frames = self.cache.cross_attention_cache.get_seq_length()
         windows = [self._encoded[index] for index in self._held]
         output = self._network.output_class(last_hidden_state=torch.stack([window[:1] for window in windows]))
         lengths = torch.tensor([len(window) for window in windows])
         if lengths.min() < n_frames:
             is_padding = torch.arange(n_frames) >= lengths[:, None, None, None]
             output.attention_mask = is_padding.to(windows[0]) * torch.finfo(windows[0].dtype).min
-        self._stock.encoder_arguments = {"encoder_outputs": output}
+        self.encoder_arguments = {"encoder_outputs": output}
 
 
 class TransformersBackend(Backend):

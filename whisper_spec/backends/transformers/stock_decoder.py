@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from whisper_spec.backends.kernels import twins
 from whisper_spec.cache.rollback import RollbackCache
 
 
@@ -28,6 +29,8 @@ def forward(model: Any, **arguments: Any) -> Any:
 
 class StockDecoder:
     """Every pass covers all of the cache's rows, padded to one width. The padding is rolled back at once."""
+
+    pick = staticmethod(twins.pick)
 
     def __init__(self, model: Any, n_rows: int, max_length: int, max_padding: int) -> None:
         """`max_padding` is the most tokens that a row may hold for a while beyond its committed ones."""
@@ -68,10 +71,7 @@ class StockDecoder:
 
     def shorten(self, lengths: Mapping[int, int]) -> None:
         """Leaves at most that many tokens in each of those rows."""
-        held = self.cache.lengths
-        for index, length in lengths.items():
-            held[index] = min(held[index], length)
-        self.cache.rollback(held)
+        self.cache.rollback(min(held, lengths.get(row, held)) for row, held in enumerate(self.cache.lengths))
 
     def _forward(self, new_tokens: list[list[int]]) -> Any:
         steps = max(len(tokens) for tokens in new_tokens)

@@ -1,7 +1,6 @@
 """`faster_whisper.vad`, and our options for its own."""
 
 import math
-import warnings
 from dataclasses import asdict, dataclass, is_dataclass
 from itertools import pairwise
 from typing import Any
@@ -12,7 +11,7 @@ from whisper_spec.audio.channels import BLOCK
 from whisper_spec.audio.features import SAMPLE_RATE, Samples
 from whisper_spec.audio.speech import FRAME, SpeechDetector, runs
 from whisper_spec.compat.samples import check_rate, read_samples
-from whisper_spec.errors import WhisperSpecWarning
+from whisper_spec.errors import warn
 from whisper_spec.options import DecodeOptions
 
 Span = tuple[int, int]  # in samples
@@ -105,8 +104,7 @@ def cutting_options(vad: VadOptions | None, chunk_length: float | None = None) -
 
 def _threshold(vad: VadOptions) -> float:
     if vad.neg_threshold is not None:
-        message = f"neg_threshold={vad.neg_threshold} has no effect: speech goes on down to 0.7 of the threshold."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn(f"neg_threshold={vad.neg_threshold} has no effect: speech goes on down to 0.7 of the threshold.")
     return _SPECS["vad_threshold"].checked("threshold", vad.threshold)
 
 

@@ -1,7 +1,6 @@
 """`whisper.transcribe`."""
 
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -13,7 +12,7 @@ from whisper_spec.compat.defaults import APPEND_PUNCTUATIONS, PREPEND_PUNCTUATIO
 from whisper_spec.compat.display import format_timestamp, with_progress
 from whisper_spec.compat.samples import read_samples
 from whisper_spec.compat.whisper.decoding import Model
-from whisper_spec.errors import OptionError, WhisperSpecWarning
+from whisper_spec.errors import OptionError, warn
 from whisper_spec.languages import NAMES
 from whisper_spec.transcript import Segment
 
@@ -34,18 +33,7 @@ DECODE_OPTIONS: dict[str, Any] = {
     "max_initial_timestamp": 1.0,
     "fp16": True,
 }
-_SEGMENT_KEYS = (
-    "id",
-    "seek",
-    "start",
-    "end",
-    "text",
-    "tokens",
-    "temperature",
-    "avg_logprob",
-    "compression_ratio",
-    "no_speech_prob",
-)
+_OUR_OWN_KEYS = ("language", "channel", "speaker")
 
 
 def transcribe(
@@ -71,8 +59,7 @@ def transcribe(
     A keyword that openai-whisper lacks is taken as one of our own options, such as `vad=True`."""
     decoding = {name: decode_options.pop(name, default) for name, default in DECODE_OPTIONS.items()}
     if decoding.pop("prompt"):
-        message = "prompt does nothing in transcribe, here as in openai-whisper. Give initial_prompt."
-        warnings.warn(message, WhisperSpecWarning, stacklevel=2)
+        warn("prompt does nothing in transcribe, here as in openai-whisper. Give initial_prompt.")
     if decode_options.get("split_channels"):
         raise OptionError("This result has no place for split_channels. Give it to model.transcriber.transcribe.")
     fp16 = decoding.pop("fp16")
@@ -123,8 +110,8 @@ def _as_dict(segment: Segment, word_timestamps: bool) -> dict[str, Any]:
     values = asdict(segment)
     for word in values["words"]:
         del word["speaker"]
-    keys = (*_SEGMENT_KEYS, "words") if word_timestamps else _SEGMENT_KEYS
-    return {key: values[key] for key in keys}
+    left_out = _OUR_OWN_KEYS if word_timestamps else (*_OUR_OWN_KEYS, "words")
+    return {key: value for key, value in values.items() if key not in left_out}
 
 
 def _announcing_language(segments: Iterator[Segment]) -> Iterator[Segment]:
