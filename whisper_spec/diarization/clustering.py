@@ -16,12 +16,12 @@ from whisper_spec.transcript.segments import Turn
 from whisper_spec.transcript.speakers import Talk, joined_turns
 
 _SAME_FIRST_GROUP = 0.65  # the mean cosine between pieces
-# The others are values of `Groups.likeness`.
+# The next ones are values of `Groups.likeness`.
 _SURELY_THE_SAME = 0.9
 _SAME_SPEAKER = 0.68
 _SAME_CALLER = 0.8  # both voices share a telephone's colour, and a call seldom has only one
 _CHANCE = 0.8  # 1 s of a voice can fall this far short of being like the rest of it, and 4 s half as far
-_CHANCE_IN_A_CALL = 0.55  # nobody there moves away from the microphone
+_CHANCE_IN_A_CALL = 0.58  # nobody there moves away from the microphone
 _CHANCE_IF_TOLD = 0.35  # unlike those at a meeting, all who are counted in a call do speak
 _SOUNDS_LIKE_A_SPEAKER = 0.5  # as a "mm" does that the model did not write, and a ring tone does not
 _STRAY_SHARE = 0.01  # of a channel's speech: in a long recording, laughs and asides make small groups of their own
@@ -70,16 +70,17 @@ def _pair_to_merge(
     if likeness.max() > _SURELY_THE_SAME:
         return _highest(likeness)
 
-    shorter_seconds = np.minimum.outer(groups.seconds, groups.seconds)
     has_enough = len(groups) > fewest
+    channel_seconds = (groups.channels[:, None] == groups.channels) @ groups.seconds
+    is_stray = groups.seconds < np.minimum(_STRAY_SHARE * channel_seconds, kept_share * _MAX_STRAY_SECONDS)
+    if has_enough and is_stray.any():
+        shortest = int(np.where(is_stray, groups.seconds, np.inf).argmin())
+        return shortest, int(likeness[shortest].argmax())
+
     chance = _CHANCE
     if is_call:
         chance = _CHANCE_IN_A_CALL if has_enough else _CHANCE_IF_TOLD
-    within_chance = likeness - (1 - chance / np.sqrt(shorter_seconds))
-    if has_enough:
-        channel_seconds = (groups.channels[:, None] == groups.channels) @ groups.seconds
-        is_stray = groups.seconds < np.minimum(_STRAY_SHARE * channel_seconds, kept_share * _MAX_STRAY_SECONDS)
-        within_chance[is_stray] += 2  # which puts any of their pairs first
+    within_chance = likeness - (1 - chance / np.sqrt(groups.seconds))[:, None]
     if within_chance.max() > 0 or len(groups) > most:
         return _highest(within_chance)
 
