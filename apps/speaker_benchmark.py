@@ -53,24 +53,25 @@ def benchmark() -> None:
 @benchmark.command()
 @_data
 @_speaker_model
-def accuracy(data: Path, speaker_model: str | None) -> None:
+@click.option("--peer", is_flag=True, help="Also run senko, whose wheel crashes on some processors.")
+def accuracy(data: Path, speaker_model: str | None, peer: bool) -> None:
     """Both diarisers' turns label the same words. Ours is also told the number of speakers."""
     transcriber = Transcriber(language="en", diarize=True, speaker_model=speaker_model)
-    senko = _senko()
+    senko = _senko() if peer else None
     sets = {
         "readers": _readers(data),
         **{name: _recordings(data, pattern) for name, pattern in _RECORDINGS.items()},
         "one voice": _one_voice(data),
     }
     for name, cases in sets.items():
-        scores: dict[str, list[Any]] = {"ours": [], "ours, told the number": [], "senko": []}
+        scores = defaultdict(list)
         for samples, reference in cases:
             transcript = transcriber.transcribe(samples)
             told = transcriber.transcribe(samples, num_speakers=len({turn.speaker for turn in reference}))
-            for own, each in zip(
-                scores.values(), (transcript, told, _relabelled(transcript, senko, samples)), strict=True
-            ):
-                own.append(score_transcript(reference, each))
+            scores["ours"].append(score_transcript(reference, transcript))
+            scores["ours, told the number"].append(score_transcript(reference, told))
+            if senko:
+                scores["senko"].append(score_transcript(reference, _relabelled(transcript, senko, samples)))
         for diariser, own in scores.items():
             print(name, diariser, json.dumps(pooled(own)), flush=True)
     by_channel = [score_transcript(_turns(path), transcriber.transcribe(path)) for path in data.glob("calls/*.flac")]
