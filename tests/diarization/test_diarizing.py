@@ -187,7 +187,8 @@ def test_a_call_has_two_speakers_on_one_channel_or_on_two(transcriber, name):
 def test_told_that_a_short_call_has_two_speakers_it_finds_them(transcriber):
     (audio,) = (row["audio"] for row in corpus("calls") if row["audio"].name == "call-1.flac")
     transcript = transcriber.transcribe(read_samples(audio)[: 21 * RATE], diarize=True, num_speakers=2)
-    assert [turn.speaker for turn in transcript.speaker_turns if turn.start > 10] == ["Speaker 2"] * 3
+    score = score_of(transcript, audio)
+    assert score.found_speakers == 2 and score.right_words == score.scored_words > 20
 
 
 @pytest.mark.filterwarnings("ignore::whisper_spec.WhisperSpecWarning")

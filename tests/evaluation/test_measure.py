@@ -44,7 +44,7 @@ def test_repeats_are_interleaved_and_a_lossy_contestant_is_only_scored(model_pai
     items = [item for item in load_items(SAMPLES, None, 0) if item.name.endswith("yes.wav")]
     evaluation = measure.Evaluation(Contestants(plain, [lossy]), options, 2, None, {})
     measure.measure_in_turns([evaluation], items)
-    report = make_report(evaluation, items, "auto", {})
+    report = make_report(evaluation, items, {"normalizer": "auto"})
 
     (run,) = report["runs"]
     assert order[2:] == ["plain", "untimed", "untimed", "plain"]  # after the warm-up
