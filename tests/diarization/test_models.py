@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.speech import sample
-from whisper_spec.diarization.models import HISS, PIECE_SAMPLES, SpeakerModels, unit_length
+from whisper_spec.diarization.models import PIECE_SAMPLES, SpeakerModels, hiss, unit_length
 
 onnx = pytest.importorskip("onnx", reason="needs onnx, to write a model")
 
@@ -35,7 +35,7 @@ def test_a_voice_model_gets_the_range_of_samples_that_its_metadata_names(tmp_pat
     models = SpeakerModels(model_that_gives_its_features(tmp_path / "voice.onnx", metadata), None)
     models.load()
     quiet = sample("hello.wav")[:PIECE_SAMPLES] / 300  # the scale matters only to bands near Kaldi's floor
-    heard = (quiet + HISS * quiet.std()) * scale
+    heard = (quiet + hiss() * quiet.std()) * scale
     assert models.embed(quiet) @ unit_length(kaldis_features(heard).ravel()) > 0.9999
 
 

@@ -1,6 +1,7 @@
 """Groups of pieces of speech, and how alike their voices are."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -43,7 +44,7 @@ class Groups:
             members @ self.sums, members @ self.noise, members @ self.seconds, channels[by_channel.argmax(1)]
         )
 
-    @property
+    @cached_property
     def voices(self) -> np.ndarray:
         """Chance lowers the cosine between brief groups. These are longer than 1 by as much as makes up for that."""
         power = (self.sums**2).sum(axis=1)

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,6 @@ FIRST_FRAME_SAMPLE = 360  # a frame sees 991 samples, and stands for the 270 in 
 # 200 frames of filter banks. CAM++ pools over that many, and exports differ in what they make of a remainder.
 PIECE_SAMPLES = 32_240
 _N_BANKS = 80
-# Added to each piece, 30 dB under it. It covers the faint colour of a telephone line, which all its voices share.
-HISS = np.random.default_rng(0).normal(0, 10 ** (-30 / 20), PIECE_SAMPLES).astype(np.float32)
 # The voices that each of the segmentation's classes stands for.
 _POWERSET = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.bool_)
 
@@ -69,7 +68,7 @@ class SpeakerModels:
         """speech: (samples,) of one voice, which is repeated to fill a piece. Returns a vector of length 1."""
         name = self._voice.get_inputs()[0].name
         piece = np.resize(speech, PIECE_SAMPLES) * self._sample_scale
-        piece += HISS * piece.std()
+        piece += hiss() * piece.std()
         *_, vectors = self._voice.run(None, {name: _filter_banks(piece)[None]})
         # In some exports no value is negative, which would make all voices alike.
         return unit_length(vectors[0] - vectors[0].mean())
@@ -98,6 +97,12 @@ class SpeakerModels:
             raise ModelError(f"{error} --speaker-model takes another ONNX file.") from error
         except Exception as error:
             raise ModelError(f"Cannot load {name} as an ONNX model: {first_line(error)}.") from error
+
+
+@cache
+def hiss() -> Samples:
+    """Added to each piece, 30 dB under it. It covers the faint colour of a telephone line, which its voices share."""
+    return np.random.default_rng(0).normal(0, 10 ** (-30 / 20), PIECE_SAMPLES).astype(np.float32)
 
 
 def unit_length(vector: Samples) -> Samples:

@@ -19,7 +19,7 @@ from whisper_spec.times import parse_seconds
 from whisper_spec.transcript.foreign import TEXT_SUFFIXES, as_transcript, read_any_transcript
 from whisper_spec.transcript.spoken_lines import spoken_lines
 
-REFERENCE_SUFFIXES = (".txt", ".srt", ".vtt")  # the best first
+REFERENCE_SUFFIXES = (".txt", ".srt", ".vtt")
 _MANIFEST_NAMES = [f"{stem}.{kind}" for stem in ("manifest", "metadata") for kind in ("jsonl", "csv", "tsv")]
 _MAX_NAME_CHARACTERS = 60
 _NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
@@ -76,13 +76,13 @@ def _item(folder: Path, number: int | None, row: Row) -> Item:
         name = ascii(name)
         problem = "its path holds a character, such as NUL, that no file name can"
     reference_file = Path(row["text_file"]) if "text_file" in row else None
-    if name and not reference_file and reference and _names_a_file(folder, reference):
-        reference_file = _find_file(folder, reference)
-        read = _reference_in([reference_file])
-        reference, problem = read.get("text"), problem or read.get("problem")
-    elif name and not reference_file and reference:
-        spoken = as_transcript(spoken_lines(reference)).text
-        reference = reference if spoken.split() == reference.split() else spoken
+    if name and reference and not reference_file:
+        if _names_a_file(folder, reference):
+            reference_file = _find_file(folder, reference)
+            read = _reference_in([reference_file])
+            reference, problem = read.get("text"), problem or read.get("problem")
+        else:
+            reference = _spoken_words(reference)
     if reference and "\0" in reference:
         reference = None
         problem = "its reference holds NUL characters, as UTF-16 does. Save it as UTF-8, without them"
@@ -99,6 +99,12 @@ def _item(folder: Path, number: int | None, row: Row) -> Item:
     name = name or textwrap.shorten(text_input or "", _MAX_NAME_CHARACTERS, placeholder="...")
     rttm = _find_file(folder, row["rttm"]) if row.get("rttm") else None
     return Item(name, audio, reference, language, clip, number, problem, text_input, rttm, reference_file)
+
+
+def _spoken_words(reference: str) -> str:
+    """One with no times, markup or labels stays as it was typed."""
+    spoken = as_transcript(spoken_lines(reference)).text
+    return reference if spoken.split() == reference.split() else spoken
 
 
 def _names_a_file(folder: Path, reference: str) -> bool:

@@ -118,8 +118,9 @@ class Scorer:
 
     def __call__(self, reference: str, hypothesis: str, language: str | None) -> Score:
         expected, found = self.units(reference, language), self.units(hypothesis, language)
-        stretches = stretches_by_digit = list(_align(_by_digit(expected), _by_digit(found)))
-        if (expected, found) != (_by_digit(expected), _by_digit(found)):
+        split = _by_digit(expected), _by_digit(found)
+        stretches = stretches_by_digit = list(_align(*split))
+        if (expected, found) != split:
             stretches = list(_align(expected, found))
 
         in_runs: Counter[str] = Counter()

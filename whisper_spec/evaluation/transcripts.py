@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from whisper_spec.audio.media_types import is_media
@@ -37,6 +38,7 @@ class TranscriptFolder:
         self.warnings: list[str] = []
         self._files: dict[Tail, list[Path]] = defaultdict(list)
         self._recordings: dict[Tail, set[Path]] = defaultdict(set)
+        self._load = cache(read_any_transcript)  # many rows may be parts of one recording
         self._index(items)
         for item in items:
             try:
@@ -76,7 +78,7 @@ class TranscriptFolder:
 
     def _read(self, item: Item) -> Transcript:
         path = self._find(item)
-        transcript = read_any_transcript(path)
+        transcript = self._load(path)
         if not item.clip:
             return transcript
         if transcript.text and not transcript.duration:

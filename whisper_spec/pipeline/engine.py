@@ -1,11 +1,10 @@
 """Loaded models, and runs over them. The API and every command sit on this."""
 
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Hashable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from whisper_spec.audio.arrays import check_sample_rate
@@ -13,6 +12,7 @@ from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.source import Audio, name_of
 from whisper_spec.backends.hardware import computing
 from whisper_spec.backends.interface import BatchShape
+from whisper_spec.checkpoints.disk_cache import stamps
 from whisper_spec.diarization.tracks import TrackFinder
 from whisper_spec.diarization.voices import Voice, check_voices, read_voice, voice_files
 from whisper_spec.drafts.chain import draft_kinds
@@ -45,7 +45,7 @@ class Engine:
     def __init__(self, models: ModelPair) -> None:
         self.models = models
         self._idle_batches: dict[BatchShape, Batch] = {}  # the last run's, with its buffers paged in
-        self._voices: dict[tuple[Path, int], Voice] = {}  # by file and the time that it last changed
+        self._voices: dict[Hashable, Voice] = {}  # by file, for as long as it is unchanged
 
     @classmethod
     def load(cls, model_options: ModelOptions, options: DecodeOptions) -> "Engine":
@@ -176,7 +176,7 @@ class Engine:
     def _known_voices(self, folder: StrPath) -> list[Voice]:
         voices = []
         for path, name in voice_files(folder).items():
-            key = (path.absolute(), path.stat().st_ctime_ns)
+            key = (path.absolute(), *stamps([path]))
             if key not in self._voices:
                 self._voices[key] = read_voice(path, name, self.models.speaker_models)
             voices.append(self._voices[key]._replace(name=name))

@@ -29,7 +29,7 @@ class WarningLog:
     """Raises each distinct warning once, and keeps it for the transcript."""
 
     def __init__(self, recording_name: str) -> None:
-        self.on_new: Callable[[str], None] = lambda _: None
+        self.on_new: Callable[[str], None] = lambda _: None  # the server sends them on as they come
         self.max_kept = math.inf  # a session that lasts for days must forget the oldest
         self._name = recording_name
         self._messages: dict[str, None] = {}

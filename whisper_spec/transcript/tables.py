@@ -20,8 +20,8 @@ _VALUE = re.compile(rf"true|false|(?=.*\d)[\d\W]*(?:(?:e|[ap]m?|{_MONTH})[\d\W]*
 
 
 def confidence(segment: Segment) -> float | None:
-    """The chance that its two most doubtful words are both right, which finds more wrong segments than a mean does.
-    Without word times there is only its window's mean."""
+    """The chance that its two most doubtful words are both right, or without word times its window's mean.
+    docs/performance.md compares it with other measures."""
     if probabilities := sorted(word.probability for word in segment.words if word.probability is not None):
         return math.prod(probabilities[:2])
     return math.exp(min(segment.avg_logprob, 0)) if segment.avg_logprob else None
