@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import pytest
+import srt
 
 from tests.support.spoken_text import read_spoken_text
 from tests.support.transcripts import segment_of, spoken, times_of, transcript_with
@@ -18,7 +19,7 @@ from whisper_spec.transcript.corrections import with_text
         ("a light house here", "a lighthouse here", [(" a", 0, 1), (" lighthouse", 1, 3), (" here", 3, 4)]),
         ("go onto it", "go on to it", [(" go", 0, 1), (" on", 1, 1.5), (" to", 1.5, 2), (" it", 2, 3)]),
         ("um we go", "we go", [(" we", 1, 2), (" go", 2, 3)]),
-        ("we go", "we do go", [(" we", 0, 1), (" do", 1, 1), (" go", 1, 2)]),
+        ("we go", "we do go", [(" we", 0, 0.667), (" do", 0.667, 1.333), (" go", 1.333, 2)]),
         (
             " a| well|-known| chip",
             "a well-known ship",
@@ -34,7 +35,7 @@ def test_words_that_stayed_keep_their_times(heard, text, expected):
 
 def test_a_new_sentences_first_word_is_put_after_the_pause():
     segment = segment_of(spoken("Done.", 1) + spoken("we go", 1, start=5))
-    assert times_of(with_text(segment, "Done. Now we go"))[1] == (" Now", 4.7, 5)
+    assert times_of(with_text(segment, "Done. Now we go"))[1] == (" Now", 4.72, 5)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -67,6 +68,24 @@ def test_a_corrected_segment_moves_no_cue_and_needs_no_warning(cli, edit):
     path = edit(lambda stored: stored["segments"][0].update(text="Each ship sails."))
     assert cli("convert", path, "-f", "srt") == (0, TALK.render("srt").replace("chip", "ship"), "")
     assert read_spoken_text(path) == Transcript.load(path).text == "Each ship sails. We wait here."
+
+
+@pytest.mark.parametrize(
+    "text", ["Now each chip sails.", "Each good chip sails.", "Each chip sails. Then all of the others follow it out."]
+)
+@pytest.mark.parametrize("pause_seconds", [0, 4])
+def test_added_words_get_time_enough_to_be_said(edit, text, pause_seconds):
+    starts = [0, 3 + pause_seconds, 6 + 2 * pause_seconds]
+    talk = transcript_with(*(segment_of(spoken("Each chip sails.", 1, start)) for start in starts))
+    corrected = Transcript.load(edit(lambda stored: stored["segments"][1].update(text=text), talk))
+    words = [word for segment in corrected.segments for word in segment.words]
+    assert all(word.end - word.start >= 0.029 * len(word.word) for word in words)
+    assert all(word.end <= following.start for word, following in pairwise(words))
+    assert corrected.segments[::2] == talk.segments[::2]
+    if pause_seconds and "good" not in text:  # they go in the pause, and the other words stay
+        assert {word.start for word in talk.segments[1].words} < {word.start for word in words}
+    cues = srt.parse(corrected.render("srt", max_words_per_line=1))
+    assert min((cue.end - cue.start).total_seconds() for cue in cues) > 0.08
 
 
 @pytest.mark.filterwarnings("ignore::whisper_spec.WhisperSpecWarning")

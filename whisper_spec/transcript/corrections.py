@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -12,9 +12,13 @@ from rich.cells import cell_len
 from whisper_spec.transcript.boundaries import ends_sentence, offsets, split_words
 from whisper_spec.transcript.segments import Segment, Word
 
-_INSERTED_WORD_SECONDS = 0.3
+# Paces of speech, for each column of its text.
+USUAL_COLUMN_SECONDS = 0.07
+_QUICKEST_COLUMN_SECONDS = 0.03
 _SLOWEST_COLUMN_SECONDS = 0.2
 _TYPED_PROBABILITY = 1.0
+
+Span = tuple[float, float]
 
 
 class _Part(NamedTuple):
@@ -22,20 +26,24 @@ class _Part(NamedTuple):
 
     word: Word
     origin: int | None = None  # which of the old words it is of
+    is_added: bool = False  # it is among more words than they replace
 
 
-def with_text(segment: Segment, text: str) -> Segment:
+def with_text(segment: Segment, text: str, room: Span | None = None) -> Segment:
     """The segment with other text. Words that stayed keep their times, and new ones take those of the words that
-    they replace. The space that parts it from the segment before is kept, and `tokens` stay the model's."""
+    they replace. `room` is how far the segment may grow, for words that are added.
+    The space that parts it from the segment before is kept, and `tokens` stay the model's."""
     old_text = spelled(segment.words) or segment.text
     if text.strip() and old_text[:1].isspace():
         text = f" {text.lstrip()}"
     text = text.rstrip()
     if not spelled(segment.words).strip():
         return replace(segment, text=text, words=[])
-    words = _rejoined(_matched(segment.words, split_words(text)))
+    words, added = _rejoined(_matched(segment.words, split_words(text)))
     if not words:
         return replace(segment, text=text, words=[])
+    for first, end in added:
+        _give_time(words, first, end, room or (segment.start, segment.end))
     if all(word.speaker for word in segment.words):
         words = _with_speakers(words, segment.words[0].speaker)
     return replace(segment, text=text, words=words, start=words[0].start, end=words[-1].end)
@@ -144,10 +152,13 @@ def _matched(words: list[Word], new_texts: list[str]) -> Iterator[_Part]:
         if end - first == len(texts):
             for parts, text in zip(old[first:end], texts, strict=True):
                 yield from _respelled(parts, text, is_same_word=change == "equal")
-        elif change == "insert":
-            yield from map(_Part, _spread(texts, *_room_for(len(texts), old, first)))
+            continue
+        if change == "insert":
+            start = stop = _place_for_insertion(old, first)
         else:
-            yield from map(_Part, _spread(texts, old[first][0].word.start, old[end - 1][-1].word.end))
+            start, stop = old[first][0].word.start, old[end - 1][-1].word.end
+        for word in _spread(texts, start, stop):
+            yield _Part(word, is_added=len(texts) > end - first)
 
 
 def _respelled(parts: list[_Part], text: str, is_same_word: bool) -> list[_Part]:
@@ -159,25 +170,42 @@ def _respelled(parts: list[_Part], text: str, is_same_word: bool) -> list[_Part]
     return [_Part(Word(text, words[0].start, words[-1].end, probability, words[0].speaker), origin)]
 
 
-def _room_for(n_words: int, old: list[list[_Part]], index: int) -> tuple[float, float]:
-    """In the gap before `old[index]`, beside the word whose sentence they are in. With no gap they have no length."""
-    if index in (0, len(old)):
-        edge = old[-1][-1].word.end if index else old[0][0].word.start
-        return edge, edge
-    before, after = old[index - 1][-1].word, old[index][0].word
-    seconds = _INSERTED_WORD_SECONDS * n_words
-    if ends_sentence(before.word):
-        return max(before.end, round(after.start - seconds, 3)), after.start
-    return before.end, min(after.start, round(before.end + seconds, 3))
+def _place_for_insertion(old: list[list[_Part]], index: int) -> float:
+    """Before `old[index]`, beside the word whose sentence they are in."""
+    if index == 0 or (index < len(old) and ends_sentence(old[index - 1][-1].word.word)):
+        return old[index][0].word.start
+    return old[index - 1][-1].word.end
 
 
-def _rejoined(parts: Iterator[_Part]) -> list[Word]:
+def _rejoined(parts: Iterator[_Part]) -> tuple[list[Word], list[tuple[int, int]]]:
+    """The words, and the range of each run of added ones."""
     words: list[Word] = []
-    last_origin = None
-    for word, origin in parts:
-        if origin is not None and origin == last_origin:
-            words[-1] = replace(words[-1], word=words[-1].word + word.word, end=word.end)
-        else:
-            words.append(word)
-        last_origin = origin
-    return words
+    added = []
+    for (origin, is_added), group in groupby(parts, key=lambda part: (part.origin, part.is_added)):
+        pieces = [part.word for part in group]
+        if origin is not None:
+            pieces = [replace(pieces[0], word=spelled(pieces), end=pieces[-1].end)]
+        if is_added:
+            added.append((len(words), len(words) + len(pieces)))
+        words += pieces
+    return words, added
+
+
+def _give_time(words: list[Word], first: int, end: int, room: Span) -> None:
+    """`words[first:end]` get the pauses beside them. Where nobody could say them in that time, the words around
+    them share theirs."""
+    start, stop = words[first].start, words[end - 1].end
+    while True:
+        n_columns = cell_len(spelled(words[first:end]))
+        usual_seconds = USUAL_COLUMN_SECONDS * n_columns
+        earliest = words[first - 1].end if first else room[0]
+        latest = words[end].start if end < len(words) else room[1]
+        stop = max(stop, min(latest, round(start + usual_seconds, 3)))
+        start = min(start, max(earliest, round(stop - usual_seconds, 3)))
+        if stop - start >= _QUICKEST_COLUMN_SECONDS * n_columns or end - first == len(words):
+            break
+        first, end = max(first - 1, 0), min(end + 1, len(words))
+        start, stop = min(start, words[first].start), max(stop, words[end - 1].end)
+    spread = _spread([word.word for word in words[first:end]], start, stop)
+    for index, timed in enumerate(spread, first):
+        words[index] = replace(words[index], start=timed.start, end=timed.end)

@@ -17,14 +17,13 @@ from whisper_spec.transcript.boundaries import (
     offsets,
     word_boundaries,
 )
-from whisper_spec.transcript.corrections import cut_word, spelled, timed_words
+from whisper_spec.transcript.corrections import USUAL_COLUMN_SECONDS, cut_word, spelled, timed_words
 from whisper_spec.transcript.segments import Segment, Word
 
 MAX_CUE_MS = 7000
 PAUSE_MS = 700  # the words of a cue have no longer gap between them
 _MAX_CARRY_MS = 3000
 _MAX_SHORT_LETTERS = 4
-_UNHEARD_COLUMN_SECONDS = 0.07  # about the pace of speech
 
 SENTENCE_BREAK_COST = 0
 _CLAUSE_BREAK_COST = 3
@@ -68,7 +67,7 @@ def with_unheard_words_timed(segments: list[Segment]) -> list[Segment]:
 def _in_pause(words: list[Word], limit: float, is_first: bool) -> list[Word]:
     """From where the speech before them ends, or with none, up to where speech starts."""
     columns = [0, *accumulate(cell_len(word.word) for word in words)]
-    needed_seconds = _UNHEARD_COLUMN_SECONDS * columns[-1]
+    needed_seconds = USUAL_COLUMN_SECONDS * columns[-1]
     start = max(words[0].start - needed_seconds, 0.0) if is_first else words[0].start
     seconds = max(min(needed_seconds, limit - start), 0.0)
     times = [start + seconds * column / max(columns[-1], 1) for column in columns]

@@ -45,9 +45,10 @@ def read_transcript(kind: Any, path: Path) -> Any:
         raise FileError(f"{path} is not a whisper-spec JSON transcript: {cause}.") from error
 
     whole_text = stored["text"] if isinstance(stored.get("text"), str) else None
-    for notice in _overruled_edits(transcript.segments, whole_text):
+    is_corrected = [bool(segment.get("corrected")) for segment in stored["segments"]]  # as the editor marks a line
+    for notice in _overruled_edits(transcript.segments, whole_text, is_corrected):
         warn(f"{path}: {notice}", WhisperSpecWarning, stacklevel=3)
-    segments = _reconciled(transcript.segments, whole_text)
+    segments = _reconciled(transcript.segments, whole_text, transcript.duration)
     return transcript.with_segments(*_with_edited_speakers(segments, transcript.speaker_turns))
 
 
@@ -169,19 +170,29 @@ def _with_numbers_placed(words: list[Stored], start: float, end: float) -> list[
     return words
 
 
-def _reconciled(segments: list[Segment], whole_text: str | None) -> list[Segment]:
+def _reconciled(segments: list[Segment], whole_text: str | None, duration: float) -> list[Segment]:
     """The JSON holds its text three times and its times twice. After an edit, the segment's own fields win."""
     is_edited = whole_text is not None and not _spell(whole_text, [segment.text for segment in segments])
-    result = []
-    for segment in segments:
-        if _has_other_times(segment):
-            segment = with_words_fitted(segment)
+    result = [with_words_fitted(segment) if _has_other_times(segment) else segment for segment in segments]
+    for index, segment in enumerate(result):
         if _has_other_text(segment):
-            segment = with_text(segment, segment.text)
+            result[index] = with_text(segment, segment.text, _room(result, index, duration))
         elif is_edited and _lost_its_space(segment):
-            segment = replace(segment, text=f" {segment.text}")
-        result.append(segment)
+            result[index] = replace(segment, text=f" {segment.text}")
     return result
+
+
+def _room(segments: list[Segment], index: int, duration: float) -> tuple[float, float]:
+    """From where the text before this segment ends, on its channel, to where the text after it starts."""
+
+    def nearest(places: range) -> Segment | None:
+        others = (segments[place] for place in places)
+        return next(
+            (other for other in others if other.channel == segments[index].channel and other.text.strip()), None
+        )
+
+    before, after = nearest(range(index - 1, -1, -1)), nearest(range(index + 1, len(segments)))
+    return before.end if before else 0.0, after.start if after else duration
 
 
 def _with_edited_speakers(segments: list[Segment], turns: list[Turn] | None) -> tuple[list[Segment], list[Turn] | None]:
@@ -213,14 +224,15 @@ def _with_its_speaker(segment: Segment, talks: dict[str, Talk]) -> Segment:
     return replace(segment, words=words)
 
 
-def _overruled_edits(segments: list[Segment], whole_text: str | None) -> list[str]:
+def _overruled_edits(segments: list[Segment], whole_text: str | None, is_corrected: list[bool]) -> list[str]:
     """A sentence for each field that may have been edited and does not count."""
     notices = []
     as_heard = [spelled(segment.words) or segment.text for segment in segments]
     if whole_text is None or not _spell(whole_text, as_heard):  # or else only segments' text was corrected
         if whole_text is not None and not _spell(whole_text, [segment.text for segment in segments]):
             notices.append('The top-level "text" differs from the segments. Each segment\'s "text" is what counts.')
-        if places := _places([_has_other_text(segment) for segment in segments]):
+        marked = zip(segments, is_corrected, strict=True)
+        if places := _places([_has_other_text(segment) and not is_meant for segment, is_meant in marked]):
             notices.append(f'In {places}, "words" do not spell "text". The segment\'s "text" is what counts.')
     if places := _places([_has_other_times(segment) for segment in segments]):
         notices.append(f'In {places}, the words were moved to fit the segment\'s "start" and "end", which count.')
