@@ -75,7 +75,7 @@ def test_any_turns_give_each_word_a_speaker_and_survive_saving(tmp_path):
         ("tsv", "Guest: Very"),
         ("json", '"speaker": "Guest"'),
         ("rttm", "1.200 1.200 <NA> <NA> Guest"),
-        ("html", ">Guest</h2>"),
+        ("html", ">Guest</b>"),
     ],
 )
 def test_names_reach_every_format(suffix, expected):
@@ -141,6 +141,13 @@ def test_a_stored_transcript_with_speakers_opens_whole():
     path = ROOT / "tests/stored/transcript-1-speakers.json"
     stored, loaded = json.loads(path.read_bytes()), Transcript.load(path).to_dict()
     assert all(loaded[key] == stored[key] for key in ("segments", "speaker_turns", "text"))
+
+
+def test_a_transcript_that_the_editor_saved_opens_with_its_corrections(cli):
+    status, out, err = cli("convert", ROOT / "tests/stored/transcript-1-corrected.json", "-f", "json")
+    _, second, third, *_ = json.loads(out)["segments"]
+    assert (status, err) == (0, "") and second["speaker"] == third["speaker"] == "Ada"
+    assert "".join(word["word"] for word in second["words"]) == " About twelve long years. I started at home."
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,20 @@ import av
 import pytest
 
 from tests.support.speech import SAMPLES
-from tests.web.hosting import HASTY_DEMO, running_demo
+from tests.web.hosting import HASTY_DEMO, Link, running_demo
 
 
 @pytest.fixture(scope="session")
 def server():
     with running_demo("base", "tiny", "--offer-draft", "base", "--threads", "1", program=HASTY_DEMO) as process:
         yield process
+
+
+@pytest.fixture
+def link(server):
+    link = Link(server.port)
+    yield link
+    link.close()
 
 
 @pytest.fixture(scope="module")

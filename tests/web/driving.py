@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urljoin
 
+from tests.support import editing
 from tests.support.browser import expect, playwright
 
 _TIMEOUT_MS = 120_000
@@ -17,8 +18,9 @@ def new_tab(context):
 
 
 def forget_visit(page):
-    """Leaves the tab as a new browser's. The page stores its visit as it is left, so that comes first."""
+    """Leaves the tab as a new browser's."""
     if page.url.startswith("http"):
+        page.evaluate("void window.endCapture?.()")
         blank = urljoin(page.url, "/blank")
         page.route(blank, lambda route: route.fulfill(content_type="text/html", body=""), times=1)
         page.goto(blank)
@@ -27,22 +29,10 @@ def forget_visit(page):
 
 
 def wait_for_answers(page):
-    """Events are answered in turn, so two more show that all before them have been. Gradio then ends its stream."""
-    unanswered = set()
-    listeners = {
-        "request": lambda request: "/queue/" in request.url and unanswered.add(request),
-        "requestfinished": lambda request: unanswered.discard(request),
-        "requestfailed": lambda request: unanswered.discard(request),
-    }
-    for event, listener in listeners.items():
-        page.on(event, listener)
+    """Events are answered in turn, so two more show that all before them have been."""
     for task in ("translate", "transcribe"):
         page.get_by_role("radio", name=task).check()
         expect(page.locator("#transcribe")).to_have_text(task.title())
-        while unanswered:
-            page.wait_for_timeout(_POLL_MS)
-    for event, listener in listeners.items():
-        page.remove_listener(event, listener)
 
 
 def status(page, tab="transcribe"):
@@ -59,6 +49,10 @@ def wait_for(page, state, tab="transcribe", text=""):
         wait_for_text(page, f"#{tab}-status .ws-status[data-state={state}]", text)
     except playwright.TimeoutError as error:
         raise AssertionError(f"Not {state}: {status(page, tab).evaluate('element => element.outerHTML')}") from error
+
+
+def notice_break(page):
+    expect(page.locator("body[data-offline]")).to_be_attached()
 
 
 def clear(page):
@@ -85,18 +79,27 @@ def run(page, tab="transcribe", until="done"):
     wait_for(page, until, tab)
 
 
+def lines_so_far(page, tab="transcribe"):
+    return page.locator(f"#{tab}-result .ws-line")
+
+
+def editor(page, tab="transcribe"):
+    frame = page.frame_locator(f"#{tab}-result iframe")
+    expect(frame.locator("html.hosted")).to_be_attached()
+    return frame
+
+
 def lines(page, tab="transcribe"):
-    return page.locator(f"#{tab}-result .ws-text")
+    return editor(page, tab).locator(".text")
 
 
 def shown_text(page, tab="transcribe"):
-    return " ".join(lines(page, tab).all_inner_texts())
+    return " ".join(lines(page, tab).all_text_contents())
 
 
 def download(page, suffix, tab="transcribe"):
-    with page.expect_download() as started:
-        page.click(f"#{tab}-result a[download$='.{suffix}']")
-    return started.value.suggested_filename, started.value.path().read_text(encoding="utf-8")
+    editor(page, tab)
+    return editing.downloaded(page, page.locator(f"#{tab}-result [data-format={suffix}]").click)
 
 
 def player_seconds(page):
@@ -119,10 +122,7 @@ def record(page, seconds):
 
 
 def correct(page, index, text, tab="transcribe", then="Enter"):
-    page.locator(f"#{tab}-result .ws-edit").nth(index).click()
-    lines(page, tab).nth(index).fill(text)
-    if then:
-        page.keyboard.press(then)
+    editing.correct(editor(page, tab), index, text, then)
 
 
 def choose(page, label, option):

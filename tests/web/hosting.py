@@ -4,8 +4,9 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
-from threading import Thread
+from threading import Lock, Thread
 
 from tests.support.speech import ROOT
 
@@ -16,14 +17,15 @@ import os, runpy
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # as the command does before it imports Gradio
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 import safehttpx
-from whisper_spec.web import comparison, sessions
+from whisper_spec.web import comparison, live, sessions
 
 async def loopback(*_, **__):
     return ["127.0.0.1"]
 
 safehttpx.async_resolve_public_ips = loopback
 os.environ["GRADIO_NUM_WORKERS"] = "1"
-sessions.GRACE_SECONDS = 0.1
+sessions.GRACE_SECONDS = 3
+live._PATIENT_SECONDS = 3
 comparison._TURNS = (0, 1)
 runpy.run_path({str(ROOT / "apps/demo.py")!r}, run_name="__main__")
 """
@@ -50,22 +52,37 @@ def running_demo(model, draft, *more_flags, program=(ROOT / "apps/demo.py",), en
 
 
 class Link:
-    """The network between a browser and the demo, as a relay on loopback that a test can break."""
+    """The network between a browser and the demo, as a relay on loopback that a test can break, stall or slow."""
 
     def __init__(self, port):
         self.port = port
+        self.uplink_bits = None  # in a second, for all connections together
+        self.n_bytes_up = 0
+        self.loses_answers = False
         self._is_up = True
+        self._stalled = set()
         self._sockets = []
+        self._uplink = Lock()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/"
         Thread(target=self._accept, daemon=True).start()
 
-    @contextmanager
-    def broken(self):
+    def cut(self):
         self._is_up = False
         self._hang_up(*self._sockets)
-        yield
+
+    def mend(self):
         self._is_up = True
+
+    @contextmanager
+    def broken(self):
+        self.cut()
+        yield
+        self.mend()
+
+    def stall(self):
+        """The connections that are open swallow all from now on, as when a router has forgotten them."""
+        self._stalled = set(self._sockets)
 
     def close(self):
         self._hang_up(self._listener, *self._sockets)
@@ -78,15 +95,29 @@ class Link:
                     self._hang_up(browser)
                     continue
                 demo = socket.create_connection(("127.0.0.1", self.port))
+                for end in (browser, demo):
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets += [browser, demo]
-                for ends in ((browser, demo), (demo, browser)):
+                for ends in ((browser, demo, True), (demo, browser, False)):
                     Thread(target=self._relay, args=ends, daemon=True).start()
 
-    def _relay(self, source, sink):
+    def _relay(self, source, sink, is_upward):
         with suppress(OSError):
-            while data := source.recv(2**16):
-                sink.sendall(data)
-        self._hang_up(source, sink)
+            while data := source.recv(2**12 if is_upward and self.uplink_bits else 2**16):
+                if is_upward:
+                    self._take_uplink(len(data))
+                elif self.loses_answers:
+                    break
+                if source not in self._stalled:
+                    sink.sendall(data)
+        if source not in self._stalled:
+            self._hang_up(source, sink)
+
+    def _take_uplink(self, n_bytes):
+        with self._uplink:
+            self.n_bytes_up += n_bytes
+            if bits := self.uplink_bits:
+                time.sleep(8 * n_bytes / bits)
 
     def _hang_up(self, *sockets):
         for each in sockets:

@@ -7,7 +7,7 @@ import pytest
 from tests.support.browser import expect
 from tests.support.checkpoints import original
 from tests.support.speech import SAMPLES
-from tests.web.driving import run, status, upload
+from tests.web.driving import correct, download, lines, run, status, upload, wait_for, wait_for_text
 from tests.web.hosting import HASTY_DEMO, Link, running_demo
 
 pytest.importorskip("gradio", reason="needs the demo extra")
@@ -57,17 +57,32 @@ def test_without_the_voice_model_the_switch_says_so(visit, other_server):
     expect(status(page)).to_contain_text("Turn Label speakers off")
 
 
-def test_after_a_restart_the_page_says_so_and_shows_no_file(visit, server, other_server):
+def test_after_a_restart_the_page_says_so_and_the_corrected_text_stays(visit, server, other_server):
     """To the browser, a restart is a break after which another process answers."""
     with closing(Link(other_server.port)) as link:
         page = visit(url=link.url)
         upload(page, SAMPLES / "hello.wav")
         run(page)
+        correct(page, 0, "My own words.")
         with link.broken():
             link.port = server.port
         expect(status(page)).to_contain_text("The server has restarted")
-        expect(page.locator(".ws-line, .ws-downloads, #ws-player")).to_have_count(0)
+        expect(page.locator("#ws-player")).to_have_count(0)
+        expect(lines(page).first).to_have_text("My own words.")
+        assert "My own words." in download(page, "srt")[1]
         expect(page.locator("#recording")).not_to_contain_text("hello")
         upload(page, SAMPLES / "weather.flac")
         run(page)
         expect(status(page)).not_to_contain_text("restarted")
+
+
+def test_a_dictation_outlasts_a_restart(visit, server, other_server):
+    with closing(Link(other_server.port)) as link:
+        page = visit(url=link.url)
+        run(page, "live", until="running")
+        wait_for_text(page, "#live-result", "next few")
+        with link.broken():
+            link.port = server.port
+            page.click("#live-stop")
+        wait_for(page, "done", "live")
+        assert download(page, "txt", "live")[1].startswith("A small model guesses the next few")

@@ -1,4 +1,4 @@
-"""Which of Compare's two runs goes first must not decide the result."""
+"""Compare's timing, and its wrong guesses."""
 
 from dataclasses import replace
 
@@ -31,3 +31,17 @@ def test_a_slow_first_run_and_a_machine_that_speeds_up_favour_neither_side(base,
     assert all(stats.drafted for stats in drafted) and not any(stats.drafted for stats in plain)
     assert sum(stats.seconds for stats in plain) == pytest.approx(sum(stats.seconds for stats in drafted))
     assert comparison_view.comparison(run.comparison).count("about even") == 2
+
+
+@pytest.mark.slow
+def test_a_wrong_guess_is_shown_as_whole_characters_or_named(base):
+    from whisper_spec.web.comparison import _wrong_guess
+
+    family = base._engine.models.family
+    encode = family.vocabulary.encode
+    first, *rest = encode("鬱")
+    assert rest and "\ufffd" in family.detokenize([first])
+    assert _wrong_guess(encode("は"), [first, *rest, *encode("です")], family) == "鬱"
+    assert _wrong_guess([*encode("は"), first], rest, family) == "鬱"
+    assert _wrong_guess(encode("は"), [first], family) == "(part of a character)"
+    assert _wrong_guess(encode("は"), encode(" "), family) == "(a space)"

@@ -54,20 +54,20 @@ def test_text_and_names_stay_text():
 
     from whisper_spec import Segment, Word
     from whisper_spec.alignment.aligner import Gap
-    from whisper_spec.web import line_views, views
+    from whisper_spec.web import views
     from whisper_spec.web.run import Run, State
     from whisper_spec.web.visit import SetAside, Source, Tab
 
     markup = '"><img src=x onerror=alert(1)>'
     segments = [Segment(0, 0, 0, 1, markup, [], 0, 0, 0, 0, [Word(markup, 0, 1, 1)], speaker=markup)]
     run = Run(print, Path(markup), segments=segments, partial_text=markup, gaps=[Gap(0, 1, markup)])
+    run.script = run.download_stem = markup
     shown = [
         views.segment_list(segments),
-        line_views.lines(run, is_finished=False),
-        line_views.lines(run, is_finished=True),
+        views.lines_so_far(run),
+        views.editor(run, markup),
         views.set_aside({1: SetAside(None, {Tab.LIVE: run})}, can_bring_back=True),
         views.status(State.DONE, markup, [markup]),
         views.player(Source(Path(markup), is_take=False)),
-        views.download_links([Path(f"{markup}.txt")]),
     ]
     assert "<img" not in "".join(shown)

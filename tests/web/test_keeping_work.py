@@ -1,18 +1,17 @@
 """No break, reload or click costs a visitor their work."""
 
-import json
-import time
-
 import pytest
 
 from tests.support.browser import expect
-from tests.support.speech import SAMPLES, words
+from tests.support.speech import SAMPLES
 from tests.web.driving import (
     choose,
     clear,
     correct,
     download,
     lines,
+    lines_so_far,
+    notice_break,
     open_tab,
     record,
     run,
@@ -22,45 +21,14 @@ from tests.web.driving import (
     upload,
     wait_for,
     wait_for_answers,
-    wait_for_text,
 )
-from tests.web.hosting import Link
 
 pytest.importorskip("gradio", reason="needs the demo extra")
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def link(server):
-    link = Link(server.port)
-    yield link
-    link.close()
-
-
-def signs_of_a_break(page):
-    """Gradio's if the break cut off an answer, after which it reloads the page, and ours if it stopped a request."""
-    return page.get_by_text("server was lost").or_(page.locator("body[data-offline]"))
-
-
-def notice_break(page):
-    expect(signs_of_a_break(page).first).to_be_attached()
-
-
-def recover(page, tab="transcribe"):
-    expect(signs_of_a_break(page)).to_have_count(0)
-    expect(status(page, tab)).to_be_visible()
-
-
 def bring_back(page, what):
-    page.locator(".ws-aside", has_text=what).get_by_role("button").click()
-
-
-def dictate(page):
-    run(page, "live", until="running")
-    wait_for_text(page, "#live-result", "small model")
-    page.click("#live-stop")
-    wait_for(page, "done", "live")
-    return shown_text(page, "live")
+    page.locator(".ws-aside", has_text=what).first.get_by_role("button").click()
 
 
 def test_a_reload_and_back_find_everything_and_another_visitor_nothing(page, visit, server):
@@ -87,54 +55,54 @@ def test_a_reload_and_back_find_everything_and_another_visitor_nothing(page, vis
     assert download(page, "txt")[1].startswith("Typed, and never sent.")
 
     other = visit()
-    expect(other.locator(".ws-line, #ws-player, .ws-warning")).to_have_count(0)
+    expect(other.locator("iframe, #ws-player, .ws-warning")).to_have_count(0)
     expect(other.get_by_label("Glossary")).to_have_value("")
 
 
-def test_a_run_and_a_correction_outlast_a_break(visit, link, long_file):
+def test_a_run_outlasts_a_break_and_the_page_is_not_reloaded(visit, link, long_file):
     page = visit(url=link.url)
     upload(page, long_file)
     run(page, until="running")
-    expect(lines(page).first).to_be_visible()
+    expect(lines_so_far(page).first).to_be_visible()
+    page.evaluate("window.isSamePage = true")
     with link.broken():
         notice_break(page)
-        n_lines = lines(page).count()
-    expect(lines(page).nth(n_lines + 3)).to_be_attached()
-    recover(page)
+        n_lines = lines_so_far(page).count()
+    expect(lines_so_far(page).nth(n_lines + 3)).to_be_attached()
+    expect(page.locator("body[data-offline]")).to_have_count(0)
+    assert page.evaluate("window.isSamePage")
     page.reload()
     wait_for(page, "running")
     page.click("#transcribe-stop")
     wait_for(page, "stopped")
 
-    with link.broken():
-        correct(page, 1, "Typed in the break.")
-        notice_break(page)
-    recover(page)
-    expect(lines(page).nth(1)).to_have_text("Typed in the break.")
-    assert "Typed in the break." in download(page, "txt")[1]
 
-
-def test_dictation_outlasts_a_break_and_its_times_hold(visit, link):
+def test_the_newer_of_two_corrections_in_a_break_counts_and_a_download_waits(visit, link):
     page = visit(url=link.url)
-    run(page, "live", until="running")
-    expect(status(page, "live")).to_contain_text("Lag")
-    started = time.monotonic()
-    wait_for_text(page, "#live-result", "large model")
-    with link.broken():
-        time.sleep(3)  # more sound than the check of the duration lets go missing
-    recover(page, "live")
-    page.reload()
-    hole = status(page, "live").locator(".ws-warning", has_text="No sound arrived from").first
-    expect(hole).to_be_visible()
-    seconds = time.monotonic() - started
-    with link.broken():
-        page.click("#live-stop")
+    upload(page, SAMPLES / "hello.wav")
+    run(page)
+    with page.expect_download() as started, link.broken():
         notice_break(page)
-    wait_for(page, "done", "live")
+        correct(page, 0, "First try.")
+        correct(page, 0, "Second try.", then=None)
+        page.click("#transcribe-result [data-format=txt]")
+    assert started.value.path().read_text().startswith("Second try.")
+    page.reload()
+    expect(lines(page).first).to_have_text("Second try.")
 
-    stored = json.loads(download(page, "json", "live")[1])
-    assert "large model" in stored["text"] and stored["duration"] > seconds - 2
-    assert hole.inner_text() in stored["warnings"]
+
+def test_an_event_whose_answer_is_lost_is_done_once_and_shown(visit, link):
+    page = visit(url=link.url)
+    upload(page, SAMPLES / "yes.wav")
+    run(page)
+    wait_for_answers(page)
+    link.loses_answers = True
+    page.click("#transcribe")
+    page.wait_for_timeout(3000)  # the run ends, and the click is sent again and again
+    status(page).evaluate("element => element.dataset.state = ''")
+    link.loses_answers = False
+    wait_for(page, "done")
+    expect(page.locator(".ws-aside")).to_have_count(1)
 
 
 def test_an_upload_and_a_take_that_a_break_catches_are_sent_again(visit, link):
@@ -153,56 +121,62 @@ def test_an_upload_and_a_take_that_a_break_catches_are_sent_again(visit, link):
     expect(status(page)).to_have_text("audio.wav is ready.")
 
 
-def test_a_closed_tabs_visit_passes_on_and_an_older_tab_undoes_nothing(visit, server):
+def test_a_duplicated_tab_shares_corrections_and_a_new_tab_gets_nothing(visit, server):
     page = visit(is_alone=True)
-    upload(page, SAMPLES / "hello.wav")
+    upload(page, SAMPLES / "lighthouse.mp3")
     run(page)
-    correct(page, 0, "First try.")
     with page.expect_popup() as opened:
         page.evaluate("void window.open(location.href)")
-    correct(opened.value, 0, "Second try.")
-    assert download(opened.value, "txt")[1].startswith("Second try.")
-    opened.value.close()
+    duplicate = opened.value
+    correct(page, 0, "From the first tab.")
+    correct(duplicate, 1, "From the second.", then=None)
+    duplicate.get_by_role("radio", name="translate").check()
+    expect(duplicate.locator("#transcribe")).to_have_text("Translate")
+    duplicate.close()
     page.reload()
-    expect(lines(page).first).to_have_text("Second try.")
+    assert download(page, "txt")[1].startswith("From the first tab.\nFrom the second.\n")
+    expect(page.locator("#transcribe")).to_have_text("Transcribe")
 
-    page.goto("about:blank")
+    page.close()
     later = page.context.new_page()
     later.goto(server.url)
-    expect(lines(later).first).to_have_text("Second try.")
-    later.get_by_role("button", name="yes.wav").click()
-    wait_for(later, "ready")
+    wait_for(later, "empty")
+    expect(later.locator("iframe, #ws-player, .ws-aside")).to_have_count(0)
+    upload(later, SAMPLES / "lighthouse.mp3")
     run(later)
-    clear(later)
-    expect(later.locator(".ws-aside")).to_contain_text(["Your text was set aside", "Your corrected text"])
+    assert "lighthouse" in shown_text(later) and "From the" not in shown_text(later)
 
 
-def test_a_microphone_that_ends_keeps_its_text_and_frees_the_worker(page):
-    page.evaluate("""() => {
-        const ask = navigator.mediaDevices.getUserMedia;
-        navigator.mediaDevices.getUserMedia = async (constraints) => (window.stream = await ask(constraints));
+def test_what_earlier_visits_left_in_the_browser_goes_after_a_week(page):
+    page.evaluate("""async () => {
+        for (const days of [6, 8]) {
+            const name = `whisper-spec ${Date.now() - days * 24 * 3600e3}-${days} more`;
+            localStorage.setItem(name, "");
+            await caches.open(name);
+        }
+        localStorage.setItem("whisper-spec file 12-3 text 0", "");
     }""")
-    run(page, "live", until="running")
-    wait_for_text(page, "#live-result", "next few")
-    page.evaluate("stream.getAudioTracks()[0].dispatchEvent(new Event('ended'))")
-    wait_for(page, "done", "live")
-    expect(status(page, "live")).to_contain_text("The microphone stopped")
-    assert "model guesses" in download(page, "txt", "live")[1]
+    page.reload()
+    wait_for(page, "empty")
+    wait_for_answers(page)
+    assert [name.split("-")[-1] for name in page.evaluate("caches.keys()")] == ["6 more"]
+    kept = page.evaluate("Object.keys(localStorage).filter((name) => name.startsWith('whisper-spec'))")
+    assert sorted(name.split("-")[-1] for name in kept) == ["3 text 0", "6 more"]
+    page.evaluate("async () => Promise.all((await caches.keys()).map((name) => caches.delete(name)))")
 
 
-def test_the_microphone_opens_only_when_its_first_words_can_be_kept(page):
-    page.evaluate("""() => {
-        window.steps = [];
-        const ask = navigator.mediaDevices.getUserMedia;
-        navigator.mediaDevices.getUserMedia = (constraints) => (steps.push("microphone"), ask(constraints));
-        const load = AudioWorklet.prototype.addModule;
-        AudioWorklet.prototype.addModule = async function (address) {
-            await load.call(this, address);
-            steps.push("worklet");
-        };
-    }""")
-    dictate(page)
-    assert page.evaluate("steps") == ["worklet", "microphone"]
+def test_neither_running_again_nor_bringing_back_erases_a_text(page):
+    upload(page, SAMPLES / "german.flac")
+    run(page)
+    german = shown_text(page)
+    page.get_by_role("radio", name="translate").check()
+    run(page)
+    english = shown_text(page)
+    assert english != german
+    for text in (german, english):
+        bring_back(page, text[:30])
+        expect(lines(page).first).to_contain_text(text[:10])
+        expect(page.locator(".ws-aside")).to_have_count(1)
 
 
 def test_corrections_can_be_brought_back_after_whatever_replaced_them(page):
@@ -214,24 +188,17 @@ def test_corrections_can_be_brought_back_after_whatever_replaced_them(page):
     upload(page, SAMPLES / "hello.wav")
     run(page)
     correct(page, 0, "My own words.")
-    for replace in (lambda: run(page), page.get_by_role("button", name="yes.wav").click, lambda: clear(page), take):
+    run(page)
+    expect(lines(page).first).to_have_text("My own words.")  # the same text has the same corrections
+    for replace in (page.get_by_role("button", name="yes.wav").click, lambda: clear(page), take):
         replace()
-        expect(lines(page).filter(has_text="My own words")).to_have_count(0)
-        bring_back(page, "My own words")
+        expect(page.locator("iframe")).to_have_count(0)
+        bring_back(page, "small model")
         expect(lines(page).first).to_have_text("My own words.")
         expect(page.locator("#recording")).to_contain_text("hello")
         assert download(page, "txt")[1].startswith("My own words.")
     bring_back(page, "Your recording")
     expect(status(page)).to_have_text("audio.wav is ready.")
-
-
-def test_dictation_can_be_brought_back_after_a_microphone_that_fails(page):
-    text = dictate(page)
-    page.context.clear_permissions()
-    run(page, "live", until="failed")
-    bring_back(page, "Your dictation")
-    wait_for(page, "done", "live")
-    assert words(download(page, "txt", "live")[1]) == words(text) == words(shown_text(page, "live"))
 
 
 def test_leaving_in_the_middle_of_a_take_asks_first(page):

@@ -19,7 +19,9 @@ from tests.web.driving import (
     clear,
     correct,
     download,
+    editor,
     lines,
+    lines_so_far,
     open_tab,
     played_from,
     player_seconds,
@@ -50,9 +52,8 @@ def test_a_result_plays_is_corrected_and_goes_with_its_file(page):
     expect(status(page)).to_contain_text("42.2 s of audio")
     assert wer(sample_text("lighthouse.mp3"), shown_text(page)) < 0.06
 
-    last = page.locator(".ws-line button[data-start]").last
-    last.click()
-    page.wait_for_function(f"document.getElementById('ws-player').currentTime >= {last.get_attribute('data-start')}")
+    last = editor(page).get_by_title("Play from here").last
+    assert played_from(page, last.click) == pytest.approx(float(last.get_attribute("data-start")), abs=0.01)
 
     corrected = lines(page).first.inner_text().replace("lighthouse", "<b>beacon</b>")
     assert "beacon" in corrected
@@ -66,7 +67,7 @@ def test_a_result_plays_is_corrected_and_goes_with_its_file(page):
     expect(page.locator("#transcribe-stop")).to_be_disabled()
     page.get_by_role("button", name="german.flac").click()
     wait_for(page, "ready")
-    expect(page.locator(".ws-line, .ws-downloads")).to_have_count(0)
+    expect(page.locator("iframe, .ws-downloads")).to_have_count(0)
 
     page.get_by_label("translate").check()
     expect(page.locator("#transcribe")).to_have_text("Translate")
@@ -74,55 +75,8 @@ def test_a_result_plays_is_corrected_and_goes_with_its_file(page):
     expect(status(page)).to_contain_text("A translation into English, from German.")
     assert download(page, "srt")[0] == "german.flac.translation.srt"
     clear(page)
-    expect(page.locator(".ws-line, .ws-downloads, #ws-player")).to_have_count(0)
+    expect(page.locator("iframe, .ws-downloads, #ws-player")).to_have_count(0)
     expect(page.locator("#transcribe")).to_be_disabled()
-
-
-def test_corrections_survive_typing_on_emptying_and_a_lost_connection(page):
-    upload(page, SAMPLES / "hello.wav")
-    open_tab(page, "align")
-    first, second = "A small model guesses the next few words.", "And a large model checks them all at once."
-    page.get_by_label("Script").fill(f"{first}\n\n{second}")
-    run(page, "align")
-    subtitles = download(page, "srt", "align")[1]
-
-    page.evaluate("window.stop()")  # drops the connection by which Gradio knows that the page is open
-    held = []
-    page.route("**/queue/join*", lambda route: held.append(route), times=1)
-    correct(page, 1, "", "align")
-    correct(page, 0, "", "align", then=None)
-    page.keyboard.type(first[:20])
-    link = page.locator("#align-result .ws-downloads a").first
-    outdated = link.get_attribute("href")
-    held[0].continue_()  # so that the answer to the other line's correction comes in the middle of the typing
-    expect(link).not_to_have_attribute("href", outdated)
-    page.keyboard.type(first[20:])
-    assert download(page, "txt", "align")[1].strip() == first
-
-    correct(page, 1, second, "align")
-    assert download(page, "srt", "align")[1] == subtitles
-
-
-def test_a_click_that_ends_a_correction_counts_although_the_lines_move(visit):
-    page = visit(viewport={"width": 1280, "height": 2000})  # so tall that the text does not scroll
-    upload(page, SAMPLES / "lighthouse.mp3")
-    run(page)
-    last_line = page.locator("#transcribe-result .ws-line").last
-    column = "Pasted\nfrom\na\nnarrow\ncolumn."  # it becomes one line when it is left
-
-    correct(page, 0, column, then=None)
-    top = last_line.bounding_box()["y"]
-    assert download(page, "txt")[1].startswith("Pasted from a narrow column.")
-    assert last_line.bounding_box()["y"] < top
-
-    for time_or_word in (last_line.locator("[data-start]").first, last_line.locator("[data-start]").last):
-        correct(page, 0, column, then=None)
-        start = float(time_or_word.get_attribute("data-start"))
-        assert played_from(page, time_or_word.click) == pytest.approx(start, abs=0.01)
-
-    correct(page, 0, column, then=None)
-    last_line.locator(".ws-edit").click()
-    expect(lines(page).last).to_be_focused()
 
 
 def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_file):
@@ -131,7 +85,9 @@ def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_fi
     page.dblclick("#transcribe")
     expect(page.locator("#transcribe")).to_have_text("Transcribing…")
     expect(page.locator("#transcribe")).to_be_disabled()
-    expect(lines(page).first).to_be_visible()
+    time = lines_so_far(page).nth(1).get_by_role("button")
+    start = float(time.get_attribute("data-start"))
+    assert played_from(page, time.click) == pytest.approx(start, abs=0.01)
     page.click("#transcribe-stop")
     wait_for(page, "stopped")
     so_far = shown_text(page)
@@ -149,7 +105,7 @@ def test_a_double_click_is_one_run_and_stop_keeps_its_text(server, page, long_fi
 
     run(page, until="running")
     clear(page)
-    expect(lines(page)).to_have_count(0)
+    expect(page.locator("iframe, .ws-line")).to_have_count(0)
 
 
 def test_visitors_wait_in_turn(visit, long_file):
@@ -208,6 +164,7 @@ def test_a_refused_microphone_says_what_to_do(visit):
     page = visit(permissions=())
     start_recording(page)
     expect(status(page)).to_contain_text("Allow it in the site's settings")
+    upload(page, SAMPLES / "yes.wav")
     run(page, "live", until="failed")
     expect(status(page, "live")).to_contain_text("Allow it in the site's settings")
     expect(page.locator("#live")).to_be_enabled()
@@ -327,21 +284,21 @@ def test_a_pasted_script_is_aligned(page, tmp_path):
 
 
 @in_both_themes
-def test_live_text_is_grey_until_it_is_final(page):
+def test_live_text_is_grey_until_it_is_final(page, theme):
     run(page, "live", until="running")
-    expect(status(page, "live")).to_contain_text(re.compile(r"Lag: \d+\.\d s"))
+    expect(page.locator("#live-note")).to_contain_text(re.compile(r"Lag: \d+\.\d s"))
     grey = page.wait_for_function(
         "[...document.querySelectorAll('.ws-partial')].map(partial => getComputedStyle(partial).color)[0]"
     ).json_value()
     wait_for_text(page, "#live-result", "small model")
+    assert colour(lines_so_far(page, "live").first) != grey
     page.click("#live-stop")
     wait_for(page, "done", "live")
     expect(page.locator(".ws-partial")).to_have_count(0)
-    assert colour(lines(page, "live").first) != grey
+    assert colour(lines(page, "live").first) == {"light": "rgb(0, 0, 0)", "dark": "rgb(255, 255, 255)"}[theme]
     assert words(download(page, "txt", "live")[1]) == words(shown_text(page, "live"))
 
     run(page, "live", until="running")
-    wait_for(page, "running", "live", text="Lag")
     page.click("#live-stop")
     wait_for(page, "done", "live")
 
@@ -357,7 +314,12 @@ def test_on_a_phone_each_button_is_in_reach_and_nothing_is_too_wide(visit):
         run(page, tab)
         assert_fits_the_width(page)
         expect(status(page, tab)).to_be_in_viewport(ratio=1)
-        expect(page.locator(f"#{tab}-result").locator(".ws-line, .ws-runs").first).to_be_in_viewport()
+        expect(page.locator(f"#{tab}-result").locator("iframe, .ws-runs").first).to_be_in_viewport()
+    assert editor(page).locator("html").evaluate("frame => frame.scrollWidth <= frame.clientWidth")
+    for cell in page.locator(".ws-runs :is(th, td)").all():
+        assert cell.evaluate(
+            "e => e.getBoundingClientRect().right <= e.closest('.block').getBoundingClientRect().right"
+        )
     page.locator(".ws-positions").scroll_into_view_if_needed()
     expect(page.locator("#ws-player")).to_be_in_viewport(ratio=1)
     open_tab(page, "live")
@@ -373,7 +335,8 @@ def test_each_comparison_keeps_a_row_and_shows_the_wrong_guesses(page):
         expect(page.locator(".ws-runs tr").last).to_contain_text(f"tiny{length}")
     rows = [row.split("\t") for row in page.locator(".ws-runs tr").all_inner_texts()[1:]]
     assert [row[:2] for row in rows] == [["tiny", "1"], ["tiny", "8"]]
-    (_, few), (_, many) = (map(int, row[4].split(" of ")) for row in rows)
+    (_, few), (_, many) = (map(int, row[5].split(" of ")) for row in rows)
+    assert all(re.fullmatch(r"\d\.\d\d× (faster|slower)|about even", row[2]) for row in rows)
     assert few < many
     expect(page.locator(".ws-legend").first).to_contain_text("draft's encoder")
     guess = page.locator(".ws-tokens .ws-corrected").first
@@ -412,7 +375,8 @@ def test_a_click_plays_from_its_word_and_edits_nothing(page):
     assert played_from(page, retyped.click) == pytest.approx(segment["words"][3]["start"], abs=0.1)
 
 
-def test_a_script_is_read_as_a_file_is_and_its_differences_are_in_place(page):
+def test_a_script_is_read_as_a_file_is_and_its_differences_are_in_place(visit):
+    page = visit(viewport=PHONE)
     upload(page, SAMPLES / "interview.mp3")
     open_tab(page, "align")
     for script, cause in [
@@ -429,10 +393,23 @@ def test_a_script_is_read_as_a_file_is_and_its_differences_are_in_place(page):
     unspoken = "Nobody ever mentions the seven purple elephants."
     page.get_by_label("Script").fill(json.dumps({"text": " ".join([first, third, *others[:1], unspoken, *others[1:]])}))
     run(page, "align")
-    rows = page.locator("#align-result .ws-lines > *").all_inner_texts()
+    rows = editor(page, "align").locator("main > *").all_text_contents()
     gap = next(index for index, row in enumerate(rows) if "Not in the script" in row)
     assert "baking" in rows[gap - 1] and "harbor" in rows[gap] and "hardest" in rows[gap + 1]
-    expect(page.locator(".ws-unheard")).to_have_text(unspoken.split())
+    expect(editor(page, "align").locator(".unheard")).to_have_text(unspoken.split())
+    time = editor(page, "align").locator(".note .time")
+    time.scroll_into_view_if_needed()
+    assert time.bounding_box()["height"] < 30
+
+    stale = page.get_by_text("The script has changed")
+    expect(stale).to_be_hidden()
+    script = page.get_by_label("Script").input_value()
+    page.get_by_label("Script").press("x")
+    expect(stale).to_be_visible()
+    page.reload()
+    expect(stale).to_be_visible()
+    page.get_by_label("Script").fill(script)
+    expect(stale).to_be_hidden()
 
 
 def test_speakers_are_named_by_typing_and_downloaded(visit, voice_model):
@@ -440,15 +417,19 @@ def test_speakers_are_named_by_typing_and_downloaded(visit, voice_model):
         page = visit(url=demo.url)
         expect(page.get_by_text("not at hand")).to_have_count(0)
         upload(page, SAMPLES / "interview.mp3")
+        expect(page.get_by_label("Number of speakers")).to_be_hidden()
         page.get_by_label("Label speakers").check()
-        run(page)
-        page.locator("[data-speaker='1']").first.click()
+        for number, n_found in (("1", 1), ("Detect", 2)):
+            choose(page, "Number of speakers", number)
+            run(page)
+            names = editor(page).get_by_label("Name of speaker")
+            expect(names).to_have_count(n_found)
+        names.last.click()
         page.keyboard.type("<i>Baker</i>")
         name, html = download(page, "html")
-        assert name == "interview.mp3.html" and "&lt;i&gt;Baker&lt;/i&gt;</h2>" in html and "Speaker 2" not in html
-        for _ in range(2):
-            expect(page.locator("[data-speaker='1']").last).to_have_text("<i>Baker</i>")
-            page.reload()
+        assert name == "interview.mp3.html" and "&lt;i&gt;Baker&lt;/i&gt;</b>" in html and "Speaker 2" not in html
+        page.reload()
+        expect(editor(page).locator("option:checked").last).to_have_text("<i>Baker</i>")
 
 
 def test_the_player_plays_what_was_transcribed_and_no_flag_is_named(page, tmp_path):
@@ -470,13 +451,13 @@ def test_the_player_plays_what_was_transcribed_and_no_flag_is_named(page, tmp_pa
 
 def test_the_text_follows_new_lines_until_the_reader_scrolls_up(page, long_file):
     def wait_for_more_lines():
-        expect(lines(page).nth(lines(page).count() + 3)).to_be_attached()
+        expect(lines_so_far(page).nth(lines_so_far(page).count() + 3)).to_be_attached()
 
     page.set_viewport_size({"width": 1000, "height": 600})
-    box = page.locator("#transcribe-text")
+    box = page.locator("#transcribe-result .ws-lines")
     upload(page, long_file)
     run(page, until="running")
-    expect(lines(page).nth(20)).to_be_attached()
+    expect(lines_so_far(page).nth(20)).to_be_attached()
     assert box.evaluate("e => e.scrollTop > 0 && e.scrollTop + e.clientHeight >= e.scrollHeight - 8")
     box.evaluate("e => e.scrollTop = 40")
     wait_for_more_lines()

@@ -50,8 +50,8 @@ def demo(
     from whisper_spec.web.page import build_page, launch
 
     engine = Engine.load(model_options, options)
-    page = build_page(engine, options, samples or _checkout_samples(), max_upload_mb, offered_drafts)
-    launch(page, host, port, max_upload_mb)
+    page, router = build_page(engine, options, samples or _checkout_samples(), max_upload_mb, offered_drafts)
+    launch(page, router, host, port, max_upload_mb)
     page.block_thread()
 
 

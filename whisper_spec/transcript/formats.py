@@ -6,8 +6,9 @@ from functools import partial
 
 from whisper_spec.errors import OptionError
 from whisper_spec.options import SubtitleOptions
+from whisper_spec.transcript.editor import editor_page
 from whisper_spec.transcript.layout import laid_out, laid_out_turns, text_line
-from whisper_spec.transcript.paragraphs import markdown, plain_paragraphs, review_page
+from whisper_spec.transcript.paragraphs import markdown, plain_paragraphs
 from whisper_spec.transcript.rttm import rttm
 from whisper_spec.transcript.segments import Segment, Writable
 from whisper_spec.transcript.subtitles import srt, vtt
@@ -48,7 +49,7 @@ FORMATS: dict[str, Callable[[Writable, SubtitleOptions], str]] = {
     "tsv": tsv_table,
     "json": _json,
     "md": markdown,
-    "html": review_page,
+    "html": editor_page,
     "rttm": rttm,
     "csv": csv_table,
 }

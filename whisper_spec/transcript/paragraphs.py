@@ -1,15 +1,14 @@
-"""A transcript for reading, in paragraphs: as plain text, as Markdown, and as a page to check against the sound."""
+"""A transcript for reading, in paragraphs: as plain text, and as Markdown."""
 
 import re
 from collections.abc import Iterator
-from importlib.resources import files
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
 from whisper_spec.options import SubtitleOptions
-from whisper_spec.times import clock, player_clock
+from whisper_spec.times import clock
 from whisper_spec.transcript.boundaries import ends_sentence, one_line
 from whisper_spec.transcript.corrections import spelled, timed_words
 from whisper_spec.transcript.layout import label
@@ -17,7 +16,6 @@ from whisper_spec.transcript.segments import Segment, Word, Writable
 
 _MID_SENTENCE_PAUSES = 2  # a pause within a sentence has to be this many times as long
 _MAX_COLUMNS = 900  # about a minute of speech
-_DOUBTFUL_PROBABILITY = 0.7  # see docs/performance.md
 _MARKDOWN_INLINE = re.compile(r"[\\`*_\[\]<>&~|$]")
 _MARKDOWN_BLOCK = re.compile(r"^(?=[-+#=])|^\d+(?=[.)](\s|$))")
 
@@ -26,7 +24,6 @@ class Paragraph(NamedTuple):
     start: float
     label: str
     text: str
-    words: list[Word]
 
 
 def _make_paragraphs(segments: list[Segment], pause_seconds: float) -> Iterator[Paragraph]:
@@ -35,14 +32,18 @@ def _make_paragraphs(segments: list[Segment], pause_seconds: float) -> Iterator[
         words = [word for segment in turn for word in timed_words(segment)]
         for run in _between_pauses(words, pause_seconds):
             for paragraph in _short_enough(run):
-                yield Paragraph(paragraph[0].start, speaker, one_line(spelled(paragraph)), paragraph)
+                yield Paragraph(paragraph[0].start, speaker, one_line(spelled(paragraph)))
+
+
+def ends_paragraph(text: str, silent_seconds: float, pause_seconds: float) -> bool:
+    needed_seconds = pause_seconds if ends_sentence(text) else _MID_SENTENCE_PAUSES * pause_seconds
+    return round(silent_seconds, 3) >= needed_seconds
 
 
 def _between_pauses(words: list[Word], pause_seconds: float) -> Iterator[list[Word]]:
     first = 0
     for index, (word, following) in enumerate(pairwise(words), 1):
-        needed_seconds = pause_seconds if ends_sentence(word.word) else _MID_SENTENCE_PAUSES * pause_seconds
-        if round(following.start - word.end, 3) >= needed_seconds:
+        if ends_paragraph(word.word, following.start - word.end, pause_seconds):
             yield words[first:index]
             first = index
     yield words[first:]
@@ -88,22 +89,3 @@ def markdown(transcript: Writable, layout: SubtitleOptions) -> str:
         bold = f"**{_escape_markdown(paragraph.label)}**" if paragraph.label else ""
         escaped.append(paragraph._replace(label=bold, text=_escape_markdown(paragraph.text)))
     return _written(escaped, layout.time_marks)
-
-
-def review_page(transcript: Writable, layout: SubtitleOptions) -> str:
-    import jinja2  # every command imports the formats, and few need this
-
-    source = files(__package__).joinpath("review_page.html").read_text(encoding="utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    paragraphs = list(_make_paragraphs(transcript.segments, layout.paragraph_pause))
-    labels = dict.fromkeys(paragraph.label for paragraph in paragraphs)
-    page = template.render(
-        audio_name=transcript.audio_name,
-        language=transcript.language,
-        paragraphs=paragraphs,
-        speaker_numbers={label: number for number, label in enumerate(labels)},
-        offset_seconds=layout.offset_seconds,
-        doubtful_probability=_DOUBTFUL_PROBABILITY,
-        clock=player_clock,
-    )
-    return page.replace("\0", " ") + "\n"

@@ -1,19 +1,17 @@
 """What each event of the page does to its visit. All but `make_playable` return at once."""
 
-import base64
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 from whisper_spec.audio.source import open_audio
 from whisper_spec.errors import AudioError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
-from whisper_spec.web import comparison, jobs, live
+from whisper_spec.web import comparison, jobs
 from whisper_spec.web.jobs import write_playable_copy
-from whisper_spec.web.run import Run
+from whisper_spec.web.live import Dictation
 from whisper_spec.web.run_queue import RunQueue
 from whisper_spec.web.views import for_visitor
 from whisper_spec.web.visit import Source, Tab, Visit
@@ -38,7 +36,6 @@ class Actions:
         self._defaults = defaults
         self._queue = queue
         self._max_upload_mb = max_upload_mb
-        self._feeds: WeakValueDictionary[str, live.MicrophoneFeed] = WeakValueDictionary()
 
     def choose(self, visit: Visit, name: str | None, *, is_take: bool) -> None:
         """The upload box or the recorder has changed."""
@@ -81,67 +78,47 @@ class Actions:
         else:
             source.playable_copy = copy
 
-    def arrive(self, visit: Visit, corrections: dict[str, Any]) -> None:
+    def arrive(self, visit: Visit) -> None:
         """A page has loaded."""
         if visit.is_recording:
             visit.end_recording()
             visit.notice = "If this page was recording when it was reloaded, that take is lost."
-        self.correct(visit, corrections)
 
-    def correct(self, visit: Visit, corrections: dict[str, Any]) -> None:
-        """By run: the `lines` and the `names` that have been typed, each by its number, with when."""
-        for run in visit.runs.values():
-            if run.id in corrections and not run.is_busy:
-                for kind, apply in (("lines", run.correct_line), ("names", run.name_speaker)):
-                    for number, (text, typed_at) in corrections[run.id][kind].items():
-                        apply(int(number), str(text), float(typed_at))
-
-    def note_settings(self, visit: Visit, language: str, task: str, glossary: str, draft: str, length: int) -> None:
-        visit.settings = {
-            **jobs.chosen_options(language, task, glossary),
-            "draft": draft,
-            "draft_length": length or None,
-        }
-
-    def transcribe(self, visit: Visit, language: str, task: str, glossary: str, diarize: bool) -> None:
+    def transcribe(self, visit: Visit, language: str, task: str, glossary: str, diarize: bool, n_speakers: int) -> None:
+        """With `n_speakers` at 0, the number is found."""
         chosen = jobs.chosen_options(language, task, glossary) | {"diarize": diarize}
+        if diarize and n_speakers:
+            chosen["num_speakers"] = n_speakers
         self._start_on_source(visit, Tab.TRANSCRIBE, lambda path: partial(jobs.transcribe, self._engine, path), chosen)
 
     def compare(self, visit: Visit, language: str, task: str, glossary: str, draft: str, draft_length: int) -> None:
-        """A `draft_length` of 0 adapts."""
         engine = self._engines[draft]
-        self.note_settings(visit, language, task, glossary, draft, draft_length)
-        chosen = {name: value for name, value in visit.settings.items() if name != "draft"}
-        self._start_on_source(visit, Tab.COMPARE, lambda path: partial(comparison.compare, engine, path), chosen)
+        settings = jobs.page_settings(language, task, glossary, draft, draft_length)
+        chosen = {name: value for name, value in settings.items() if name != "draft"}
+        self._start_on_source(visit, Tab.COMPARE, lambda path: partial(comparison.compare, engine, path), chosen, draft)
 
     def align(self, visit: Visit, language: str, task: str, glossary: str, script: str | None) -> None:
         chosen = jobs.chosen_options(language, task, glossary)
         text = script or ""
         self._start_on_source(visit, Tab.ALIGN, lambda path: partial(jobs.align, self._engine, path, text), chosen)
 
-    def listen(self, visit: Visit, language: str, task: str, glossary: str) -> None:
-        if not visit.can_start(Tab.LIVE):
-            return
+    def listen(self, visit: Visit, token: str, language: str, task: str, glossary: str) -> bool:
+        """Whether that dictation has started, now or before."""
+        is_started = visit.dictation is not None and visit.dictation.token == token
+        if is_started or not visit.can_start(Tab.LIVE):
+            return is_started
         chosen = jobs.chosen_options(language, task, glossary)
-        feed = live.MicrophoneFeed(lambda warning: run.warnings.append(warning))
-        run = jobs.new_run(partial(live.listen, self._engine, feed), self._defaults, chosen)
-        self._feeds[feed.token] = feed
-        visit.feed = feed
-        self._start(visit, Tab.LIVE, run)
-
-    def feed(self, chunk: dict[str, Any]) -> None:
-        if feed := self._feeds.get(chunk["token"]):
-            sound = base64.b64decode(chunk["pcm16"])
-            feed.put(sound, int(chunk["sample_rate"]), float(chunk["started_at"]), int(chunk["first_sample"]))
+        visit.dictation = Dictation(token, self._engine, self._queue, self._defaults, chosen)
+        visit.start(Tab.LIVE, visit.dictation.run)
+        self._queue.submit(visit.dictation.run)
+        return True
 
     def _start_on_source(
-        self, visit: Visit, tab: Tab, job_for: Callable[[Path], jobs.Job], chosen: dict[str, Any]
+        self, visit: Visit, tab: Tab, job_for: Callable[[Path], jobs.Job], chosen: dict[str, Any], draft: str = ""
     ) -> None:
         if visit.source and visit.can_start(tab):  # the second click of a double click finds a run going
             path = visit.source.path
-            self._start(visit, tab, jobs.new_run(job_for(path), self._defaults, chosen, path))
-
-    def _start(self, visit: Visit, tab: Tab, run: Run) -> None:
-        run.settings = visit.settings
-        visit.start(tab, run)
-        self._queue.submit(run)
+            run = jobs.new_run(job_for(path), self._defaults, chosen, path)
+            run.settings["draft"] = draft
+            visit.start(tab, run)
+            self._queue.submit(run)

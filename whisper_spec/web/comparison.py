@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 from whisper_spec.evaluation.exactness import first_difference
@@ -20,6 +20,7 @@ from whisper_spec.web.run import Character, Comparison, Origin, Run, State
 
 _SHORT_SECONDS = 1.5  # that a plain run takes
 _TURNS = (0, 1, 1, 0, 1, 0, 0, 1)  # plain is 0
+_MAX_CHARACTER_BYTES = 4
 _DRAFTED, _UNASKED = Origin("drafted"), Origin("unasked")
 
 
@@ -91,23 +92,33 @@ def _text_by_origin(recording: Recording, family: Family) -> Iterator[Character]
         yield from zip(text, origins, strict=True)
 
 
-def _origins(row: Row, family: Family) -> Iterator[Origin]:
+def _origins(row: Row, family: Family) -> list[Origin]:
     """One for each generated token."""
-    yield from [_UNASKED] * row.n_forced
+    origins = [_UNASKED] * row.n_forced
     for done in row.work.passes:
-        yield from [_DRAFTED] * done.n_accepted
-        if done.n_accepted < len(done.proposal):
-            guess = done.proposal[done.n_accepted]
-            without_text = "a timestamp" if family.is_timestamp(guess) else "the end"
-            yield Origin("corrected", family.detokenize([guess]).strip() or f"({without_text})")
+        origins += [_DRAFTED] * done.n_accepted
+        if refused := done.proposal[done.n_accepted :]:
+            origins.append(Origin("corrected", _wrong_guess(row.generated[: len(origins)], refused, family)))
         else:
-            yield _UNASKED
+            origins.append(_UNASKED)
+    return origins
+
+
+def _wrong_guess(before: Sequence[int], refused: Sequence[int], family: Family) -> str:
+    """What the first of the refused tokens spells. If it is some bytes of a character, its neighbours have the rest."""
+    if not family.detokenize(refused[:1]):
+        return "(a timestamp)" if family.is_timestamp(refused[0]) else "(the end)"
+    for n_before, n_refused in product(range(_MAX_CHARACTER_BYTES), range(1, _MAX_CHARACTER_BYTES + 1)):
+        text = family.detokenize([*before[max(len(before) - n_before, 0) :], *refused[:n_refused]])
+        if "\ufffd" not in text:
+            return text.strip() or "(a space)"
+    return "(part of a character)"
 
 
 def _characters(row: Row, family: Family) -> Iterator[Character]:
     """A character of several tokens is the draft's if all of them are."""
     tokens = row.generated
-    origins = list(_origins(row, family))
+    origins = _origins(row, family)
     start = 0
     for end in range(1, len(tokens) + 1):
         text = family.detokenize(tokens[start:end])

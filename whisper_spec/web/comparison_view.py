@@ -12,7 +12,7 @@ from whisper_spec.transcript.stats import STAGES, Stats
 from whisper_spec.web.run import Character, Comparison, Run
 
 _STALE = '<p class="ws-warning">The settings have changed since this run. Press Compare to try them.</p>'
-_COLUMNS = ("Draft", "Length", "Time", "Passes", "Accepted")
+_COLUMNS = ("Draft", "Length", "Speed-up", "Time", "Passes", "Accepted")
 
 
 def table(runs: Sequence[Run], settings: dict[str, Any]) -> str:
@@ -26,9 +26,11 @@ def _row(result: Comparison, own: dict[str, Any], now: dict[str, Any]) -> str:
     plain, drafted = _typical(result.plain), _typical(result.drafted)
     changed = [name for name in ("language", "task", "glossary") if own.get(name) != now.get(name)]
     mark = f'<small class="ws-stale">with another {" and ".join(changed)}</small>' if changed else ""
+    speed, verdict = _speed(result, lambda stats: stats.seconds)
     cells = (
         escape(str(drafted.draft)) + mark,
         own["draft_length"] or "Adaptive",
+        f'<span class="ws-{verdict}">{speed}</span>',
         f"{plain.seconds:.2f} → {drafted.seconds:.2f} s",
         f"{plain.target_passes} → {drafted.target_passes}",
         f"{drafted.accepted} of {drafted.drafted}",

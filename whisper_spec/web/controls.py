@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from whisper_spec.diarization.models import SpeakerModels
-from whisper_spec.web import comparison_view, line_views, views
+from whisper_spec.web import comparison_view, views
 from whisper_spec.web.run import Run, State
 from whisper_spec.web.run_queue import RunQueue
 from whisper_spec.web.visit import Tab, Visit
@@ -14,12 +14,7 @@ from whisper_spec.web.visit import Tab, Visit
 Properties = dict[Any, dict[str, Any]]  # by component
 
 START_LABELS = {Tab.TRANSCRIBE: "Transcribe", Tab.COMPARE: "Compare", Tab.ALIGN: "Align", Tab.LIVE: "Listen"}
-_RUNNING_LABELS = {
-    Tab.TRANSCRIBE: "Transcribing…",
-    Tab.COMPARE: "Comparing…",
-    Tab.ALIGN: "Aligning…",
-    Tab.LIVE: "Listening…",
-}
+_RUNNING_LABELS = {Tab.TRANSCRIBE: "Transcribing…", Tab.COMPARE: "Comparing…", Tab.ALIGN: "Aligning…"}
 _NO_VOICE_MODEL = "The voice model is not at hand on this server. A run with this on first tries to download it."
 
 
@@ -29,15 +24,17 @@ class TabControls:
     stop: gr.Button
     status: gr.HTML
     result: gr.HTML
-    downloads: gr.HTML
 
 
 @dataclass
 class Shown:
-    """What one page has been sent."""
+    """What one page has set, and what it has been sent."""
 
+    settings: dict[str, Any] = field(default_factory=dict)
     properties: Properties = field(default_factory=dict)
-    finished_runs: dict[Tab, Run] = field(default_factory=dict)  # whose lines it has, and now corrects by itself
+    event_number: int = 0  # of its last event
+    answer: Properties = field(default_factory=dict)  # to that event
+    editors: dict[Tab, Run | None] = field(default_factory=dict)  # the run whose editor each tab has
 
 
 @dataclass(frozen=True)
@@ -67,33 +64,37 @@ class Controls:
         properties[self.speakers] = {"info": "" if self.speaker_models.is_loaded else _NO_VOICE_MODEL}
         for tab, controls in self.tabs.items():
             run, state = visit.runs.get(tab), visit.state(tab)
-            is_finished = state not in (State.WAITING, State.RUNNING)
-            properties[controls.start] = {"value": _start_label(visit, tab, state), "interactive": visit.can_start(tab)}
-            properties[controls.stop] = {"interactive": visit.can_stop()}
             properties[controls.status] = {"value": _status(visit, tab, state, queue)}
-            properties[controls.downloads] = {"value": _downloads(visit, run) if run and is_finished else ""}
+            if tab is not Tab.LIVE:  # dictation.js has Live's buttons
+                label = _start_label(visit, tab, state, shown.settings)
+                properties[controls.start] = {"value": label, "interactive": visit.can_start(tab)}
+                properties[controls.stop] = {"interactive": visit.can_stop()}
             if tab is Tab.COMPARE:
-                properties[controls.result] = {"value": _comparisons(visit, state)}
-            elif run is None or run is not shown.finished_runs.get(tab):  # lines sent anew would upset the typing
-                properties[controls.result] = {"value": line_views.lines(run, is_finished) if run else ""}
-                shown.finished_runs.pop(tab, None)
-                if run and is_finished:
-                    shown.finished_runs[tab] = run
+                properties[controls.result] = {"value": _comparisons(visit, state, shown.settings)}
+            elif run and run.segments and state not in (State.WAITING, State.RUNNING):
+                if shown.editors.get(tab) is not run:  # it takes a while to render
+                    properties[controls.result] = {"value": views.editor(run, visit.key)}
+                shown.editors[tab] = run
+            elif run or not visit.was_lost:  # an editor outlives its server
+                properties[controls.result] = {"value": views.lines_so_far(run) if run else ""}
+                shown.editors[tab] = None
         return properties
 
 
 def _beside_the_tabs(visit: Visit) -> str:
     transcripts = [run.transcript for run in visit.runs.values() if run.transcript and run.path]
-    seconds = transcripts[0].duration if transcripts else visit.source and visit.source.seconds
-    mark = views.RECORDING_MARK if visit.is_recording else ""
-    return views.set_aside(visit.set_aside, not visit.can_stop()) + views.expected_length(seconds or None) + mark
+    declared_seconds = visit.source.seconds if visit.source else None
+    seconds = transcripts[0].duration if transcripts else declared_seconds
+    marks = {"seconds": seconds, "recording": visit.is_recording, "busy": visit.can_stop()}
+    return views.set_aside(visit.set_aside, not visit.can_stop()) + views.for_scripts(marks)
 
 
-def _start_label(visit: Visit, tab: Tab, state: State) -> str:
+def _start_label(visit: Visit, tab: Tab, state: State, settings: dict[str, Any]) -> str:
     if state is State.WAITING:
         return "Waiting…"
     is_running = state is State.RUNNING
-    settings = visit.runs[tab].settings if is_running else visit.settings
+    if is_running:
+        settings = visit.runs[tab].settings
     if tab is Tab.TRANSCRIBE and settings.get("task") == "translate":
         return "Translating…" if is_running else "Translate"
     return _RUNNING_LABELS[tab] if is_running else START_LABELS[tab]
@@ -104,10 +105,7 @@ def _status(visit: Visit, tab: Tab, state: State, queue: RunQueue) -> str:
     notices = [visit.notice] if visit.notice else []
     if run is None:
         return views.status(state, visit.refusal or _prompt(visit, tab), notices)
-    shown = views.run_status(run, state, queue.place(run), [*notices, *filter(None, [visit.refusal])])
-    if tab is Tab.LIVE and state is State.RUNNING and visit.feed and visit.feed.is_open:
-        shown += views.microphone_request(visit.feed.token)
-    return shown
+    return views.run_status(run, state, queue.place(run), [*notices, *filter(None, [visit.refusal])])
 
 
 def _prompt(visit: Visit, tab: Tab) -> str:
@@ -122,13 +120,9 @@ def _prompt(visit: Visit, tab: Tab) -> str:
     return "Upload a recording, record one, or click a sample."
 
 
-def _downloads(visit: Visit, run: Run) -> str:
-    return views.download_links(visit.downloads(run)) + line_views.timed_corrections(run) if run.segments else ""
-
-
-def _comparisons(visit: Visit, state: State) -> str:
+def _comparisons(visit: Visit, state: State, settings: dict[str, Any]) -> str:
     last = visit.runs.get(Tab.COMPARE)
     if not (last and last.comparison and state is State.DONE):
-        return comparison_view.table(visit.earlier_comparisons, visit.settings)
-    table = comparison_view.table([*visit.earlier_comparisons, last], visit.settings)
-    return table + comparison_view.comparison(last.comparison, is_stale=last.settings != visit.settings)
+        return comparison_view.table(visit.earlier_comparisons, settings)
+    table = comparison_view.table([*visit.earlier_comparisons, last], settings)
+    return table + comparison_view.comparison(last.comparison, is_stale=last.settings != settings)

@@ -11,8 +11,8 @@ import gradio as gr
 
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
+from whisper_spec.transcript.formats import ALL_FORMATS
 from whisper_spec.web import comparison, comparison_view, jobs, views
-from whisper_spec.web.downloads import save_downloads
 from whisper_spec.web.run import Run, State
 from whisper_spec.web.run_queue import RunQueue
 
@@ -32,7 +32,9 @@ class Endpoints:
             yield status, views.segment_list(run.segments), None, ""
         assert run.transcript
         with tempfile.TemporaryDirectory() as folder:
-            paths = save_downloads(run.transcript, run.download_stem, Path(folder))
+            paths = [Path(folder, f"{run.download_stem}.{suffix}") for suffix in ALL_FORMATS]
+            for path in paths:
+                run.transcript.save(path)
             yield self._status(run), views.segment_list(run.segments), list(map(str, paths)), run.transcript.text
 
     def compare(self, recording: str | None, language: str, task: str, glossary: str) -> Iterator[str]:

@@ -25,13 +25,14 @@ from whisper_spec.pipeline.recording import Recording
 from whisper_spec.system.atomic import write_text
 from whisper_spec.times import player_clock
 from whisper_spec.transcript.typed_list import list_entries
-from whisper_spec.web.downloads import download_stem
 from whisper_spec.web.run import Run
 
 Job = Callable[[DecodeOptions, Run], None]
 
 MAX_SECONDS = 3 * 3600
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"')
+_MAX_NAME_CHARACTERS = 55  # of up to four bytes each, in a file name of 255
+_MARKS = {"transcribe": "", "translate": ".translation", "align": ".aligned"}
 
 _log = logging.getLogger(__name__)
 
@@ -44,9 +45,19 @@ def chosen_options(language: str, task: str, glossary: str | None) -> dict[str, 
     return chosen
 
 
+def page_settings(language: str, task: str, glossary: str, draft: str, draft_length: int) -> dict[str, Any]:
+    """All that a comparison depends on. A `draft_length` of 0 adapts."""
+    return chosen_options(language, task, glossary) | {"draft": draft, "draft_length": draft_length or None}
+
+
+def download_stem(recording_name: str, task: str) -> str:
+    """Each kind of text has its own, so that one download does not overwrite another."""
+    return recording_name[:_MAX_NAME_CHARACTERS] + _MARKS[task]
+
+
 def new_run(job: Job, defaults: DecodeOptions, chosen: dict[str, Any], path: Path | None = None) -> Run:
     """The options are checked in the run, so that a wrong one is reported like any other failure."""
-    return Run(lambda run: job(defaults.changed(chosen), run), path)
+    return Run(lambda run: job(defaults.changed(chosen), run), path, dict(chosen))
 
 
 def transcribe(engine: Engine, path: Path, options: DecodeOptions, run: Run) -> None:
@@ -82,6 +93,7 @@ def _load_speaker_models(engine: Engine, run: Run) -> None:
 def align(engine: Engine, path: Path, pasted: str, options: DecodeOptions, run: Run) -> None:
     options = replace(options, task="transcribe")  # a script is in the language that is spoken
     script = _read_pasted(pasted)
+    run.script = pasted
     run.download_stem = download_stem(path.name, "align")
     on_progress = partial(report_progress, run, f"Aligning {path.name}")
     transcript, run.gaps = run_alignment(

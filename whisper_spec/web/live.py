@@ -1,134 +1,126 @@
 """The Live tab's job: sound from the browser's microphone, through a live session."""
 
-import secrets
-from collections.abc import Callable, Iterator
-from queue import Empty, SimpleQueue
-from threading import Lock
+from dataclasses import replace
+from threading import Condition
 from time import monotonic
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whisper_spec.errors import AudioError
+from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.pipeline.live_session import LiveSession
 from whisper_spec.times import player_clock
 from whisper_spec.transcript.live_update import LiveUpdate
+from whisper_spec.transcript.segments import Segment
 from whisper_spec.transcript.transcript import Transcript
-from whisper_spec.web.downloads import download_stem
+from whisper_spec.web.jobs import download_stem, new_run
 from whisper_spec.web.run import Run
+from whisper_spec.web.run_queue import RunQueue
 
-# Other visitors wait while a session lasts.
+# Other visitors wait while a dictation has the worker.
 _MAX_SECONDS = 600
-_MAX_SILENT_SECONDS = 30  # with no sound sent at all; it leaves time to answer the browser's question
-_MAX_HOLE_SECONDS = 60
-_MAX_RATE = 384_000
-_POLL_SECONDS = 0.2
+_PATIENT_SECONDS = 30  # with no sound, after which it gives the worker up until more comes
+_STEP_SAMPLES = 10 * SAMPLE_RATE  # of a backlog, between two showings of the text
+MAX_SAMPLES = _MAX_SECONDS * SAMPLE_RATE
+
+_ENDINGS = {
+    "reloaded": "The page was reloaded or closed at {}, which turned the microphone off.",
+    "elsewhere": "It was stopped in another tab, so no sound arrived after {}.",
+    "full": "The demo listens for up to {} minutes. Press Listen for more.",
+}
 
 
-class Chunk(NamedTuple):
-    samples: NDArray[np.int16]
-    sample_rate: int
-    arrival: float  # by `monotonic`
+class Dictation:
+    """The page's threads put sound in, and the worker transcribes it."""
 
-
-class MicrophoneFeed:
-    """Chunks on their way from the page to the worker. The page names its feed by `token`."""
-
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self.token = secrets.token_urlsafe()
-        self.is_open = True
-        self._warn = warn
-        self._chunks: SimpleQueue[Chunk] = SimpleQueue()
-        self._lock = Lock()
-        self._sample_rate = 0
+    def __init__(
+        self, token: str, engine: Engine, queue: RunQueue, defaults: DecodeOptions, chosen: dict[str, Any]
+    ) -> None:
+        self.token = token  # by which the page names it
+        self.run = new_run(self._listen, defaults, chosen)
+        self._engine = engine
+        self._queue = queue
+        self._session: LiveSession | None = None
+        self._changed = Condition()
+        self._unheard: NDArray[np.int16] = np.empty(0, np.int16)
+        self._holes: list[Segment] = []
         self._n_samples = 0
-        self._origins: dict[float, int] = {}  # by when a page opened the microphone: where its sound begins
+        self._heard_seconds = 0.0
+        self._is_open = True
+        self._is_parked = False  # it has given the worker up
 
-    @property
-    def has_sound(self) -> bool:
-        return self._n_samples > 0
+    def progress(self) -> dict[str, Any]:
+        amounts = {"n_samples": self._n_samples, "heard_seconds": self._heard_seconds}
+        return amounts | {"is_open": self._is_open, "is_done": not self.run.is_busy}
 
-    def put(self, pcm16: bytes, sample_rate: int, started_at: float, first_sample: int) -> None:
-        """`started_at` is in seconds on the browser's clock, and `first_sample` counts from then. A chunk may come
-        twice. A reloaded page starts again, and the sound between the two becomes silence, so that no time shifts."""
-        samples = np.frombuffer(pcm16, "<i2")
-        with self._lock:
-            self._sample_rate = self._sample_rate or sample_rate
-            if started_at not in self._origins:
-                since_first = started_at - next(iter(self._origins), started_at)
-                self._origins[started_at] = max(round(since_first * sample_rate), self._n_samples)
-            n_missing = self._origins[started_at] + first_sample - self._n_samples
-            if sample_rate != self._sample_rate or n_missing > _MAX_HOLE_SECONDS * min(sample_rate, _MAX_RATE):
-                self.give_up()
-            if not self.is_open:
+    def put(self, first_sample: int, samples: NDArray[np.int16]) -> None:
+        """Sound may come twice. Sound that never comes is taken for silence, so that no time shifts."""
+        with self._changed:
+            if not self._is_open:
                 return
+            n_missing = min(first_sample, MAX_SAMPLES) - self._n_samples
             if n_missing > 0:
-                start, end = (player_clock(n / sample_rate) for n in (self._n_samples, self._n_samples + n_missing))
-                self._warn(f"No sound arrived from {start} to {end}, while the page was away.")
-            samples = np.pad(samples[max(-n_missing, 0) :], (max(n_missing, 0), 0))
+                self._mark_hole(self._n_samples / SAMPLE_RATE, (self._n_samples + n_missing) / SAMPLE_RATE)
+            samples = np.pad(samples[max(-n_missing, 0) :], (max(n_missing, 0), 0))[: MAX_SAMPLES - self._n_samples]
+            self._unheard = np.concatenate([self._unheard, samples])
             self._n_samples += len(samples)
-            self._chunks.put(Chunk(samples, sample_rate, monotonic()))
+            if self._n_samples == MAX_SAMPLES:
+                self.close("full")
+            self._wake()
 
-    def give_up(self) -> None:
-        if self.is_open and self.has_sound:
-            self._warn(f"No sound arrived after {player_clock(self._n_samples / self._sample_rate)}.")
-        self.close()
+    def close(self, ending: str) -> None:
+        with self._changed:
+            if self._is_open and ending in _ENDINGS:
+                self.run.warnings.append(_ENDINGS[ending].format(player_clock(self._n_samples / SAMPLE_RATE)))
+            self._is_open = False
+            self._wake()
 
-    def close(self) -> None:
-        self.is_open = False
+    def _mark_hole(self, start: float, end: float) -> None:
+        span = f"{player_clock(start)} to {player_clock(end)}"
+        self.run.warnings.append(f"The sound from {span} was lost.")
+        self._holes.append(Segment(0, 0, round(start, 3), round(end, 3), f" [Sound lost, {span}]", [], 0, 0, 0, 0))
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Each holds all that has come since the last, so that a slow model catches up."""
-        last_arrival = monotonic()
-        while self.is_open or not self._chunks.empty():
-            try:
-                first = self._chunks.get(timeout=_POLL_SECONDS)
-            except Empty:
-                if monotonic() - last_arrival > _MAX_SILENT_SECONDS:
-                    self.give_up()
-                continue
-            pieces = [first.samples]
-            while not self._chunks.empty():
-                pieces.append(self._chunks.get().samples)
-            yield first._replace(samples=np.concatenate(pieces))
-            last_arrival = monotonic()
+    def _wake(self) -> None:
+        self._changed.notify()
+        if self._is_parked:
+            self._is_parked = False
+            self._queue.resume(self.run)
 
+    def _listen(self, options: DecodeOptions, run: Run) -> None:
+        """It is called again after each time that it was parked."""
+        if self._session is None:
+            options = options.for_live()
+            run.download_stem = download_stem("live", options.task)
+            recording = self._engine.open_live(self._engine.prepare(options), SAMPLE_RATE)
+            self._session = LiveSession(recording, self._engine.new_batch(options), partials=True)
+        turn_end = monotonic() + _MAX_SECONDS
+        while True:
+            run.report(f"Transcribed up to {player_clock(self._heard_seconds)}.")
+            with self._changed:
+                patience = min(_PATIENT_SECONDS, turn_end - monotonic())
+                if not self._changed.wait_for(lambda: len(self._unheard) or not self._is_open, patience):
+                    self._is_parked = True
+                    return
+                samples, self._unheard = np.split(self._unheard, [_STEP_SAMPLES])
+            if not len(samples):
+                return self._finish(self._session)
+            self._show(self._session.feed(samples))
+            self._heard_seconds += len(samples) / SAMPLE_RATE
 
-def listen(engine: Engine, feed: MicrophoneFeed, options: DecodeOptions, run: Run) -> None:
-    options = options.for_live()
-    request = engine.prepare(options)
-    session = None
-    heard_seconds = 0.0
-    run.download_stem = download_stem("live", options.task)
-    run.report("Opening the microphone.")
-    started = monotonic()
-    for chunk in feed.chunks():
-        if session is None:  # only the browser knows its sample rate
-            recording = engine.open_live(request, chunk.sample_rate)
-            session = LiveSession(recording, engine.new_batch(options), partials=True)
-        _show(session.feed(chunk.samples), run)
-        heard_seconds += len(chunk.samples) / chunk.sample_rate
-        lag_seconds = monotonic() - chunk.arrival
-        run.report(f"Listening: {player_clock(heard_seconds)}. Lag: {lag_seconds:.1f} s.")
-        if feed.is_open and max(heard_seconds, monotonic() - started) > _MAX_SECONDS:
-            run.warnings.append(f"The demo listens for up to {_MAX_SECONDS // 60} minutes. Start again for more.")
-            feed.close()
-    if session is None:
-        raise AudioError("No sound came from the microphone. Allow this page to use it, and start again.")
+    def _finish(self, session: LiveSession) -> None:
+        self._show(session.finish())
+        spoken = self.run.segments
+        in_order = sorted([*spoken, *self._holes], key=lambda segment: segment.start)
+        segments = [replace(segment, id=number) for number, segment in enumerate(in_order)]
+        language = spoken[0].language if spoken else None
+        transcript = Transcript(language, self._heard_seconds, segments, session.stats, list(self.run.warnings))
+        summary = f"Listened for {player_clock(self._heard_seconds)}."
+        self.run.finish(transcript, summary if spoken else f"{summary} No speech was found.")
 
-    _show(session.finish(), run)
-    language = run.segments[0].language if run.segments else None
-    transcript = Transcript(language, heard_seconds, run.segments, session.stats, list(run.warnings))
-    summary = f"Listened for {player_clock(heard_seconds)}."
-    if not run.segments:
-        summary += " No speech was found."
-    run.finish(transcript, summary)
-
-
-def _show(updates: list[LiveUpdate], run: Run) -> None:
-    for update in updates:
-        run.partial_text = "" if update.final else update.text
-        run.add(update.segments)
+    def _show(self, updates: list[LiveUpdate]) -> None:
+        for update in updates:
+            self.run.partial_text = "" if update.final else update.text
+            self.run.add(update.segments)

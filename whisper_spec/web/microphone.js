@@ -1,13 +1,25 @@
-// The microphone: its errors, and the Live tab's sound. Gradio runs this with `trigger` and `server` in scope.
+// The microphone: its errors, and its sound at the model's rate. Gradio runs this with `trigger` and `props` in scope.
 
-const SEND_MILLISECONDS = 250;
-const MAX_BLOCKS = 4000; // of 128 samples, in one request
+// Firefox cannot give a microphone to a context of another rate, so the samples are interpolated here.
 const WORKLET = `registerProcessor("tap", class extends AudioWorkletProcessor {
-  process([[samples]]) {
-    if (samples) this.port.postMessage(samples);
+  position = 0;
+  last = 0;
+  process([[input]]) {
+    if (!input) return true;
+    const samples = [];
+    for (; this.position < input.length; this.position += sampleRate / ${props.sample_rate}) {
+      const index = Math.floor(this.position);
+      const before = index ? input[index - 1] : this.last;
+      const value = before + (input[index] - before) * (this.position - index);
+      samples.push(Math.round(Math.max(-1, Math.min(1, value)) * 32767));
+    }
+    this.position -= input.length;
+    this.last = input.at(-1);
+    this.port.postMessage({ samples, time: Date.now() });
     return true;
   }
 });`;
+const BUTTERWORTH_DECIBELS = [-5.85, -4.42, -0.92, 8.17]; // the Q of each stage of an eighth-order low-pass filter
 
 const refuseMicrophone = (cause) => trigger("refuse", { message: { microphone: cause } });
 
@@ -21,104 +33,54 @@ if (navigator.mediaDevices) {
     });
 } else {
   document.addEventListener("click", (event) => {
-    if (event.target.closest("#recorder button")) refuseMicrophone("InsecureContext");
+    if (event.target.closest("#recorder button, #live")) refuseMicrophone("InsecureContext");
   }, true);
 }
 
 // As when it is unplugged. Stopping a track ourselves sends no such event.
 function watchForEnd(stream) {
-  stream.getAudioTracks()[0]?.addEventListener("ended", async () => {
-    await window.endCapture();
+  stream.getAudioTracks()[0]?.addEventListener("ended", () => {
+    window.endCapture();
     refuseMicrophone("Ended");
   });
   return stream;
 }
 
-function pcm16(blocks) {
-  const samples = blocks.flatMap((block) => Array.from(block));
-  const integers = Int16Array.from(samples, (sample) => Math.max(-1, Math.min(1, sample)) * 32767);
-  return btoa(Array.from(new Uint8Array(integers.buffer), (byte) => String.fromCharCode(byte)).join(""));
+// Calls `onSound` with each block until `signal` ends it. Rejects if the microphone cannot be opened.
+async function capture(onSound, signal) {
+  const context = new AudioContext();
+  const whenEnded = (close) => (signal.aborted ? close() : signal.addEventListener("abort", close));
+  whenEnded(() => context.close());
+  await context.audioWorklet.addModule(URL.createObjectURL(new Blob([WORKLET], { type: "text/javascript" })));
+  const tap = new AudioWorkletNode(context, "tap", { channelCount: 1, channelCountMode: "explicit" });
+  tap.port.onmessage = ({ data }) => signal.aborted || onSound(data);
+  // The microphone opens last, or words spoken while the worklet loads would be lost.
+  const stream = await navigator.mediaDevices.getUserMedia({ audio: true });
+  whenEnded(() => stream.getTracks().forEach((track) => track.stop()));
+  let node = context.createMediaStreamSource(stream);
+  for (const Q of BUTTERWORTH_DECIBELS) node = node.connect(new BiquadFilterNode(context, { frequency: 0.45 * props.sample_rate, Q }));
+  node.connect(tap).connect(context.destination);
+  await context.resume();
 }
 
-class Capture {
-  constructor(token) {
-    this.token = token;
-    this.blocks = []; // those that the server has not confirmed
-    this.nSentSamples = 0;
-    this.isEnded = false;
-    this.sending = Promise.resolve();
-  }
-
-  async start() {
-    if (!navigator.mediaDevices) return refuseMicrophone("InsecureContext");
-    this.context = new AudioContext();
-    await this.context.audioWorklet.addModule(URL.createObjectURL(new Blob([WORKLET], { type: "text/javascript" })));
-    if (this.isEnded) return;
-    const tap = new AudioWorkletNode(this.context, "tap", { channelCount: 1, channelCountMode: "explicit" });
-    tap.port.onmessage = (event) => {
-      this.startedAt ??= Date.now();
-      this.blocks.push(event.data);
-    };
-    // The microphone opens last, or words spoken while the worklet loads would be lost.
-    this.stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch(() => null);
-    if (!this.stream || this.isEnded) return this.end();
-    this.context.createMediaStreamSource(this.stream).connect(tap).connect(this.context.destination);
-    this.context.resume().catch(() => {}); // after a reload it may not run until the microphone is open
-    this.sending = this.sendUntilEnded();
-  }
-
-  // One request after another, so that the sound stays in order. What fails is sent again.
-  async sendUntilEnded() {
-    while (!this.isEnded || this.blocks.length) {
-      if (!this.isEnded || this.hasFailed) await new Promise((go) => setTimeout(go, SEND_MILLISECONDS));
-      const blocks = this.blocks.slice(0, MAX_BLOCKS);
-      if (!blocks.length) continue;
-      const place = { token: this.token, started_at: this.startedAt / 1000, first_sample: this.nSentSamples };
-      const chunk = { ...place, sample_rate: this.context.sampleRate, pcm16: pcm16(blocks) };
-      this.hasFailed = (await server.feed(chunk).catch(() => {})) !== true;
-      if (this.hasFailed) continue;
-      this.blocks.splice(0, blocks.length);
-      this.nSentSamples += blocks.reduce((count, block) => count + block.length, 0);
-    }
-  }
-
-  end() {
-    this.isEnded = true;
-    this.stream?.getTracks().forEach((track) => track.stop());
-    this.context?.close().catch(() => {});
-    return this.sending;
-  }
-}
-
-// The microphone is open for as long as the Live tab's status asks for it.
-let capture = null;
-new MutationObserver(() => {
-  const token = document.querySelector("[data-feed]")?.dataset.feed;
-  if (token === capture?.token) return;
-  capture?.end();
-  capture = token ? new Capture(token) : null;
-  if (token && token === storage.stoppedFeed) trigger("stop"); // Stop was pressed, and lost in a reload
-  else capture?.start();
-}).observe(document.body, { childList: true, subtree: true, attributeFilter: ["data-feed"] });
-
-// Gradio drops clicks once it has lost its connection, and then reloads. Stop must hold all the same.
-document.addEventListener("click", (event) => {
-  if (!capture || !event.target.closest("#work [id$=-stop]")) return;
-  storage.stoppedFeed = capture.token;
-  capture.end();
-}, true);
-
-// Stop calls this first, so that the last words are sent and a take ends.
+// Stop calls this first, so that a take ends, and a dictation is sent to its end.
 window.endCapture = async () => {
   const stopButtons = document.querySelectorAll("#recorder .stop-button, #recorder .stop-button-paused");
   // Its own style, because the recorder may be folded away.
   [...stopButtons].find((button) => getComputedStyle(button).display !== "none")?.click();
-  await capture?.end();
+  dictation?.end("stopped");
+  await dictation?.sent;
 };
 
 // The recorder's X would drop a take, and leave the microphone on.
+const isRecording = () => document.querySelector("[data-recording]") !== null;
 document.addEventListener("click", (event) => {
   if (!isRecording() || !event.target.closest("#recorder button[aria-label=Clear]")) return;
   event.stopPropagation();
   window.endCapture();
 }, true);
+
+// A take is only in the page until it has ended and arrived, and leaving would close the microphone.
+addEventListener("beforeunload", (event) => {
+  if (isRecording() || nUploads || dictation?.isListening) event.preventDefault();
+});

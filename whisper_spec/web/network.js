@@ -1,46 +1,67 @@
 // Requests that outlast a break in the network. Gradio would drop a take, an upload or a click, and reload the page.
 
-const RESENT = /\/gradio_api\/(upload|queue\/join|queue\/data)(\?|$)/;
 const RETRY_MILLISECONDS = 500;
+const SILENT_MILLISECONDS = 8000;
 const fetchOnce = window.fetch.bind(window);
+const sleep = (milliseconds) => new Promise((go) => setTimeout(go, milliseconds));
+const failing = new Set();
+let connection = new AbortController();
+let lastEvent = Promise.resolve();
+let nEvents = 0;
 let nUploads = 0;
 
-window.fetch = async (address, options) => {
-  const [, kind] = String(address).match(RESENT) ?? [];
-  if (!kind) return fetchOnce(address, options);
-  nUploads += kind === "upload";
+// Tries until there is an answer. With `isWhole`, an answer that is cut off is none.
+async function request(address, options = {}, isWhole = true) {
+  const headers = new Headers(options.headers);
+  headers.set("Visit", visitKey);
   try {
     while (true) {
       try {
-        const answer = await fetchOnce(address, options);
-        delete document.body.dataset.offline;
-        return answer;
-      } catch (error) {
-        if (error.name === "AbortError") throw error;
-        document.body.dataset.offline = "";
-        await new Promise((go) => setTimeout(go, RETRY_MILLISECONDS));
-      }
+        headers.set("Visit-Is-New", !storage.hasArrived);
+        const answer = await fetchOnce(address, { ...options, headers, signal: connection.signal });
+        if (isWhole) await answer.clone().blob();
+        if (![502, 503, 504].includes(answer.status)) return answer; // those are a proxy's
+      } catch {}
+      options.signal?.throwIfAborted();
+      failing.add(headers);
+      document.body.toggleAttribute("data-offline", true);
+      await sleep(RETRY_MILLISECONDS);
     }
   } finally {
-    nUploads -= kind === "upload";
+    failing.delete(headers);
+    document.body.toggleAttribute("data-offline", failing.size > 0);
   }
+}
+
+// Events go one after another, and are numbered so that the server knows one that comes twice.
+window.fetch = (address, options) => {
+  if (/\/gradio_api\/run\//.test(address)) {
+    const headers = new Headers(options.headers);
+    headers.set("Event-Number", ++nEvents);
+    return (lastEvent = lastEvent.then(() => request(address, { ...options, headers })));
+  }
+  if (!/\/gradio_api\/upload(\?|$)/.test(address)) return fetchOnce(address, options);
+  nUploads++;
+  return request(address, options).finally(() => nUploads--);
 };
 
-// A take is only in the browser until it has ended and arrived.
-const isRecording = () => document.querySelector("[data-recording]") !== null;
-addEventListener("beforeunload", (event) => {
-  if (isRecording() || nUploads) event.preventDefault();
-});
-
-// The next tab to open takes over the visit of one that was closed.
-addEventListener("pagehide", () => { lastingStorage.closedVisit = visitKey; });
-function holdVisit() {
-  if (lastingStorage.closedVisit === visitKey) delete lastingStorage.closedVisit;
+// The server knows that the page is open by this request, which it answers with a beat each second.
+async function stayConnected(onConnected) {
+  while (true) {
+    const beats = (await request("visit/presence", {}, false)).body.getReader();
+    storage.hasArrived = true;
+    onConnected();
+    while ((await beats.read().catch(() => null))?.value) expectBeat();
+    await sleep(RETRY_MILLISECONDS);
+  }
 }
-addEventListener("pageshow", holdVisit);
-holdVisit();
 
-// A page that is idle would not notice that the server has restarted. This call fails without a reload.
-setInterval(async () => {
-  if ((await server.is_known(visitKey)) === false) trigger("refresh");
-}, 3000);
+// A connection can also die without an error. Without beats, all requests are given up, and so are tried again.
+let deadline;
+function expectBeat() {
+  clearInterval(deadline);
+  deadline = setInterval(() => {
+    connection.abort();
+    connection = new AbortController();
+  }, SILENT_MILLISECONDS);
+}

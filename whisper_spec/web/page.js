@@ -1,4 +1,4 @@
-// Uploads, playing and scrolling. Gradio runs this with `trigger`, `server` and `props` in scope.
+// Uploads, downloads, playing and scrolling. Gradio runs this with `trigger` and `props` in scope.
 
 // Gradio's upload box never recovers from a file over the limit, so it is not shown one.
 function refuseLargeFile(event) {
@@ -22,38 +22,47 @@ function checkPlayer() {
   const hasOtherLength = audio.readyState && Math.abs(audio.duration - seconds) > 0.5;
   if (!audio.error && !hasOtherLength && audio.getAttribute("src")) return;
   lastRefused = audio.dataset.original;
-  trigger("make_playable");
+  request("visit/playable", { method: "POST" }).then(() => trigger("refresh"));
 }
 for (const name of ["error", "loadedmetadata"]) document.addEventListener(name, checkPlayer, true);
 
-// A click plays from its word, or else from its line's start. Space pauses.
+// Until a run has ended and has its editor, a click on a line's time plays from it.
 document.addEventListener("click", (event) => {
-  const line = event.target.closest(".ws-line, .ws-gap");
-  if (!line || !player() || event.target.closest("[contenteditable], .ws-edit") || !getSelection().isCollapsed) return;
-  const start = (event.target.closest("[data-start]") ?? line.querySelector("[data-start]"))?.dataset.start;
-  if (!start) return;
-  if (event.detail) document.activeElement.blur(); // or Space would press the last button again
+  const start = event.target.closest(".ws-line [data-start]")?.dataset.start;
+  if (!start || !player()) return;
   player().currentTime = Number(start);
   player().play().catch(() => {});
 });
-document.addEventListener("keydown", (event) => {
-  if (event.key !== " " || event.target !== document.body || !player()?.currentTime) return;
-  event.preventDefault();
-  if (player().paused) player().play().catch(() => {});
-  else player().pause();
+
+// A download is made of the editor's text as it is at the click.
+document.addEventListener("click", async ({ target }) => {
+  const format = target.dataset.format;
+  if (!format) return;
+  const frame = target.closest(".ws-result").querySelector("iframe");
+  const { name, audioName } = frame.dataset;
+  const body = frame.contentWindow.correctedJson();
+  target.disabled = true;
+  const answer = await request(`visit/download/${format}?${new URLSearchParams({ audio_name: audioName })}`, { method: "POST", body });
+  target.disabled = false;
+  if (!answer.ok) return alert(`${await answer.text()} Save JSON keeps your corrections.`);
+  const href = URL.createObjectURL(await answer.blob());
+  Object.assign(document.createElement("a"), { href, download: `${name}.${format}` }).click();
 });
 
+function markOutdatedAlignment() {
+  const notice = document.querySelector("[data-script]");
+  if (notice) notice.hidden = notice.dataset.script === document.querySelector("#words textarea").value;
+}
+document.addEventListener("input", markOutdatedAlignment, true);
+
 // A run's text follows its new lines, unless the reader has scrolled up.
-const followed = new Map(); // by box: the run, and the height of its text when it was last looked at
+const followed = new WeakMap(); // by box: the run, and the height of its text when it was last looked at
 function followText() {
-  for (const box of document.querySelectorAll(".block.ws-scroll")) {
-    const run = box.querySelector(".ws-lines")?.dataset.run;
-    const isRunning = box.closest(".ws-result").parentElement.querySelector("[data-state=running]");
+  for (const box of document.querySelectorAll(".ws-lines")) {
     const before = followed.get(box);
-    const wasAtEnd = before?.run !== run || box.scrollTop + box.clientHeight >= before?.height - 8;
-    if (before?.run !== run) box.scrollTop = 0;
-    if (wasAtEnd && (isRunning || (before?.run === run && before?.isRunning))) box.scrollTop = box.scrollHeight;
-    followed.set(box, { run, isRunning, height: box.scrollHeight });
+    const wasAtEnd = before?.run !== box.dataset.run || box.scrollTop + box.clientHeight >= before.height - 8;
+    if (wasAtEnd) box.scrollTop = box.scrollHeight;
+    followed.set(box, { run: box.dataset.run, height: box.scrollHeight });
   }
 }
 
@@ -80,4 +89,11 @@ new MutationObserver(() => {
   openKeptTab();
   checkPlayer();
   followText();
-}).observe(document.body, { childList: true, subtree: true, characterData: true, attributeFilter: ["data-seconds"] });
+  markOutdatedAlignment();
+}).observe(document.body, { childList: true, subtree: true, characterData: true, attributeFilter: ["data-seconds", "data-script"] });
+
+// The server may have restarted while there was no connection.
+stayConnected(() => {
+  trigger("refresh");
+  trigger("tell_settings");
+});

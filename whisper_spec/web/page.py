@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import gradio as gr
-from fastapi import HTTPException
+from fastapi import APIRouter, HTTPException
 from gradio import processing_utils, routes
 from gradio.utils import get_upload_folder
 
+from whisper_spec.audio.features import SAMPLE_RATE
 from whisper_spec.audio.media_types import is_media
 from whisper_spec.checkpoints.hub import offline
 from whisper_spec.errors import ModelError, OptionError, first_line
@@ -23,21 +24,24 @@ from whisper_spec.web.comparison import load_drafts
 from whisper_spec.web.controls import START_LABELS, Controls, TabControls
 from whisper_spec.web.endpoints import Endpoints
 from whisper_spec.web.events import Action, Events
+from whisper_spec.web.live import MAX_SAMPLES
+from whisper_spec.web.routes import page_routes
 from whisper_spec.web.run_queue import RunQueue
 from whisper_spec.web.sessions import KEEP_SECONDS, SWEEP_SECONDS, Sessions
-from whisper_spec.web.storage import PRELUDE, keep_fields, keep_tab
+from whisper_spec.web.storage import keep_fields, keep_tab
 from whisper_spec.web.visit import Tab, Visit
 
 _TICK_SECONDS = 0.3
 _DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8, 12, 16)
+_MAX_SPEAKERS = 20
 _MAX_SCRIPT = 300_000
 _MAX_API_CALLS = 16  # each holds one of Gradio's 40 threads while it waits
-_MAX_EVENTS = 256  # in Gradio's own queue: further API calls, and the pages' ticks
+_MAX_WAITING_API_CALLS = 256
 
 
 def build_page(
     engine: Engine, defaults: DecodeOptions, samples: Path | None, max_upload_mb: int, more_drafts: Sequence[str] = ()
-) -> gr.Blocks:
+) -> tuple[gr.Blocks, APIRouter]:
     engines = load_drafts(engine, defaults, more_drafts)
     queue = RunQueue()
     sessions = Sessions(Path(get_upload_folder()), queue)
@@ -59,31 +63,35 @@ def build_page(
                 settings = _settings(engine, defaults)
         keep_fields(page, [*settings, *(field for fields in own_inputs.values() for field in fields)])
         timer = gr.Timer(_TICK_SECONDS, active=False)
-        (speakers,) = own_inputs[Tab.TRANSCRIBE]
+        speakers, _ = own_inputs[Tab.TRANSCRIBE]
         controls = Controls(upload, recorder, player, aside, timer, tabs, speakers, engine.models.speaker_models)
 
         events = Events(controls, queue, sessions)
-        events.on_load(page, actions.arrive)
+        events.on(page.load, actions.arrive)
+        script = _script(max_upload_mb)
         compared = [*settings, *own_inputs[Tab.COMPARE]]
-        for field in compared:
-            events.on(field.change, actions.note_settings, compared, trigger_mode="always_last")
+        for trigger in (script.tell_settings, *(field.change for field in compared)):
+            events.on_settings(trigger, compared)
+        events.on(script.refresh)
+        events.on_message(script.refuse, actions.refuse)
+        events.on_message(script.bring_back, Visit.bring_back)
         events.on(controls.timer.tick, trigger_mode="once")
         _connect_source(events, controls, actions)
-        _connect_script(events, actions, sessions, max_upload_mb)
         starts: dict[Tab, Action] = {
             Tab.TRANSCRIBE: actions.transcribe,
             Tab.COMPARE: actions.compare,
             Tab.ALIGN: actions.align,
-            Tab.LIVE: actions.listen,
         }
         for tab, start in starts.items():
             events.on(tabs[tab].start.click, start, [*settings, *own_inputs[tab]], trigger_mode="once")
-            events.on(tabs[tab].stop.click, Visit.stop, first="await window.endCapture()")
+        tabs[Tab.LIVE].start.click(None, settings, js="(...values) => { window.listen(...values); }")
+        for tab in Tab:
+            events.on(tabs[tab].stop.click, Visit.stop, js="async () => { await window.endCapture(); }")
         _add_endpoints(Endpoints(engine, defaults, queue), [upload, *settings])
-    return page.queue(max_size=_MAX_EVENTS)
+    return page.queue(max_size=_MAX_WAITING_API_CALLS), page_routes(sessions, actions)
 
 
-def launch(page: gr.Blocks, host: str, port: int, max_upload_mb: int) -> None:
+def launch(page: gr.Blocks, router: APIRouter, host: str, port: int, max_upload_mb: int) -> None:
     """Returns once it listens."""
     _refuse_urls()
     theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])  # none fetched
@@ -95,6 +103,8 @@ def launch(page: gr.Blocks, host: str, port: int, max_upload_mb: int) -> None:
             max_file_size=f"{max_upload_mb}mb",
             theme=theme,
             css=_read("page.css"),
+            head=f"<script>{_read('visit.js', 'network.js')}</script>",  # before Gradio sends anything
+            app_kwargs={"routes": router.routes},
             ssr_mode=False,
             num_workers=0,  # they are processes of their own, which would relay URLs
             run_history=False,  # a caller could have it sent to a bucket on the hub
@@ -121,8 +131,8 @@ def _refuse_urls() -> None:
     routes.secure_url_stream_response = relay  # /gradio_api/file=URL
 
 
-def _read(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+def _read(*names: str) -> str:
+    return "".join(files(__package__).joinpath(name).read_text(encoding="utf-8") for name in names)
 
 
 def _html(elem_id: str, *classes: str) -> gr.HTML:
@@ -147,16 +157,14 @@ def _tabs(drafts: list[str], defaults: DecodeOptions) -> tuple[dict[Tab, TabCont
         for tab in Tab:
             with gr.Tab(tab.title(), id=tab.value, render_children=True, elem_classes="ws-tab") as items[tab]:
                 with gr.Row(elem_classes="ws-buttons"):
-                    button: dict[str, Any] = {"interactive": False, "min_width": 100}
+                    button: dict[str, Any] = {"interactive": tab is Tab.LIVE, "min_width": 100}
                     label = START_LABELS[tab]
                     start = gr.Button(label, variant="primary", elem_id=tab.value, elem_classes="ws-start", **button)
                     stop = gr.Button("Stop", elem_id=f"{tab}-stop", **button)
                 own_inputs[tab] = _own_inputs(tab, drafts, defaults)
-                status = _html(f"{tab}-status")
-                with gr.Column(elem_id=f"{tab}-result", elem_classes="ws-result", min_width=0):
-                    result = _html(f"{tab}-text", *([] if tab is Tab.COMPARE else ["ws-scroll"]))
-                    downloads = _html(f"{tab}-downloads")
-                controls[tab] = TabControls(start, stop, status, result, downloads)
+                if tab is Tab.LIVE:
+                    gr.HTML('<p id="live-note"></p>', padding=False, js_on_load=None, apply_default_css=False)
+                controls[tab] = TabControls(start, stop, _html(f"{tab}-status"), _html(f"{tab}-result", "ws-result"))
     keep_tab(items)
     return controls, own_inputs
 
@@ -164,7 +172,10 @@ def _tabs(drafts: list[str], defaults: DecodeOptions) -> tuple[dict[Tab, TabCont
 def _own_inputs(tab: Tab, drafts: list[str], defaults: DecodeOptions) -> list[Any]:
     match tab:
         case Tab.TRANSCRIBE:
-            return [gr.Checkbox(label="Label speakers", container=False, visible=not defaults.split_channels)]
+            counts = [(str(count or "Detect"), count) for count in range(_MAX_SPEAKERS + 1)]
+            with gr.Row(elem_id="speakers", visible=not defaults.split_channels):
+                switch = gr.Checkbox(label="Label speakers", container=False)
+                return [switch, gr.Dropdown(counts, value=0, label="Number of speakers", elem_id="n-speakers")]
         case Tab.COMPARE:
             return _draft_menus(drafts, defaults)
         case Tab.ALIGN:
@@ -200,28 +211,15 @@ def _connect_source(events: Events, controls: Controls, actions: Actions) -> Non
     events.on(controls.recorder.start_recording, Visit.start_recording)
 
 
-def _connect_script(events: Events, actions: Actions, sessions: Sessions, max_upload_mb: int) -> None:
-    # Gradio marks a server function, which it cannot do to a method.
-    def feed(chunk: dict[str, Any]) -> bool:
-        actions.feed(chunk)
-        return True  # a call that fails gives the page nothing
-
-    def is_known(key: str) -> bool:
-        return key in sessions
-
-    script: Any = gr.HTML(
+def _script(max_upload_mb: int) -> Any:
+    """Gradio makes an event of each name that the scripts give to `trigger`."""
+    return gr.HTML(
         elem_id="script",
-        js_on_load=PRELUDE + "".join(map(_read, ("network.js", "microphone.js", "editing.js", "page.js"))),
-        server_functions=[feed, is_known],
+        js_on_load=_read("microphone.js", "dictation.js", "page.js"),
         max_upload_bytes=max_upload_mb * 2**20,
+        sample_rate=SAMPLE_RATE,
+        max_samples=MAX_SAMPLES,
     )
-    # Gradio makes an event of each name that the scripts give to `trigger`.
-    events.on_message(script.correct, actions.correct)
-    events.on_message(script.refuse, actions.refuse)
-    events.on_message(script.bring_back, Visit.bring_back)
-    events.on(script.stop, Visit.stop)
-    events.on(script.refresh)
-    events.on_slow(script.make_playable, actions.make_playable)
 
 
 def _add_endpoints(endpoints: Endpoints, inputs: list[Any]) -> None:

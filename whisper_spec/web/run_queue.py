@@ -29,6 +29,13 @@ class RunQueue:
             self._waiting.append(run)
             self._to_do.put(run)
 
+    def resume(self, run: Run) -> None:
+        """For a run whose job has returned before its end. It goes last, and is never refused."""
+        with self._lock:
+            self._waiting = [*self._still_waiting(), run]
+            run.state = State.WAITING
+            self._to_do.put(run)
+
     def place(self, run: Run) -> int:
         """1 for the run that goes next."""
         waiting = self._still_waiting()

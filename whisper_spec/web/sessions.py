@@ -1,11 +1,8 @@
-"""The visits, by the key that a browser's tab keeps.
-
-Gradio reloads a page after any break in the network, and gives it a new session. So a visit outlives its pages.
-"""
+"""The visits, by the key that a browser's tab keeps. A visit outlives its pages, which may be reloaded at any time."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Thread
+from threading import Lock, Thread
 from time import monotonic, sleep
 
 from whisper_spec.web.controls import Shown
@@ -15,20 +12,20 @@ from whisper_spec.web.visit import Visit
 KEEP_SECONDS = 6 * 3600
 SWEEP_SECONDS = 600
 GRACE_SECONDS = 15  # for which others wait for the run of a visitor who has left
-_LATE_SECONDS = 5  # for which a closed page's last events may still be in Gradio's queue
-_MAX_PAGES = 4  # of one visit: a tab that is duplicated keeps its key
+_MAX_PAGES = 8  # of one visit: a tab that is duplicated keeps its key
 
 
 @dataclass
 class Session:
     visit: Visit
     pages: dict[str | None, Shown] = field(default_factory=dict)  # by Gradio's session, the last to be heard from last
-    last_seen: float = 0.0  # by `monotonic`
-    left_at: float | None = None
+    last_seen: float = field(default_factory=monotonic)
+    lock: Lock = field(default_factory=Lock)  # held while the visit is changed and rendered
+
+    def note_presence(self) -> None:
+        self.last_seen = monotonic()
 
     def page(self, page_id: str | None) -> Shown:
-        if page_id not in self.pages:
-            self.left_at = None
         self.pages[page_id] = self.pages.pop(page_id, Shown())
         for old_id in list(self.pages)[:-_MAX_PAGES]:
             del self.pages[old_id]
@@ -43,31 +40,19 @@ class Sessions:
         self._sessions: dict[str, Session] = {}
         Thread(target=self._sweep_forever, name="whisper-spec demo sessions", daemon=True).start()
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._sessions
-
     def open(self, key: str, is_new: bool = False) -> Session:
         """A key that is neither new nor known is of a visit that is gone."""
-        session = self._sessions.get(key) or Session(Visit(self._served_folder, was_lost=not is_new))
-        session.last_seen = monotonic()
-        if session.left_at is not None and session.last_seen - session.left_at > _LATE_SECONDS:
-            session.left_at = None
-        session.visit.drop_expired_source()
-        self._sessions[key] = session
-        return session
-
-    def disconnect(self, page_id: str | None) -> None:
-        for session in list(self._sessions.values()):
-            if list(session.pages)[-1:] == [page_id]:
-                session.left_at = monotonic()
+        session = self._sessions.get(key) or Session(Visit(key, self._served_folder, was_lost=not is_new))
+        session.note_presence()
+        return self._sessions.setdefault(key, session)
 
     def sweep(self, now: float) -> None:
-        """A visit's downloads are deleted with it."""
+        """A visit's files are deleted with it."""
         for key, session in list(self._sessions.items()):
-            has_left = session.left_at is not None and now - session.left_at > GRACE_SECONDS
-            if has_left and self._queue.has_others_waiting(list(session.visit.runs.values())):
-                session.visit.stop("Stopped, because the page was closed and others were waiting.")
-            if now - session.last_seen > KEEP_SECONDS:
+            away_seconds = now - session.last_seen
+            if away_seconds > GRACE_SECONDS and self._queue.has_others_waiting(list(session.visit.runs.values())):
+                session.visit.stop_file_run("Stopped, because the page was closed and others were waiting.")
+            if away_seconds > KEEP_SECONDS:
                 del self._sessions[key]
 
     def _sweep_forever(self) -> None:

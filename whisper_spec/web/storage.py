@@ -1,7 +1,4 @@
-"""What the browser keeps for a tab across reloads: the visit's key, the settings, and all that has been typed.
-
-These are snippets of JavaScript, because Gradio runs an event's own script before any of the page's has loaded.
-"""
+"""Keeping the page's fields and its open tab across a reload, in the `storage` of visit.js."""
 
 import json
 from collections.abc import Sequence
@@ -11,20 +8,12 @@ import gradio as gr
 
 from whisper_spec.web.visit import Tab
 
-# A browser may deny storage to a page in a frame. Its visit then lasts as long as the page.
-_STORAGE = "(window.wsStorage ??= (() => { try { return sessionStorage; } catch { return {}; } })())"
-_LASTING = "(() => { try { return localStorage; } catch { return {}; } })()"
-VISIT_KEY = f"({_STORAGE}.visit ??= {_LASTING}.closedVisit ?? crypto.getRandomValues(new Uint32Array(4)).join('-'))"
-PRELUDE = f"const [storage, lastingStorage, visitKey] = [{_STORAGE}, {_LASTING}, {VISIT_KEY}];\n"
-# Whether the page was here before, and its corrections.
-ARRIVAL = f"[!!{_STORAGE}.hasArrived, ({_STORAGE}.hasArrived = 1, {_STORAGE}.corrections ?? '{{}}')]"
-
 
 def keep_fields(page: gr.Blocks, fields: Sequence[Any]) -> None:
     """Each is kept under its label, and a text box needs an `elem_id`.
     A choice that a restarted server no longer offers is dropped."""
     for field in fields:
-        place = f"{_STORAGE}[{json.dumps(f'field {field.label}')}]"
+        place = f"storage[{json.dumps(f'field {field.label}')}]"
         choices = json.dumps([value for _, value in field.choices] if hasattr(field, "choices") else None)
         restore = f"""(shown) => {{
             const [value, choices] = [{place} && JSON.parse({place}), {choices}];
@@ -44,4 +33,4 @@ def keep_fields(page: gr.Blocks, fields: Sequence[Any]) -> None:
 def keep_tab(each_tab: dict[Tab, gr.Tab]) -> None:
     """The page's script opens it again, and the style sheet reads it off the body."""
     for tab, item in each_tab.items():
-        item.select(None, js=f"() => {{ document.body.dataset.tab = {_STORAGE}.tab = '{tab}'; }}")
+        item.select(None, js=f"() => {{ document.body.dataset.tab = storage.tab = '{tab}'; }}")

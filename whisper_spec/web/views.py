@@ -6,13 +6,17 @@ from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
+from whisper_spec.options import SubtitleOptions
 from whisper_spec.times import player_clock
+from whisper_spec.transcript.editor import editor_page
+from whisper_spec.transcript.formats import ALL_FORMATS
 from whisper_spec.transcript.segments import Segment
 from whisper_spec.web.run import Run, State
 from whisper_spec.web.visit import SetAside, Source, Tab
 
 _CLAUSE_BREAK = re.compile(r"(?<=[.;]) ")
 _FLAG = re.compile(r"(?:^| )--[a-z]")
+_STALE = "The script has changed since this run. Press Align to time it."
 
 
 def _address(path: Path) -> str:
@@ -36,15 +40,15 @@ def player(source: Source) -> str:
     return f'<audio id="ws-player" controls preload="metadata"{attributes}></audio>'
 
 
-def expected_length(seconds: float | None) -> str:
-    """Apart from the player, which would stop if it were sent again."""
-    return "" if seconds is None else f'<span hidden data-seconds="{seconds}"></span>'
+def for_scripts(marks: dict[str, float | bool | None]) -> str:
+    """What the page's scripts need to know of the visit."""
+    return "".join(f'<span hidden data-{name}="{value}"></span>' for name, value in marks.items() if value)
 
 
 def set_aside(works: dict[int, SetAside], can_bring_back: bool) -> str:
     rows = []
     for number, work in reversed(works.items()):
-        texts = [run.corrected().text for run in work.runs.values() if run.segments]
+        texts = [run.result().text for run in work.runs.values() if run.segments]
         opening = f": “{texts[0][:40]}…”" if texts else "."
         button = f'<button data-aside="{number}"{"" if can_bring_back else " disabled"}>Bring it back</button>'
         rows.append(f'<p class="ws-aside">{_kind_of(work)} was set aside{escape(opening)} {button}</p>')
@@ -54,9 +58,7 @@ def set_aside(works: dict[int, SetAside], can_bring_back: bool) -> str:
 def _kind_of(work: SetAside) -> str:
     if Tab.LIVE in work.runs:
         return "Your dictation"
-    if any(run.is_corrected for run in work.runs.values()):
-        return "Your corrected text"
-    return "Your recording" if work.is_irreplaceable else "Your text"
+    return "Your recording" if work.source and work.source.is_take else "Your text"
 
 
 def status(state: State, message: str, warnings: Sequence[str] = ()) -> str:
@@ -77,12 +79,34 @@ def run_status(run: Run, state: State, place: int, more_warnings: Sequence[str] 
     return shown
 
 
-RECORDING_MARK = "<span hidden data-recording></span>"
+def lines_so_far(run: Run) -> str:
+    rows = [
+        f'<div class="ws-line"><button data-start="{segment.start}"{"" if run.path else " disabled"}>'
+        f'{player_clock(segment.start)}</button><span dir="auto">{escape(segment.text.strip())}</span></div>'
+        for segment in run.segments
+    ]
+    if run.partial_text and run.is_busy:
+        rows.append(f'<p class="ws-partial" dir="auto">{escape(run.partial_text)}</p>')
+    return f'<div class="ws-lines" data-run="{id(run)}">{"".join(rows)}</div>' if rows else ""
 
 
-def microphone_request(token: str) -> str:
-    """While this is in the page, its script sends the microphone's sound to the feed of that token."""
-    return f'<span hidden data-feed="{token}"></span>'
+def editor(run: Run, visit_key: str) -> str:
+    """The page that `-f html` writes, in a frame, and the buttons that download its text."""
+    transcript = run.result()
+    notes = [(gap.start, f"Not in the script: {gap.quoted}") for gap in run.gaps]
+    attributes = {
+        "data-scope": visit_key,
+        "data-player": "ws-player" if run.path else "",
+        "data-name": run.download_stem,
+        "data-audio-name": transcript.audio_name,
+        "srcdoc": editor_page(transcript, SubtitleOptions(), notes),
+    }
+    frame = " ".join(f'{name}="{escape(value)}"' for name, value in attributes.items())
+    buttons = "".join(f'<button data-format="{name}">{name}</button>' for name in (*ALL_FORMATS, "html"))
+    stale = (
+        "" if run.script is None else f'<p hidden class="ws-warning" data-script="{escape(run.script)}">{_STALE}</p>'
+    )
+    return f'{stale}<iframe title="The text" {frame}></iframe><p class="ws-downloads">Download {buttons}</p>'
 
 
 def segment_list(segments: Sequence[Segment]) -> str:
@@ -93,12 +117,3 @@ def segment_list(segments: Sequence[Segment]) -> str:
         for segment in segments
     )
     return f'<div class="ws-segments">{"".join(rows)}</div>'
-
-
-def download_links(paths: Sequence[Path]) -> str:
-    links = "".join(
-        f'<a href="{_address(path)}" download="{escape(path.name)}">{path.suffix.removeprefix(".")}</a>'
-        for path in paths
-    )
-    hint = "Press ✎ to correct a line. The downloads follow."
-    return f'<p class="ws-downloads">Download {links}</p><p class="ws-hint">{hint}</p>'

@@ -5,16 +5,13 @@ import tempfile
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
-from whisper_spec.web.downloads import PAGE_FORMATS, save_downloads
-from whisper_spec.web.live import MicrophoneFeed
+from whisper_spec.web.live import Dictation
 from whisper_spec.web.run import Run, State
 
-_MAX_REPLACEABLE = 2  # uncorrected transcripts that stay set aside
 _LOST = (
-    "The server has restarted, or this page lay unused for hours, so any audio and text from before are gone. "
-    "Choose a recording to go on."
+    "The server has restarted, or this page was away for hours, so the server's audio and text are gone. "
+    "Download any text that is still shown, before you choose a recording."
 )
 
 
@@ -44,24 +41,19 @@ class SetAside:
     source: Source | None  # None for dictation
     runs: dict[Tab, Run]
 
-    @property
-    def is_irreplaceable(self) -> bool:
-        """Corrections, dictation and a take cannot be made again by pressing a button."""
-        is_take = self.source is not None and self.source.is_take
-        return is_take or Tab.LIVE in self.runs or any(run.is_corrected for run in self.runs.values())
-
 
 class Visit:
-    def __init__(self, served_folder: Path, was_lost: bool = False) -> None:
+    def __init__(self, key: str, served_folder: Path, was_lost: bool = False) -> None:
+        self.key = key
+        self.was_lost = was_lost  # until a recording is chosen
         self.source: Source | None = None
         self.runs: dict[Tab, Run] = {}  # each tab's last
         self.earlier_comparisons: list[Run] = []  # on this audio
         self.set_aside: dict[int, SetAside] = {}  # by a number that is never used again
-        self.settings: dict[str, Any] = {}  # as the page has them now
         self.refusal = ""  # why a file or the microphone could not be used
         self.notice = _LOST if was_lost else ""
         self.is_recording = False
-        self.feed: MicrophoneFeed | None = None
+        self.dictation: Dictation | None = None
         self._n_set_aside = 0
         self._folder = tempfile.TemporaryDirectory(dir=served_folder)  # deleted with the visit
 
@@ -91,6 +83,7 @@ class Visit:
             self._put_aside(SetAside(self.source, runs))
         self.source = source
         self.earlier_comparisons = []
+        self.was_lost = False
         self.refusal = self.notice = ""
 
     def drop_expired_source(self) -> None:
@@ -105,14 +98,7 @@ class Visit:
 
     def lose_microphone(self, reason: str) -> None:
         self.end_recording()
-        if self.busy_tab is not Tab.LIVE:
-            self.refusal = reason
-            return
-        if self.feed and self.feed.has_sound:
-            self.runs[Tab.LIVE].warnings.append(reason)
-        else:
-            self.runs[Tab.LIVE].end(State.FAILED, reason)
-        self._close_feed()
+        self.refusal = reason
 
     def start_recording(self) -> None:
         self.choose(None)
@@ -127,7 +113,7 @@ class Visit:
         self.runs[tab] = run
         if last and last.comparison:
             self.earlier_comparisons.append(last)
-        if last and (last.is_corrected or (tab is Tab.LIVE and last.segments)):
+        if last and last.segments:
             self._put_aside(SetAside(None if tab is Tab.LIVE else self.source, {tab: last}))
 
     def bring_back(self, number: int) -> None:
@@ -141,19 +127,17 @@ class Visit:
             self.start(tab, run)
         self.drop_expired_source()
 
-    def stop(self, message: str = "Stopped.") -> None:
+    def stop(self) -> None:
+        """The page that dictates ends its dictation itself, with the last of the sound, and only then comes here."""
         self.end_recording()
-        tab = self.busy_tab
-        # Stop is the normal end of live input: the job still transcribes what it has been sent.
-        if tab and (tab is not Tab.LIVE or self.state(tab) is State.WAITING):
-            self.runs[tab].stop(message)
-        self._close_feed()
+        self.stop_file_run("Stopped.")
+        if self.dictation:
+            self.dictation.close("elsewhere")
 
-    def downloads(self, run: Run) -> list[Path]:
-        """Each version is written once, under a new address that no browser has cached."""
-        if not run.downloads:
-            run.downloads = save_downloads(run.corrected(), run.download_stem, self.new_folder(), PAGE_FORMATS)
-        return run.downloads
+    def stop_file_run(self, message: str) -> None:
+        tab = self.busy_tab
+        if tab and tab is not Tab.LIVE:
+            self.runs[tab].stop(message)
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._folder.name))
@@ -161,13 +145,6 @@ class Visit:
     def _put_aside(self, work: SetAside) -> None:
         self._n_set_aside += 1
         self.set_aside[self._n_set_aside] = work
-        replaceable = [number for number, each in self.set_aside.items() if not each.is_irreplaceable]
-        for number in replaceable[:-_MAX_REPLACEABLE]:
-            del self.set_aside[number]
 
     def _has_input(self, tab: Tab) -> bool:
         return tab is Tab.LIVE or self.source is not None
-
-    def _close_feed(self) -> None:
-        if self.feed:
-            self.feed.close()
