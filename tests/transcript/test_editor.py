@@ -227,8 +227,40 @@ def test_each_kind_of_edit_is_undone_and_redone(open_tab, path):
             assert saved(page, path.parent).read_text() == state
 
     correct(page, 0, "A slip", then="Escape")
-    expect(page.locator(".edit").first).to_be_focused()
+    page.keyboard.press("Escape")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Undo", exact=True)).to_be_focused()
     assert saved(page, path.parent).read_text() == states[0]
+
+
+def test_space_and_escape_cost_no_word(open_tab, path):
+    with_doubts(INTERVIEW, "Today", "bread.").save(path)
+    page, other = open_tab(path), open_tab(path)
+    expect(page.get_by_role("status")).to_contain_text("Click a word")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Space")
+    assert selected(page) == "Today" and page.evaluate("document.querySelector('audio').paused")
+    page.keyboard.type("This evening")
+    page.keyboard.press("Tab")
+    page.keyboard.type("cake")
+    page.keyboard.press("Escape")
+    expect(page.locator(".text").first).to_contain_text("This evening we are talking about bread.")
+
+    correct(page, 1, "Typed here.", then=None)
+    correct(other, 1, "Typed later, in the other tab.")
+    expect(page.get_by_label("Line's text")).to_have_value("Typed later, in the other tab.")
+    page.keyboard.press("Escape")
+    assert "Typed later" in Transcript.load(saved(page, path.parent)).text
+
+
+def test_a_line_goes_to_another_channel_and_arabic_runs_from_the_right(open_tab, tmp_path):
+    texts = ("Hello.", "iPhone هو هاتف جديد.")
+    segments = [segment_of(spoken(text, start=number), channel=number) for number, text in enumerate(texts)]
+    transcript_with(*segments).save(tmp_path / "call.html")
+    page = open_tab(tmp_path / "call.html")
+    expect(page.locator(".text").last).to_have_css("direction", "rtl")
+    page.get_by_label("Who says").first.select_option(label="channel 1")
+    assert Transcript.load(saved(page, tmp_path)).render("txt").count("[channel 1] ") == 2
 
 
 def test_edits_outlast_the_tab_and_two_tabs_keep_each_others(open_tab, path):
@@ -274,9 +306,15 @@ def test_text_without_spaces_or_word_times_is_corrected(open_tab, tmp_path):
     with_doubts(transcript_with(*segments), "東大", "です。").save(tmp_path / "mixed.html")
     page = open_tab(tmp_path / "mixed.html")
     page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Shift+Tab")
     page.keyboard.insert_text("灯台")
     expect(page.locator(".doubtful")).to_have_text(["です。"])
-    correct(page, 1, "We wade.")
+    page.keyboard.press("Tab")
+    assert selected(page) == "です"
+    untimed = page.get_by_text("We wait.")
+    untimed.dblclick(position={"x": untimed.bounding_box()["width"] - 15, "y": 8})
+    page.keyboard.type("wade")
     corrected = Transcript.load(saved(page, tmp_path))
     assert corrected.text == "今日は灯台です。 We wade." and corrected.segments[0].words[2].start == 0.6
 

@@ -144,7 +144,7 @@ def test_a_stored_transcript_with_speakers_opens_whole():
 
 
 def test_a_transcript_that_the_editor_saved_opens_with_its_corrections(cli):
-    status, out, err = cli("convert", ROOT / "tests/stored/transcript-1-corrected.json", "-f", "json")
+    status, out, err = cli("convert", ROOT / "tests/stored/edited-transcript-1.json", "-f", "json")
     _, second, third, *_ = json.loads(out)["segments"]
     assert (status, err) == (0, "") and second["speaker"] == third["speaker"] == "Ada"
     assert "".join(word["word"] for word in second["words"]) == " About twelve long years. I started at home."

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -110,7 +111,20 @@ def test_a_long_break_frees_the_worker_and_loses_nothing(visit, link):
     expect(page.locator("#live-note")).to_contain_text("Listening")
     stop(page)
     stored = result(page)
-    assert stored["text"].count("guesses the next few words") >= 2 and not stored["warnings"]
+    assert stored["text"].count("guesses the next few words") >= 2 and "lost" not in stored["text"]
+
+
+def test_a_device_that_sleeps_leaves_a_marked_hole(page):
+    page.evaluate("""() => {
+        const resume = AudioContext.prototype.resume;
+        AudioContext.prototype.resume = function () { return resume.call((window.context = this)); };
+    }""")
+    listen(page)
+    page.evaluate("async () => { await context.suspend(); await sleep(3000); await context.resume(); }")
+    speak_until(page, captured_seconds(page) + 4)
+    stop(page)
+    holes = [segment for segment in result(page)["segments"] if "Sound lost" in segment["text"]]
+    assert max(hole["end"] - hole["start"] for hole in holes) >= 3
 
 
 def test_a_connection_that_goes_silent_is_replaced(visit, link):
@@ -262,4 +276,29 @@ def test_sound_keeps_its_place_through_repeats_and_holes_up_to_the_limit(base, m
     assert re.sub(r"A small.*?once\.", "Said.", transcript.text).count("Said. [Sound lost,") == 2
     (_, second) = (segment for segment in transcript.segments if "A small" in segment.text)
     assert second.start == pytest.approx(10, abs=0.5) and transcript.duration == 20
-    assert "listens for up to" in transcript.warnings[-1]
+    assert "listens for up to 10 minutes" in transcript.warnings[-1]
+
+
+def test_a_dictation_waits_for_room_in_the_queue_and_one_that_was_left_starts_again(base, tmp_path, monkeypatch):
+    from whisper_spec.options import DecodeOptions
+    from whisper_spec.web import live, run_queue, sessions
+    from whisper_spec.web.actions import Actions
+
+    queue = run_queue.RunQueue()
+    visits = sessions.Sessions(tmp_path, queue)
+    session = visits.open("key")
+    start = partial(Actions({"": base._engine}, DecodeOptions(), queue, 1).listen, session.visit, "token")
+    with monkeypatch.context() as patch:
+        patch.setattr(run_queue, "MAX_WAITING", 0)
+        assert not start("en", "transcribe", "") and not session.visit.runs
+
+    monkeypatch.setattr(live, "_PATIENT_SECONDS", 0)
+    assert start("en", "transcribe", "")
+    left = session.visit.dictation
+    queue.submit(behind := run_queue.Run(lambda run: run.stop()))
+    assert behind.ended.wait(120) and left.run.is_busy
+    visits.sweep(session.last_seen + sessions.PARKED_SECONDS + 1)
+    assert not left.run.is_busy and left._parked_session is None
+    assert start("en", "transcribe", "") and session.visit.dictation is not left
+    session.visit.stop(is_dictating=False)
+    assert session.visit.dictation.run.ended.wait(120)

@@ -150,7 +150,8 @@ def test_a_duplicated_tab_shares_corrections_and_a_new_tab_gets_nothing(visit, s
 def test_what_earlier_visits_left_in_the_browser_goes_after_a_week(page):
     page.evaluate("""async () => {
         for (const days of [6, 8]) {
-            const name = `whisper-spec ${Date.now() - days * 24 * 3600e3}-${days} more`;
+            const name = `whisper-spec 1-${days} more`;
+            localStorage.setItem(`whisper-spec 1-${days} seen`, Date.now() - days * 24 * 3600e3);
             localStorage.setItem(name, "");
             await caches.open(name);
         }
@@ -160,8 +161,8 @@ def test_what_earlier_visits_left_in_the_browser_goes_after_a_week(page):
     wait_for(page, "empty")
     wait_for_answers(page)
     assert [name.split("-")[-1] for name in page.evaluate("caches.keys()")] == ["6 more"]
-    kept = page.evaluate("Object.keys(localStorage).filter((name) => name.startsWith('whisper-spec'))")
-    assert sorted(name.split("-")[-1] for name in kept) == ["3 text 0", "6 more"]
+    kept = page.evaluate("Object.keys(localStorage).filter((name) => /^whisper-spec (1-|file)/.test(name))")
+    assert sorted(name.split("-")[-1] for name in kept) == ["3 text 0", "6 more", "6 seen"]
     page.evaluate("async () => Promise.all((await caches.keys()).map((name) => caches.delete(name)))")
 
 
@@ -174,7 +175,7 @@ def test_neither_running_again_nor_bringing_back_erases_a_text(page):
     english = shown_text(page)
     assert english != german
     for text in (german, english):
-        bring_back(page, text[:30])
+        bring_back(page, text[:10])
         expect(lines(page).first).to_contain_text(text[:10])
         expect(page.locator(".ws-aside")).to_have_count(1)
 

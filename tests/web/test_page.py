@@ -13,7 +13,7 @@ import whisper_spec
 from tests.audio.test_stream import windows
 from tests.support.browser import PHONE, THEMES, assert_fits_the_width, colour, expect
 from tests.support.media import write_media
-from tests.support.speech import RATE, SAMPLES, sample, sample_text, silence, wer, words
+from tests.support.speech import RATE, SAMPLES, corpus, sample, sample_text, silence, wer, words
 from tests.web.driving import (
     choose,
     clear,
@@ -316,7 +316,8 @@ def test_on_a_phone_each_button_is_in_reach_and_nothing_is_too_wide(visit):
         expect(status(page, tab)).to_be_in_viewport(ratio=1)
         expect(page.locator(f"#{tab}-result").locator("iframe, .ws-runs").first).to_be_in_viewport()
     assert editor(page).locator("html").evaluate("frame => frame.scrollWidth <= frame.clientWidth")
-    for cell in page.locator(".ws-runs :is(th, td)").all():
+    for cell in page.locator(".ws-runs td").all():
+        expect(cell).to_be_visible()
         assert cell.evaluate(
             "e => e.getBoundingClientRect().right <= e.closest('.block').getBoundingClientRect().right"
         )
@@ -353,6 +354,18 @@ def test_each_comparison_keeps_a_row_and_shows_the_wrong_guesses(page):
     expect(page.locator(".ws-tokens .ws-unasked").first).to_be_visible()
     page.get_by_role("button", name="yes.wav").click()
     expect(page.locator(".ws-runs")).to_have_count(0)
+
+
+def test_wrong_guesses_in_japanese_are_whole_characters(page):
+    clips = corpus("commonvoice-ja")[:3]
+    choose(page, "Language", "Japanese")
+    guesses = []
+    for clip in clips:
+        open_tab(page, "transcribe")
+        upload(page, clip["audio"])
+        run(page, "compare")
+        guesses += page.locator(".ws-tokens [data-guess]").evaluate_all("all => all.map((each) => each.dataset.guess)")
+    assert len(guesses) > 5 and "\ufffd" not in "".join(guesses)
 
 
 def test_a_click_plays_from_its_word_and_edits_nothing(page):

@@ -15,7 +15,7 @@ def test_a_visit_outlives_its_connection_and_goes_with_its_files_when_idle(tmp_p
     sessions.sweep(last_seen + KEEP_SECONDS - 1)
     assert folder.exists()
     sessions.sweep(last_seen + KEEP_SECONDS + 1)
-    assert not folder.exists() and "restarted" in sessions.open("key").visit.notice
+    assert not folder.exists() and sessions.open("key").visit.was_lost
 
 
 @pytest.mark.parametrize(("tab", "is_stopped"), [("transcribe", True), ("live", False)])

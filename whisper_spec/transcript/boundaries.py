@@ -1,8 +1,11 @@
-"""Where words, lines, clauses and sentences end."""
+"""Where words, lines, clauses and sentences end, and which way they run."""
 
 import re
 from collections.abc import Iterable
 from itertools import accumulate
+from unicodedata import bidirectional
+
+from whisper_spec.languages import WRITTEN_RIGHT_TO_LEFT
 
 _SENTENCE_END = re.compile(r"[.!?…。！？।؟]\W*$")
 _CLAUSE_END = re.compile(r"[,;:—–、，；：﹐،]\W*$")
@@ -37,6 +40,15 @@ def ends_clause(word: str) -> bool:
 
 def has_unspaced_script(text: str) -> bool:
     return bool(_UNSPACED_CHARACTER.search(text))
+
+
+def is_right_to_left(words: list[str], language: str | None) -> bool:
+    """By most of the words. In a language that is written so, a quarter is enough: the rest may be a name."""
+    directions = [set(map(bidirectional, word)) for word in words]
+    n_right_to_left = sum(bool(own & {"R", "AL"}) for own in directions)
+    n_left_to_right = sum("L" in own for own in directions)
+    weight = 3 if language in WRITTEN_RIGHT_TO_LEFT else 1
+    return n_right_to_left > 0 and weight * n_right_to_left >= n_left_to_right
 
 
 def split_words(text: str) -> list[str]:

@@ -26,7 +26,7 @@ class _Part(NamedTuple):
 
     word: Word
     origin: int | None = None  # which of the old words it is of
-    is_added: bool = False  # it is among more words than they replace
+    is_added: bool = False  # it was inserted, or is one of several that replace fewer
 
 
 def with_text(segment: Segment, text: str, room: Span | None = None) -> Segment:

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from unicodedata import bidirectional
 
 from rich.cells import cell_len
 
-from whisper_spec.languages import WRITTEN_RIGHT_TO_LEFT
 from whisper_spec.options import SubtitleOptions
+from whisper_spec.transcript.boundaries import is_right_to_left
 from whisper_spec.transcript.cue_words import (
     ABBREVIATION_BREAK_COST,
     MAX_CUE_MS,
@@ -155,15 +154,6 @@ def _split_into_cues(words: list[CueWord], prefix: list[CueWord], options: Subti
     return groups[::-1]
 
 
-def _is_right_to_left(words: list[CueWord], language: str | None) -> bool:
-    """By most of its words. In a language that is written so, a quarter is enough: the rest may be a name."""
-    directions = [{bidirectional(character) for character in word.text} for word in words]
-    n_right_to_left = sum(bool(own & {"R", "AL"}) for own in directions)
-    n_left_to_right = sum("L" in own for own in directions)
-    weight = 3 if language in WRITTEN_RIGHT_TO_LEFT else 1
-    return n_right_to_left > 0 and weight * n_right_to_left >= n_left_to_right
-
-
 def _speaker_cues(segments: list[Segment], options: SubtitleOptions, has_voices: bool) -> Iterator[Cue]:
     width = options.max_line_width
     speaker = label(segments[0])
@@ -173,7 +163,7 @@ def _speaker_cues(segments: list[Segment], options: SubtitleOptions, has_voices:
         if prefix:
             group[0] = group[0]._replace(text=f" {group[0].text.lstrip()}")
         lines = _balanced_lines(prefix + group, width)
-        direction = _is_right_to_left(group, segments[0].language)
+        direction = is_right_to_left([word.text for word in group], segments[0].language)
         yield Cue(
             group[0].start_ms, group[-1].end_ms + _LINGER_MS, lines, _reading_ms(group), speaker, voice, direction
         )

@@ -10,7 +10,6 @@ from whisper_spec.errors import AudioError
 from whisper_spec.options import DecodeOptions
 from whisper_spec.pipeline.engine import Engine
 from whisper_spec.web import comparison, jobs
-from whisper_spec.web.jobs import write_playable_copy
 from whisper_spec.web.live import Dictation
 from whisper_spec.web.run_queue import RunQueue
 from whisper_spec.web.views import for_visitor
@@ -71,7 +70,7 @@ class Actions:
             return
         copy = visit.new_folder() / "playable.flac"
         try:
-            write_playable_copy(source.path, copy, self._defaults.audio_track)
+            jobs.write_playable_copy(source.path, copy, self._defaults.audio_track)
         except AudioError as error:
             if visit.source is source:
                 visit.refusal = for_visitor(str(error), source.path)
@@ -103,14 +102,14 @@ class Actions:
         self._start_on_source(visit, Tab.ALIGN, lambda path: partial(jobs.align, self._engine, path, text), chosen)
 
     def listen(self, visit: Visit, token: str, language: str, task: str, glossary: str) -> bool:
-        """Whether that dictation has started, now or before."""
+        """Whether that dictation has started, now or before. The page keeps its sound, and asks until it has."""
         is_started = visit.dictation is not None and visit.dictation.token == token
-        if is_started or not visit.can_start(Tab.LIVE):
+        if is_started or self._queue.is_full or not visit.can_start(Tab.LIVE):
             return is_started
         chosen = jobs.chosen_options(language, task, glossary)
         visit.dictation = Dictation(token, self._engine, self._queue, self._defaults, chosen)
         visit.start(Tab.LIVE, visit.dictation.run)
-        self._queue.submit(visit.dictation.run)
+        self._queue.put_last(visit.dictation.run)
         return True
 
     def _start_on_source(

@@ -31,11 +31,12 @@ def _row(result: Comparison, own: dict[str, Any], now: dict[str, Any]) -> str:
         escape(str(drafted.draft)) + mark,
         own["draft_length"] or "Adaptive",
         f'<span class="ws-{verdict}">{speed}</span>',
-        f"{plain.seconds:.2f} → {drafted.seconds:.2f} s",
+        f"{plain.seconds:.2f} → {drafted.seconds:.2f}&nbsp;s",
         f"{plain.target_passes} → {drafted.target_passes}",
         f"{drafted.accepted} of {drafted.drafted}",
     )
-    return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+    shown = "".join(f'<td data-name="{name}">{cell}</td>' for name, cell in zip(_COLUMNS, cells, strict=True))
+    return f"<tr>{shown}</tr>"
 
 
 def _typical(repeats: Sequence[Stats]) -> Stats:

@@ -15,6 +15,10 @@ Properties = dict[Any, dict[str, Any]]  # by component
 
 START_LABELS = {Tab.TRANSCRIBE: "Transcribe", Tab.COMPARE: "Compare", Tab.ALIGN: "Align", Tab.LIVE: "Listen"}
 _RUNNING_LABELS = {Tab.TRANSCRIBE: "Transcribing…", Tab.COMPARE: "Comparing…", Tab.ALIGN: "Aligning…"}
+_LOST = (
+    "The server has restarted, or this page was away for hours, so the server's audio and text are gone. "
+    "Download any text that is still shown, before you choose a recording or press Listen."
+)
 _NO_VOICE_MODEL = "The voice model is not at hand on this server. A run with this on first tries to download it."
 
 
@@ -104,7 +108,7 @@ def _status(visit: Visit, tab: Tab, state: State, queue: RunQueue) -> str:
     run = visit.runs.get(tab)
     notices = [visit.notice] if visit.notice else []
     if run is None:
-        return views.status(state, visit.refusal or _prompt(visit, tab), notices)
+        return views.status(state, visit.refusal or _prompt(visit, tab), [_LOST] if visit.was_lost else notices)
     return views.run_status(run, state, queue.place(run), [*notices, *filter(None, [visit.refusal])])
 
 

@@ -4,7 +4,7 @@
 const PIECE_SAMPLES = props.sample_rate / 4;
 const MAX_PIECES = 8; // in one request
 const POLL_MILLISECONDS = 30;
-const ASLEEP_MILLISECONDS = 2000; // between two blocks: the device gave no sound, as behind a locked screen
+const ASLEEP_MILLISECONDS = 2000; // without sound from the device, as behind a locked screen, make a hole
 let dictation = null;
 
 class Dictation {
@@ -19,7 +19,9 @@ class Dictation {
     this.name = `whisper-spec ${visitKey} ${state.token}`;
     this.cache = caches.open(this.name).catch(() => null); // without it, a reload leaves a hole
     // A duplicated tab has a copy of the state, and must leave the dictation to the tab that holds the lock.
-    this.sent = navigator.locks.request(this.name, { ifAvailable: true }, (lock) => lock && this.send()).finally(() => {
+    // Where storage is denied there are no locks, and no such copy.
+    const sent = navigator.locks.request(this.name, { ifAvailable: true }, (lock) => lock && this.send());
+    sent.catch(() => this.send()).finally(() => {
       this.end("stopped");
       delete storage.dictation;
       dictation = null;
@@ -46,8 +48,8 @@ class Dictation {
     storage.dictation = JSON.stringify(this.state);
     if (!piece.samples.length) return;
     this.pieces.push(piece);
-    const kept = new Response(piece.samples, { headers: { first: piece.first } });
-    this.cache.then((cache) => cache.put(`piece/${piece.first}`, kept)).catch(() => {});
+    const entry = new Response(piece.samples, { headers: { first: piece.first } });
+    this.cache.then((cache) => cache.put(`piece/${piece.first}`, entry)).catch(() => {});
   }
 
   end(ending) {
@@ -59,8 +61,8 @@ class Dictation {
 
   async send() {
     if (!this.isListening) {
-      const read = async (kept) => ({ first: Number(kept.headers.get("first")), samples: new Int16Array(await kept.arrayBuffer()) });
-      this.pieces = await Promise.all(((await (await this.cache)?.matchAll()) ?? []).map(read));
+      const read = async (entry) => ({ first: Number(entry.headers.get("first")), samples: new Int16Array(await entry.arrayBuffer()) });
+      this.pieces = await this.cache.then(async (cache) => Promise.all((await cache.matchAll()).map(read))).catch(() => []);
       this.pieces.sort((a, b) => a.first - b.first);
     }
     while (this.isListening && !this.state.nSamples) await sleep(POLL_MILLISECONDS);
@@ -106,7 +108,7 @@ class Dictation {
       const microphone = this.isListening ? "The microphone is still on" : "Stopped";
       return `No connection. ${microphone}, and the last ${lag} are kept in this browser until it is back.`;
     }
-    if (!this.isListening) return `Stopped. The last ${lag} are still being transcribed.`;
+    if (!this.isListening) return lag === "0.0 s" ? "Stopped." : `Stopped. The last ${lag} are still being transcribed.`;
     return this.state.nSamples ? `Listening. Lag: ${lag}.` : "Opening the microphone.";
   }
 }

@@ -13,7 +13,8 @@ from whisper_spec.web.visit import Visit
 
 Action = Callable[..., None]  # takes a visit, and then the event's values
 
-# Outside Gradio's queue, an event is one request, which network.js can send again. In it, a break reloads the page.
+# Outside Gradio's queue, an event is one request, which network.js can send again.
+# The queue answers in a stream, and reloads the page if that breaks.
 _PLAIN: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
 
 

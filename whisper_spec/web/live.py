@@ -20,16 +20,19 @@ from whisper_spec.web.jobs import download_stem, new_run
 from whisper_spec.web.run import Run
 from whisper_spec.web.run_queue import RunQueue
 
-# Other visitors wait while a dictation has the worker.
-_MAX_SECONDS = 600
-_PATIENT_SECONDS = 30  # with no sound, after which it gives the worker up until more comes
+_MAX_MINUTES = 10
+MAX_SAMPLES = _MAX_MINUTES * 60 * SAMPLE_RATE
 _STEP_SAMPLES = 10 * SAMPLE_RATE  # of a backlog, between two showings of the text
-MAX_SAMPLES = _MAX_SECONDS * SAMPLE_RATE
+# Other visitors wait while a dictation has the worker. It gives the worker up until more sound comes if none has come
+# for a while, or if sound that trickles in has kept it for a whole turn.
+_PATIENT_SECONDS = 30
+_TURN_SECONDS = 660
 
-_ENDINGS = {
+_WARNINGS = {  # by how it ended
+    "stopped": "",
     "reloaded": "The page was reloaded or closed at {}, which turned the microphone off.",
     "elsewhere": "It was stopped in another tab, so no sound arrived after {}.",
-    "full": "The demo listens for up to {} minutes. Press Listen for more.",
+    "full": f"The demo listens for up to {_MAX_MINUTES} minutes. Press Listen for more.",
 }
 
 
@@ -43,7 +46,7 @@ class Dictation:
         self.run = new_run(self._listen, defaults, chosen)
         self._engine = engine
         self._queue = queue
-        self._session: LiveSession | None = None
+        self._parked_session: LiveSession | None = None
         self._changed = Condition()
         self._unheard: NDArray[np.int16] = np.empty(0, np.int16)
         self._holes: list[Segment] = []
@@ -53,6 +56,7 @@ class Dictation:
         self._is_parked = False  # it has given the worker up
 
     def progress(self) -> dict[str, Any]:
+        """It is open while it takes sound, and done when its run has ended."""
         amounts = {"n_samples": self._n_samples, "heard_seconds": self._heard_seconds}
         return amounts | {"is_open": self._is_open, "is_done": not self.run.is_busy}
 
@@ -73,10 +77,20 @@ class Dictation:
 
     def close(self, ending: str) -> None:
         with self._changed:
-            if self._is_open and ending in _ENDINGS:
-                self.run.warnings.append(_ENDINGS[ending].format(player_clock(self._n_samples / SAMPLE_RATE)))
+            if self._is_open and (warning := _WARNINGS.get(ending)):
+                self.run.warnings.append(warning.format(player_clock(self._n_samples / SAMPLE_RATE)))
             self._is_open = False
             self._wake()
+
+    def abandon(self) -> bool:
+        """Frees the model's buffers, if it is parked. A page that comes back sends all of its sound again."""
+        with self._changed:
+            if self._is_parked:
+                self._parked_session = None
+                self._is_open = self._is_parked = False
+                self.run.stop("No more sound arrived.")
+                return True
+        return False
 
     def _mark_hole(self, start: float, end: float) -> None:
         span = f"{player_clock(start)} to {player_clock(end)}"
@@ -87,27 +101,29 @@ class Dictation:
         self._changed.notify()
         if self._is_parked:
             self._is_parked = False
-            self._queue.resume(self.run)
+            self._queue.put_last(self.run)
 
     def _listen(self, options: DecodeOptions, run: Run) -> None:
         """It is called again after each time that it was parked."""
-        if self._session is None:
+        session, self._parked_session = self._parked_session, None
+        if session is None:
             options = options.for_live()
             run.download_stem = download_stem("live", options.task)
             recording = self._engine.open_live(self._engine.prepare(options), SAMPLE_RATE)
-            self._session = LiveSession(recording, self._engine.new_batch(options), partials=True)
-        turn_end = monotonic() + _MAX_SECONDS
+            session = LiveSession(recording, self._engine.new_batch(options), partials=True)
+        turn_end = monotonic() + _TURN_SECONDS
         while True:
             run.report(f"Transcribed up to {player_clock(self._heard_seconds)}.")
             with self._changed:
                 patience = min(_PATIENT_SECONDS, turn_end - monotonic())
                 if not self._changed.wait_for(lambda: len(self._unheard) or not self._is_open, patience):
+                    self._parked_session = session
                     self._is_parked = True
                     return
                 samples, self._unheard = np.split(self._unheard, [_STEP_SAMPLES])
             if not len(samples):
-                return self._finish(self._session)
-            self._show(self._session.feed(samples))
+                return self._finish(session)
+            self._show(session.feed(samples))
             self._heard_seconds += len(samples) / SAMPLE_RATE
 
     def _finish(self, session: LiveSession) -> None:

@@ -63,13 +63,13 @@ async function capture(onSound, signal) {
   await context.resume();
 }
 
-// Stop calls this first, so that a take ends, and a dictation is sent to its end.
-window.endCapture = async () => {
+// Stop calls this first, so that a take or a dictation ends at once. Returns whether this page has a dictation.
+window.endCapture = () => {
   const stopButtons = document.querySelectorAll("#recorder .stop-button, #recorder .stop-button-paused");
   // Its own style, because the recorder may be folded away.
   [...stopButtons].find((button) => getComputedStyle(button).display !== "none")?.click();
   dictation?.end("stopped");
-  await dictation?.sent;
+  return dictation !== null;
 };
 
 // The recorder's X would drop a take, and leave the microphone on.

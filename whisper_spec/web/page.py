@@ -85,8 +85,9 @@ def build_page(
         for tab, start in starts.items():
             events.on(tabs[tab].start.click, start, [*settings, *own_inputs[tab]], trigger_mode="once")
         tabs[Tab.LIVE].start.click(None, settings, js="(...values) => { window.listen(...values); }")
+        is_dictating = gr.Checkbox(visible=False)
         for tab in Tab:
-            events.on(tabs[tab].stop.click, Visit.stop, js="async () => { await window.endCapture(); }")
+            events.on(tabs[tab].stop.click, Visit.stop, [is_dictating], js="() => window.endCapture()")
         _add_endpoints(Endpoints(engine, defaults, queue), [upload, *settings])
     return page.queue(max_size=_MAX_WAITING_API_CALLS), page_routes(sessions, actions)
 

@@ -1,4 +1,9 @@
-"""What the page's own scripts ask of the server, beside Gradio's events."""
+"""What the page's own scripts ask of the server, beside Gradio's events.
+
+A dictation is named by a token of the page's. The page posts sound with the number of its first sample, and with its
+`ending` once that is the last. The answer says how many samples have arrived. After a 404, the page starts the
+dictation, and sends its sound from the beginning.
+"""
 
 import asyncio
 import tempfile
@@ -32,9 +37,9 @@ def page_routes(sessions: Sessions, actions: Actions) -> APIRouter:
         return sessions.open(visit, visit_is_new)
 
     @router.get("/presence")
-    def presence(request: Request, session: Annotated[Session, Depends(open_session)]) -> Response:
+    def presence(session: Annotated[Session, Depends(open_session)]) -> Response:
         async def beats() -> AsyncIterator[str]:
-            while not request.app.stop_event.is_set():
+            while True:
                 session.note_presence()
                 yield ":\n\n"
                 await asyncio.sleep(1)
@@ -55,7 +60,7 @@ def page_routes(sessions: Sessions, actions: Actions) -> APIRouter:
     ) -> None:
         with session.lock:
             if not actions.listen(session.visit, token, language, task, glossary):
-                raise HTTPException(409, "Another run of this visit is going.")
+                raise HTTPException(409, "It cannot start yet.")
 
     @router.post("/dictation/{token}/{first_sample}")
     def put_sound(

@@ -20,17 +20,18 @@ class RunQueue:
         self._to_do: SimpleQueue[Run] = SimpleQueue()
         Thread(target=self._work, name="whisper-spec demo", daemon=True).start()
 
-    def submit(self, run: Run) -> None:
-        with self._lock:
-            self._waiting = self._still_waiting()
-            if len(self._waiting) >= MAX_WAITING:
-                run.end(State.FAILED, f"The queue is full, with {MAX_WAITING} waiting. Try again in a while.")
-                return
-            self._waiting.append(run)
-            self._to_do.put(run)
+    @property
+    def is_full(self) -> bool:
+        return len(self._still_waiting()) >= MAX_WAITING
 
-    def resume(self, run: Run) -> None:
-        """For a run whose job has returned before its end. It goes last, and is never refused."""
+    def submit(self, run: Run) -> None:
+        if self.is_full:
+            run.end(State.FAILED, f"The queue is full, with {MAX_WAITING} waiting. Try again in a while.")
+        else:
+            self.put_last(run)
+
+    def put_last(self, run: Run) -> None:
+        """Also for a run whose job has returned before its end, and which must not be refused."""
         with self._lock:
             self._waiting = [*self._still_waiting(), run]
             run.state = State.WAITING

@@ -12,6 +12,7 @@ from whisper_spec.web.visit import Visit
 KEEP_SECONDS = 6 * 3600
 SWEEP_SECONDS = 600
 GRACE_SECONDS = 15  # for which others wait for the run of a visitor who has left
+PARKED_SECONDS = 600  # for which the dictation of such a visitor can go on where it was
 _MAX_PAGES = 8  # of one visit: a tab that is duplicated keeps its key
 
 
@@ -52,6 +53,8 @@ class Sessions:
             away_seconds = now - session.last_seen
             if away_seconds > GRACE_SECONDS and self._queue.has_others_waiting(list(session.visit.runs.values())):
                 session.visit.stop_file_run("Stopped, because the page was closed and others were waiting.")
+            if away_seconds > PARKED_SECONDS and session.visit.dictation and session.visit.dictation.abandon():
+                session.visit.dictation = None
             if away_seconds > KEEP_SECONDS:
                 del self._sessions[key]
 

@@ -48,10 +48,12 @@ def for_scripts(marks: dict[str, float | bool | None]) -> str:
 def set_aside(works: dict[int, SetAside], can_bring_back: bool) -> str:
     rows = []
     for number, work in reversed(works.items()):
-        texts = [run.result().text for run in work.runs.values() if run.segments]
-        opening = f": “{texts[0][:40]}…”" if texts else "."
+        texts = [
+            f"{run.download_stem}, “{run.segments[0].text.strip()[:40]}”" for run in work.runs.values() if run.segments
+        ]
+        named = f", with any corrections: {'; '.join(texts)}" if texts else "."
         button = f'<button data-aside="{number}"{"" if can_bring_back else " disabled"}>Bring it back</button>'
-        rows.append(f'<p class="ws-aside">{_kind_of(work)} was set aside{escape(opening)} {button}</p>')
+        rows.append(f'<p class="ws-aside">{number}. {_kind_of(work)} was set aside{escape(named)} {button}</p>')
     return "".join(rows)
 
 

@@ -9,11 +9,6 @@ from pathlib import Path
 from whisper_spec.web.live import Dictation
 from whisper_spec.web.run import Run, State
 
-_LOST = (
-    "The server has restarted, or this page was away for hours, so the server's audio and text are gone. "
-    "Download any text that is still shown, before you choose a recording."
-)
-
 
 class Tab(StrEnum):
     TRANSCRIBE = "transcribe"
@@ -51,7 +46,7 @@ class Visit:
         self.earlier_comparisons: list[Run] = []  # on this audio
         self.set_aside: dict[int, SetAside] = {}  # by a number that is never used again
         self.refusal = ""  # why a file or the microphone could not be used
-        self.notice = _LOST if was_lost else ""
+        self.notice = ""
         self.is_recording = False
         self.dictation: Dictation | None = None
         self._n_set_aside = 0
@@ -127,11 +122,11 @@ class Visit:
             self.start(tab, run)
         self.drop_expired_source()
 
-    def stop(self) -> None:
-        """The page that dictates ends its dictation itself, with the last of the sound, and only then comes here."""
+    def stop(self, is_dictating: bool) -> None:
+        """The page that dictates ends its dictation itself, with the last of the sound."""
         self.end_recording()
         self.stop_file_run("Stopped.")
-        if self.dictation:
+        if self.dictation and not is_dictating:
             self.dictation.close("elsewhere")
 
     def stop_file_run(self, message: str) -> None:

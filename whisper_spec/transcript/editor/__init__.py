@@ -1,7 +1,8 @@
 """The format `html`: one page in which a transcript is checked against its sound, and corrected.
 
 `page.html` holds the lines as plain text, and the transcript's JSON. Its scripts share one scope: `edits.js` keeps what
-was changed, `lines.js` shows it, `sound.js` plays, and `typing.js` takes the keys and clicks.
+was changed, `lines.js` shows it, `sound.js` plays, and `typing.js` takes the keys and clicks. Jinja includes them
+and the style sheet as templates, so none may hold a brace that is followed by another, a `%` or a `#`.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ from itertools import pairwise
 
 from whisper_spec.options import SubtitleOptions
 from whisper_spec.times import player_clock
+from whisper_spec.transcript.boundaries import is_right_to_left
 from whisper_spec.transcript.paragraphs import ends_paragraph
 from whisper_spec.transcript.segments import Writable
 from whisper_spec.transcript.speakers import who
@@ -30,9 +32,9 @@ def editor_page(transcript: Writable, layout: SubtitleOptions, notes: Sequence[t
         or ends_paragraph(before.text, segment.start - before.end, layout.paragraph_pause)
     }
     # The browser keeps edits under this, so they are found again after the page is moved or written once more.
-    heard = repr([(segment.start, segment.text, who(segment)) for segment in segments])
+    content = repr([(segment.start, segment.text, who(segment)) for segment in segments])
     settings = {
-        "digest": hashlib.sha256(heard.encode()).hexdigest()[:24],
+        "digest": hashlib.sha256(content.encode()).hexdigest()[:24],
         "audioName": transcript.audio_name,
         "offsetSeconds": layout.offset_seconds,
         "doubtfulProbability": _DOUBTFUL_PROBABILITY,
@@ -48,5 +50,6 @@ def editor_page(transcript: Writable, layout: SubtitleOptions, notes: Sequence[t
         notes=list(notes),
         clock=player_clock,
         who=who,
+        is_right_to_left=is_right_to_left,
     )
     return page.replace("\0", " ") + "\n"

@@ -54,13 +54,13 @@ function edit(step, isTyping = false) {
   showState();
 }
 
-// Returns the fields that it changed.
-function retrace(steps, opposite) {
+// Undoes or redoes the last of `steps`, and returns a field that this changed.
+function replayStep(steps, opposite) {
   const step = steps.pop() ?? [];
   typedField = null;
   if (step.length) opposite.push(change(step));
   showState();
-  return step.map(([field]) => field);
+  return step[0]?.[0];
 }
 
 function loadEdits() {
@@ -99,8 +99,10 @@ function correctedSegment(segment, index) {
   const number = speakerOf(index);
   const speaker = number < 0 ? undefined : nameOf(number);
   if ((speaker ?? "") !== settings.speakers[index]) {
-    result.speaker = speaker;
-    result.words = segment.words.map((word) => ({ ...word, speaker }));
+    const other = stored.segments[settings.speakers.indexOf(speaker)];
+    const isChannel = speaker && other && !other.speaker; // it has no name, and the writers label it
+    Object.assign(result, isChannel ? { speaker: undefined, channel: other.channel } : { speaker });
+    result.words = segment.words.map((word) => ({ ...word, speaker: result.speaker }));
   }
   return result;
 }

@@ -3,15 +3,12 @@
 const byId = (id) => document.getElementById(id);
 const lines = new Map([...document.querySelectorAll(".line")].map((line) => [Number(line.dataset.index), line]));
 const indexOf = (element) => Number(element.closest(".line").dataset.index);
-const box = Object.assign(document.createElement("textarea"), { dir: "auto", ariaLabel: "Line's text" });
-
-function create(tag, properties) {
-  return Object.assign(document.createElement(tag), properties);
-}
+const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const lineBox = create("textarea", { ariaLabel: "Line's text" }); // it is moved to the line that is being typed in
 
 // The model's words that are still in a line's text, each with where it stands: the longest run in the same order.
 // They are found as letters, since many scripts put no spaces between words.
-function keptWords(words, text) {
+function survivingWords(words, text) {
   const isLetter = (at) => /[\p{L}\p{N}]/u.test(text[at] ?? "");
   let chains = [{ end: 0 }]; // for each length, the chain that ends soonest
   for (const [number, word] of words.entries()) {
@@ -27,9 +24,9 @@ function keptWords(words, text) {
     });
     chains = longer;
   }
-  const kept = [];
-  for (let link = chains.at(-1); link.word; link = link.before) kept.unshift(link);
-  return kept;
+  const surviving = [];
+  for (let link = chains.at(-1); link.word; link = link.before) surviving.unshift(link);
+  return surviving;
 }
 
 // The pieces of a line's text. What was typed plays from the end of the word before it.
@@ -38,10 +35,10 @@ function pieces(index) {
   const text = valueOf(`text ${index}`);
   const result = [];
   let done = { end: 0, word: { end: start } };
-  for (const kept of [...keptWords(words, text), { at: text.length }]) {
-    if (kept.at > done.end) result.push({ at: done.end, text: text.slice(done.end, kept.at), start: done.word.end });
-    if (kept.word) result.push({ ...kept.word, at: kept.at, text: text.slice(kept.at, kept.end) });
-    done = kept;
+  for (const next of [...survivingWords(words, text), { at: text.length }]) {
+    if (next.at > done.end) result.push({ at: done.end, text: text.slice(done.end, next.at), start: done.word.end });
+    if (next.word) result.push({ ...next.word, at: next.at, text: text.slice(next.at, next.end) });
+    done = next;
   }
   return result;
 }
@@ -63,16 +60,16 @@ function showText(index) {
   line.querySelector(".text").replaceChildren(...pieces(index).map(pieceNode));
   line.classList.toggle("edited", edits.has(field));
   line.querySelector(".edit").title = edits.has(field) ? `Correct this line. It was: ${original(field)}` : "Correct this line";
-  if (line.contains(box) && box.value !== valueOf(field)) box.value = valueOf(field);
+  if (line.contains(lineBox) && lineBox.value !== valueOf(field)) lineBox.value = valueOf(field);
 }
 
 // Only the lines near the screen have a menu. Thousands of menus would make renaming slow.
-const near = new Set();
-const nearness = new IntersectionObserver((entries) => {
+const linesInReach = new Set();
+const reachObserver = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) {
-    if (isIntersecting === near.has(target)) continue;
-    if (isIntersecting) near.add(target);
-    else near.delete(target);
+    if (isIntersecting === linesInReach.has(target)) continue;
+    if (isIntersecting) linesInReach.add(target);
+    else linesInReach.delete(target);
     showSpeaker(indexOf(target));
   }
 }, { root: document, rootMargin: "200% 0px" });
@@ -80,7 +77,7 @@ const nearness = new IntersectionObserver((entries) => {
 function showSpeaker(index) {
   const line = lines.get(index);
   const number = speakerOf(index);
-  const tag = near.has(line) ? "select" : "b";
+  const tag = linesInReach.has(line) ? "select" : "b";
   if (!line.querySelector(`${tag}.speaker`)) line.querySelector(".speaker").replaceWith(create(tag, { className: "speaker" }));
   const shown = line.querySelector(".speaker");
   shown.style.setProperty("--speaker", number);
@@ -127,8 +124,8 @@ function showState() {
   byId("discard").disabled = !edits.size;
   const counted = edits.size === 1 ? "1 correction is" : `${edits.size} corrections are`;
   const kept = isKept ? `${counted} kept in this browser.` : "This browser cannot keep corrections. Save before you leave.";
-  byId("kept").textContent = edits.size ? kept : "";
-  byId("kept").classList.toggle("lost", !isKept);
+  byId("state").textContent = edits.size ? kept : "";
+  byId("state").classList.toggle("lost", !isKept);
 }
 
 function showAll() {

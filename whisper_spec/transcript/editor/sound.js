@@ -1,10 +1,10 @@
 // Finding the recording, playing it, and marking the word that is heard.
 
-const home = host ? parent.document : document;
+const playersDocument = host ? parent.document : document;
 
 // Null until there is a recording that can be played.
 function player() {
-  const audio = home.getElementById(host ? host.dataset.player : "player");
+  const audio = playersDocument.getElementById(host ? host.dataset.player : "player");
   return audio?.hidden === false ? audio : null;
 }
 
@@ -14,15 +14,23 @@ function playFrom(seconds) {
   player().play().catch(() => {}); // a pause may overtake it
 }
 
-let heard = null;
-home.addEventListener("timeupdate", ({ target }) => {
+function togglePlaying() {
+  if (player()?.paused) player().play().catch(() => {});
+  else player()?.pause();
+}
+
+let playingWord = null;
+function markPlayingWord({ target }) {
   if (target !== player()) return;
   const seconds = target.currentTime + settings.offsetSeconds + 0.01;
   const index = [...lines.keys()].findLast((index) => stored.segments[index].start <= seconds);
-  heard?.classList.remove("now");
-  heard = [...(lines.get(index)?.querySelectorAll(".text span") ?? [])].findLast((span) => span.piece.start <= seconds);
-  heard?.classList.add("now");
-}, true);
+  playingWord?.classList.remove("now");
+  playingWord = [...(lines.get(index)?.querySelectorAll(".text span") ?? [])].findLast((span) => span.piece.start <= seconds);
+  playingWord?.classList.add("now");
+}
+playersDocument.addEventListener("timeupdate", markPlayingWord, true);
+// The host's page would keep a frame that it has dropped in memory.
+addEventListener("pagehide", ({ persisted }) => persisted || playersDocument.removeEventListener("timeupdate", markPlayingWord, true));
 
 // The recording's own name, and then this page's: talk.mp3 for talk.mp3.html, and any usual kind for talk.html.
 const pageStem = host ? "" : decodeURIComponent(location.pathname.split("/").pop()).replace(/\.html?$/i, "");

@@ -2,51 +2,51 @@
 
 const LEAD_SECONDS = 1; // that are played before a doubtful word
 const main = document.querySelector("main");
-let place = { index: -1, at: 0 }; // where the reader is, as a line and a character of it
-let beforeTyping = "";
+let place = { index: -1, from: 0, to: 0 }; // where the reader is: a line, and the characters selected in it
+let isByPointer = false; // the last thing that was done
 
 function openLine(index, from = valueOf(`text ${index}`).length, to = from) {
-  if (!lines.get(index).contains(box)) {
-    closeLine();
-    box.dataset.field = `text ${index}`;
-    box.value = beforeTyping = valueOf(box.dataset.field);
-    lines.get(index).querySelector(".field").append(box);
+  if (!lines.get(index).contains(lineBox)) {
+    lineBox.blur();
+    lineBox.dataset.field = `text ${index}`;
+    lineBox.value = valueOf(lineBox.dataset.field);
+    lineBox.dir = lines.get(index).querySelector(".text").dir;
+    lines.get(index).querySelector(".field").append(lineBox);
   }
-  box.focus({ preventScroll: true });
-  box.setSelectionRange(from, to);
+  typedField = null;
+  lineBox.focus({ preventScroll: true });
+  lineBox.setSelectionRange(from, to);
   lines.get(index).scrollIntoView({ block: "nearest" });
 }
 
-function closeLine() {
-  box.blur();
-}
+const placeOfBox = () => ({ index: indexOf(lineBox), from: lineBox.selectionStart, to: lineBox.selectionEnd });
 
-// It stays open when it is the window that was left.
-box.addEventListener("blur", () => {
-  if (document.activeElement === box) return;
-  place = { index: indexOf(box), at: box.selectionStart };
-  box.remove();
+lineBox.addEventListener("blur", () => {
+  if (document.activeElement === lineBox) return; // only the window has lost the focus
+  place = placeOfBox();
+  lineBox.remove();
 });
 
 // Its letters are selected without the punctuation around them, so that typing replaces only the word.
 function openPiece(index, { at, text }) {
-  const [, before, letters] = text.match(/^([\p{P}\s]*)(.*?)[\p{P}\s]*$/su);
+  const [, before, letters] = text.match(/^([\p{P}\s]*)(.+?)[\p{P}\s]*$/su);
   openLine(index, at + before.length, at + before.length + letters.length);
 }
 
 // `step` is 1 or -1. Returns whether there was one.
 function goToDoubtful(step) {
-  if (box.isConnected) place = { index: indexOf(box), at: box.selectionStart };
+  if (lineBox.isConnected) place = placeOfBox();
   const isAhead = (span) => {
     const { at, text } = span.piece;
     const order = indexOf(span) - place.index;
     if (order) return step * order > 0;
-    return step > 0 ? at > place.at : at + text.length < place.at;
+    return step > 0 ? at >= place.to : at + text.length <= place.from;
   };
   const doubtful = [...main.querySelectorAll(".doubtful")];
   const span = step > 0 ? doubtful.find(isAhead) : doubtful.findLast(isAhead);
   if (!span) {
-    byId("kept").textContent = `No doubtful word ${step > 0 ? "follows" : "comes before"}.`;
+    const where = step > 0 ? "follows" : "comes before";
+    byId("state").textContent = doubtful.length ? `No doubtful word ${where}.` : "No word is marked as doubtful.";
     return false;
   }
   openPiece(indexOf(span), span.piece);
@@ -55,8 +55,8 @@ function goToDoubtful(step) {
   return true;
 }
 
-function undo(steps, opposite) {
-  const [kind, index] = retrace(steps, opposite)[0]?.split(" ") ?? [];
+function scrollToField(field) {
+  const [kind, index] = field?.split(" ") ?? [];
   if (kind && kind !== "name") lines.get(Number(index)).scrollIntoView({ block: "nearest" });
 }
 
@@ -77,8 +77,8 @@ function addSpeaker() {
 
 const BUTTONS = {
   next: () => goToDoubtful(1),
-  undo: () => undo(undoSteps, redoSteps),
-  redo: () => undo(redoSteps, undoSteps),
+  undo: () => scrollToField(replayStep(undoSteps, redoSteps)),
+  redo: () => scrollToField(replayStep(redoSteps, undoSteps)),
   save,
   "add-speaker": addSpeaker,
   discard: () => {
@@ -92,18 +92,25 @@ document.addEventListener("click", ({ target, detail }) => {
   if (target.matches("button[id]")) BUTTONS[target.id]();
   if (target.matches(".edit")) openLine(indexOf(target));
   if (!target.dataset.start || !getSelection().isCollapsed) return;
-  if (target.closest(".line")) place = { index: indexOf(target), at: target.piece?.at ?? -1 };
+  const at = target.piece?.at ?? 0;
+  if (target.closest(".line")) place = { index: indexOf(target), from: at, to: at };
   playFrom(Number(target.dataset.start));
 });
 main.addEventListener("dblclick", ({ target }) => {
-  if (target.piece) openPiece(indexOf(target), target.piece);
+  // Text without word times is one piece, so there the browser says which word was meant.
+  const { anchorNode, anchorOffset, focusNode, focusOffset } = getSelection();
+  const isPartOfPiece = !target.piece?.word && anchorNode === target.firstChild && focusNode === anchorNode;
+  const clicked = isPartOfPiece && target.piece?.text.slice(anchorOffset, focusOffset);
+  if (clicked) openPiece(indexOf(target), { at: target.piece.at + anchorOffset, text: clicked });
+  else if (target.piece) openPiece(indexOf(target), target.piece);
   else if (target.matches(".text")) openLine(indexOf(target));
 });
-main.addEventListener("change", ({ target }) => {
-  if (!target.matches("select")) return;
-  edit([[`speaker ${indexOf(target)}`, target.value]]);
+document.addEventListener("pointerdown", () => { isByPointer = true; });
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("select")) edit([[`speaker ${indexOf(target)}`, target.value]]);
+  if (target.id === "marks") document.body.classList.toggle("unmarked", !target.checked);
+  if (isByPointer && target.matches("select, #marks")) target.blur(); // so that Space and Tab go on working
 });
-byId("marks").addEventListener("change", ({ target }) => document.body.classList.toggle("unmarked", !target.checked));
 byId("names").addEventListener("focusin", ({ target }) => target.select?.());
 document.addEventListener("focusout", () => { typedField = null; });
 
@@ -114,7 +121,7 @@ document.addEventListener("input", ({ target }) => {
     target.value = target.value.replaceAll("\n", " ");
     target.setSelectionRange(caret, caret);
   }
-  if (target === box) player()?.pause(); // or the sound would run away from the typing
+  if (target === lineBox) player()?.pause(); // or the sound would run away from the typing
   edit([[target.dataset.field, target.value]], true);
 });
 
@@ -127,32 +134,35 @@ function press({ key, shiftKey, ctrlKey, metaKey, altKey, target }) {
     return Boolean(name);
   }
   const isReading = target === document.body;
-  if (key === "Tab" && (isReading || target === box)) {
-    // With no more doubtful words, an open line keeps the focus. Escape leaves it for the page's controls.
-    return goToDoubtful(shiftKey ? -1 : 1) || target === box;
+  const isTyping = target === lineBox;
+  // With no more doubtful words, an open line keeps the focus.
+  if (key === "Tab" && (isReading || isTyping)) return goToDoubtful(shiftKey ? -1 : 1) || isTyping;
+  if (key === " ") {
+    // A word that Tab has selected is not to be typed over with a space.
+    const isForPlayer = isReading || (isTyping && lineBox.selectionStart < lineBox.selectionEnd);
+    if (isForPlayer) togglePlaying();
+    return isForPlayer && (isTyping || player() !== null);
   }
-  if (key === "Enter" && target.dataset.field) target.blur();
-  else if (key === "Enter" && isReading && lines.has(place.index)) openLine(place.index, Math.max(place.at, 0));
-  else if (key === "Escape" && target === box) {
-    if (box.value !== beforeTyping) edit([[box.dataset.field, beforeTyping]]);
-    box.closest(".line").querySelector(".edit").focus();
-  } else if (key === " " && isReading && player()) {
-    if (player().paused) player().play().catch(() => {});
-    else player().pause();
-  } else return false;
+  if (key === "Escape" && typedField) replayStep(undoSteps, redoSteps);
+  if (key === "Escape" && isReading) byId("next").focus(); // from where Tab goes through the controls
+  else if (key === "Escape" || (key === "Enter" && target.matches("[data-field], select"))) target.blur();
+  else if (key === "Enter" && isReading && lines.has(place.index)) openLine(place.index, place.from);
+  else return false;
   return true;
 }
 document.addEventListener("keydown", (event) => {
+  isByPointer = false;
   if (!event.isComposing && press(event)) event.preventDefault();
 });
 
 addEventListener("beforeunload", (event) => {
   if (!isKept && edits.size && saved !== JSON.stringify([...edits])) event.preventDefault();
 });
-addEventListener("pageshow", ({ persisted }) => persisted && isKept && showAll()); // it heard of no edits while away
+// A page that Back restores has missed the edits of other tabs.
+addEventListener("pageshow", ({ persisted }) => persisted && isKept && showAll());
 
 showAll();
-for (const line of lines.values()) nearness.observe(line);
+for (const line of lines.values()) reachObserver.observe(line);
 if (host) {
   document.documentElement.className = "hosted";
   new ResizeObserver(() => { host.style.height = `${document.body.offsetHeight + 4}px`; }).observe(document.body);
