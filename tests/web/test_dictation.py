@@ -120,11 +120,16 @@ def test_a_device_that_sleeps_leaves_a_marked_hole(page):
         AudioContext.prototype.resume = function () { return resume.call((window.context = this)); };
     }""")
     listen(page)
-    page.evaluate("async () => { await context.suspend(); await sleep(3000); await context.resume(); }")
+    page.evaluate("context.suspend()")
+    page.request_gc()  # a suspended context does not keep its nodes
+    page.wait_for_timeout(3000)
+    page.evaluate("context.resume()")
     speak_until(page, captured_seconds(page) + 4)
+    page.evaluate("context.suspend()")
+    page.wait_for_timeout(3000)
     stop(page)
     holes = [segment for segment in result(page)["segments"] if "Sound lost" in segment["text"]]
-    assert max(hole["end"] - hole["start"] for hole in holes) >= 3
+    assert sum(hole["end"] - hole["start"] > 2.9 for hole in holes) >= 2
 
 
 def test_a_connection_that_goes_silent_is_replaced(visit, link):

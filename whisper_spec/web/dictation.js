@@ -31,12 +31,16 @@ class Dictation {
 
   get isListening() { return !this.state.ending; }
 
-  add({ samples, time }) {
+  noteTime(time) {
     if (time - this.lastTime > ASLEEP_MILLISECONDS) {
       this.keepPiece();
       this.state.nSamples += Math.round(((time - this.lastTime) / 1000) * props.sample_rate);
     }
     this.lastTime = time;
+  }
+
+  add({ samples, time }) {
+    this.noteTime(time);
     this.newest.push(...samples);
     if (this.newest.length >= PIECE_SAMPLES) this.keepPiece();
     if (this.state.nSamples >= props.max_samples) this.end("stopped");
@@ -53,6 +57,7 @@ class Dictation {
   }
 
   end(ending) {
+    if (this.isListening) this.noteTime(Date.now());
     this.state.ending ??= ending;
     this.microphone.abort();
     this.keepPiece();

@@ -57,9 +57,10 @@ async function capture(onSound, signal) {
   // The microphone opens last, or words spoken while the worklet loads would be lost.
   const stream = await navigator.mediaDevices.getUserMedia({ audio: true });
   whenEnded(() => stream.getTracks().forEach((track) => track.stop()));
-  let node = context.createMediaStreamSource(stream);
-  for (const Q of BUTTERWORTH_DECIBELS) node = node.connect(new BiquadFilterNode(context, { frequency: 0.45 * props.sample_rate, Q }));
-  node.connect(tap).connect(context.destination);
+  const filters = BUTTERWORTH_DECIBELS.map((Q) => new BiquadFilterNode(context, { frequency: 0.45 * props.sample_rate, Q }));
+  const nodes = [context.createMediaStreamSource(stream), ...filters, tap, context.destination];
+  nodes.reduce((before, node) => before.connect(node));
+  whenEnded(() => nodes.forEach((node) => node.disconnect())); // this also holds them, which a suspended context does not
   await context.resume();
 }
 
