@@ -1,6 +1,7 @@
 """Archives to transcribe, and what a job leaves."""
 
 import json
+import re
 import shutil
 import sys
 from itertools import count
@@ -34,13 +35,14 @@ def output_files(folder):
 
 
 def outputs(folder):
-    """By name, with the statistics left out of JSON."""
-    return {
-        path.relative_to(folder).as_posix(): json.loads(path.read_bytes()) | {"stats": None}
-        if path.suffix == ".json"
-        else path.read_bytes()
-        for path in output_files(folder)
-    }
+    """By name, with the statistics left out of JSON, and out of the JSON that a page holds."""
+
+    def content(path):
+        if path.suffix == ".json":
+            return json.loads(path.read_bytes()) | {"stats": None}
+        return re.sub(rb'"stats":\{[^{}]*\}', b"", path.read_bytes())
+
+    return {path.relative_to(folder).as_posix(): content(path) for path in output_files(folder)}
 
 
 def interrupt_after(monkeypatch, owner, name, n_calls):
