@@ -176,7 +176,7 @@ def _own_inputs(tab: Tab, drafts: list[str], defaults: DecodeOptions) -> list[An
             counts = [(str(count or "Detect"), count) for count in range(_MAX_SPEAKERS + 1)]
             with gr.Row(elem_id="speakers", visible=not defaults.split_channels):
                 switch = gr.Checkbox(label="Label speakers", container=False)
-                return [switch, gr.Dropdown(counts, value=0, label="Number of speakers", elem_id="n-speakers")]
+                return [switch, gr.Dropdown(counts, value=0, label="Number of speakers")]
         case Tab.COMPARE:
             return _draft_menus(drafts, defaults)
         case Tab.ALIGN:

@@ -2,7 +2,7 @@
 
 import logging
 from queue import SimpleQueue
-from threading import Lock, Thread
+from threading import RLock, Thread
 
 from whisper_spec.errors import DraftError, WhisperSpecError, first_line
 from whisper_spec.system.warning_capture import collecting_warnings
@@ -15,7 +15,7 @@ _log = logging.getLogger(__name__)
 
 class RunQueue:
     def __init__(self) -> None:
-        self._lock = Lock()
+        self._lock = RLock()
         self._waiting: list[Run] = []
         self._to_do: SimpleQueue[Run] = SimpleQueue()
         Thread(target=self._work, name="whisper-spec demo", daemon=True).start()
@@ -25,10 +25,11 @@ class RunQueue:
         return len(self._still_waiting()) >= MAX_WAITING
 
     def submit(self, run: Run) -> None:
-        if self.is_full:
-            run.end(State.FAILED, f"The queue is full, with {MAX_WAITING} waiting. Try again in a while.")
-        else:
-            self.put_last(run)
+        with self._lock:
+            if self.is_full:
+                run.end(State.FAILED, f"The queue is full, with {MAX_WAITING} waiting. Try again in a while.")
+            else:
+                self.put_last(run)
 
     def put_last(self, run: Run) -> None:
         """Also for a run whose job has returned before its end, and which must not be refused."""
